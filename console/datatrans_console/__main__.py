@@ -1,0 +1,3 @@
+from datatrans_console.main import main
+
+main()

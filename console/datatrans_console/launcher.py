@@ -1,0 +1,90 @@
+"""Sees one run through. Without a broker it brings its own scheduler and workers."""
+
+import fcntl
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import TextIO
+
+from datatrans.results import RunResult
+from datatrans.states import Stop, StopCause
+from datatrans.store import Store, StoreUnavailableError, processes, reports, runs
+from datatrans.store.processes import Process, Role
+from datatrans_console.following import Follower
+from datatrans_console.worker_group import WorkerGroup
+
+_LOOK_EVERY, _SHOW_EVERY = 0.04, 0.25
+_ON_SIGNAL = (
+    (Stop.FINISH, "Running transfers will finish. Press Ctrl-C again to roll them back."),
+    (Stop.ABORT, "Rolling back. Press Ctrl-C again to leave that to the next start."),
+)
+
+
+def launch(
+    store: Store, begin: Callable[[str | None], int], degree: int, file: TextIO, owner: str | None = None
+) -> RunResult:
+    """`begin` starts or adopts the run for an owner (None in a cluster), and returns its id."""
+    if store.settings.broker and owner is None:
+        return follow(store, begin(None), file)
+    from datatrans_scheduler.pool import Pool
+    from datatrans_scheduler.service import RunService
+
+    process = Process(Role.COMMAND, owner) if owner else Process(Role.COMMAND)
+    with ExitStack() as stack:
+        # One more than the degree, so that a frozen worker cannot keep its successor from starting.
+        workers = WorkerGroup(store, process.id, [f"--concurrency={degree + 1}"], drain=0)
+        folder = store.settings.make_folder(store.settings.locate_queue(process.id))
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        workers.start()
+        stack.callback(workers.kill)
+        # After the fork, so that the lock goes when this process does.
+        fcntl.flock(stack.enter_context(open(folder / "lock", "w")), fcntl.LOCK_EX)
+        with store.write() as db:
+            processes.beat(db, process, store.settings.lease)
+        run_id = begin(process.id)
+        service = RunService(store, process, Pool(1, "polling-"))
+        service.start()
+        stack.callback(service.stop)
+        return follow(store, run_id, file, workers.keep_alive)
+
+
+def follow(store: Store, run_id: int, file: TextIO, tend: Callable[[], None] = lambda: None) -> RunResult:
+    follower, handled, shown = Follower(file), 0, 0.0
+    with _counting_signals() as signals, closing(follower.display):
+        while True:
+            with suppress(StoreUnavailableError):
+                if handled < len(signals):
+                    stop, remark = _ON_SIGNAL[handled]
+                    with store.write() as db:
+                        runs.stop_run(db, run_id, stop, StopCause.SIGNAL)
+                    follower.display.tell("stopping", remark)
+                    handled += 1
+                with store.read() as db:
+                    run = runs.get_run(db, run_id)
+                    if run.state.has_ended or time.monotonic() - shown > _SHOW_EVERY:
+                        follower.update(db, run)
+                        shown = time.monotonic()
+                    if run.state.has_ended:
+                        return reports.report_run(db, run)
+            tend()
+            time.sleep(_LOOK_EVERY)
+
+
+@contextmanager
+def _counting_signals() -> Iterator[list[int]]:
+    received: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if len(received) == len(_ON_SIGNAL):
+            sys.exit(1)
+        received.append(number)
+
+    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,62 @@
+"""The `datatrans` command. Each command imports what it needs when it runs, since start-up time counts."""
+
+import os
+import sys
+
+import typer
+
+from datatrans.errors import DatatransError
+from datatrans.logs import escape_controls
+from datatrans.redaction import describe_error
+from datatrans_console import inspect_commands, process_commands, run_commands
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for commands in (run_commands, inspect_commands, process_commands):
+    app.add_typer(commands.app)
+
+
+def _describe_usage() -> str:
+    from datatrans.job import Job
+
+    parameters = {name: field.description for name, field in Job.model_fields.items()}
+    parameters["parfile"] = "a file of key=value lines; the command line wins"
+    lines = "\n".join(f"  {name:<23} {description}" for name, description in parameters.items())
+    return (
+        "Copies tables between Oracle and PostgreSQL.\n\n"
+        "\b\n  datatrans source=CONNECTION target=CONNECTION schemas=NAME [key=value ...]\n\n"
+        f"\b\nJob parameters, with their defaults:\n{lines}\n\n"
+        "Exit status: 0 all well; 1 a table failed or differs, or the run was cut short; "
+        "2 wrong parameters or no connection."
+    )
+
+
+def _hide_arguments(arguments: list[str]) -> None:
+    """Take passwords out of what `ps` shows of this process, and of the workers that it forks."""
+    from setproctitle import setproctitle
+
+    shown = [word for word in arguments if word.lower().startswith("jobname=")]
+    command = arguments[:1] if arguments[0].isalpha() else []
+    setproctitle(" ".join(["datatrans", *command, *shown]))
+
+
+def main() -> None:
+    arguments = sys.argv[1:] or ["--help"]
+    first = next((word for word in arguments if not word.startswith("-")), None)
+    if first is None:
+        if arguments == ["--version"]:
+            from importlib.metadata import version
+
+            print(f"datatrans {version('datatrans')}")
+            return
+        app.info.help = _describe_usage()
+    elif any(sign in first for sign in "=@/:"):
+        arguments = ["run", *arguments]
+    if any("=" in word and not word.startswith("-") for word in arguments):
+        _hide_arguments(arguments)
+    try:
+        app(arguments, prog_name="datatrans")
+    except DatatransError as error:
+        print(f"datatrans: {escape_controls(describe_error(error))}", file=sys.stderr)
+        sys.exit(2)
+    except BrokenPipeError:
+        os._exit(1)

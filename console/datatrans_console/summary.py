@@ -1,0 +1,64 @@
+"""A run and its transfers, in words."""
+
+from collections import Counter
+
+from datatrans.durations import format_duration
+from datatrans.errors import name_some
+from datatrans.results import RunResult, TransferResult
+from datatrans.states import TaskState
+from datatrans_console.output import count, format_size, one_line, print_table, say
+
+
+def find_exit_status(run: RunResult) -> int:
+    return 2 if run.refused else 1 if run.error else 0
+
+
+def describe_transfer(transfer: TransferResult) -> str:
+    """What follows a transfer's state on its line."""
+    if transfer.state is TaskState.COMPLETED:
+        took = f"{count(transfer.rows, 'row')} in {format_duration(transfer.seconds)}"
+        return one_line(f"{transfer.table}  {took}")
+    return one_line(f"{transfer.table}  {transfer.message or ''}".rstrip())
+
+
+def print_summary(run: RunResult) -> None:
+    states = Counter(transfer.state for transfer in run.transfers)
+    done = [transfer for transfer in run.transfers if transfer.state is TaskState.COMPLETED]
+    totals = f"{count(sum(t.rows for t in done), 'row')}, {format_size(sum(t.bytes for t in done))}"
+    tally = ", ".join(f"{number:,} {state}" for state, number in states.items()) or "no transfers"
+    verb = f"{run.state} after" if run.state.has_ended else f"is {run.state}, for"
+    say(f"Run {run.id} ({run.name}) {verb} {format_duration(run.seconds)}: {tally}; {totals}.")
+    for transfer in run.transfers:
+        if transfer.state is TaskState.FAILED:
+            say(f"  Failed: {describe_transfer(transfer)}")
+    for table, notes in {transfer.table: transfer.notes for transfer in done if transfer.notes}.items():
+        say(one_line(f"  Not carried over to {table}: {'; '.join(notes)}"))
+    for waiting in run.waiting:
+        if waiting.notice:
+            say(one_line(f"  {waiting.table}: {waiting.notice}"))
+    if never := [waiting.table for waiting in run.waiting if not waiting.notice]:
+        say(
+            one_line(f"  {'Never ready' if run.state.has_ended else 'Waiting for READY'}: {name_some(never)}")
+        )
+    for remark in (run.notice, run.error):
+        if remark:
+            say(f"  {remark}")
+
+
+def print_transfers(run: RunResult) -> None:
+    if run.transfers:
+        print_table(
+            ("TABLE", "STATE", "ROWS", "TIME", "ATTEMPTS", "MESSAGE"),
+            (
+                (
+                    t.table,
+                    t.state,
+                    t.rows,
+                    format_duration(t.seconds) if t.started_at else "",
+                    t.attempts,
+                    t.message,
+                )
+                for t in run.transfers
+            ),
+        )
+        say()

@@ -1,0 +1,1 @@
+"""Decides when: fires schedules, polls repositories and hands work to the workers."""

@@ -1,0 +1,1 @@
+"""Copies tables between Oracle and PostgreSQL."""

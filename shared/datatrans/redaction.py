@@ -1,0 +1,34 @@
+"""Keeps passwords out of text that we did not write: drivers' errors, users' exceptions, libraries' logs."""
+
+import re
+
+from datatrans.errors import DatatransError
+
+# A shorter password would match inside ordinary words, and the holes would spell it out.
+_SHORTEST = 4
+_SHAPES = (
+    re.compile(r"(://[^\s:/@]*:)\S+(?=@)"),
+    re.compile(r"(?i)(password\s*=\s*)(?:'(?:\\.|[^'])*'|\S+)"),
+    re.compile(r"((?<![\w/:.])[\w$#]+/)[^\s/]\S*(?=@[\w(/\[])"),
+)
+_known: frozenset[str] = frozenset()
+
+
+def remember(secret: str | None) -> None:
+    global _known
+    if secret and len(secret) >= _SHORTEST:
+        _known = _known | {secret}
+
+
+def redact(text: str) -> str:
+    for shape in _SHAPES:
+        text = shape.sub(r"\1***", text)
+    for secret in sorted(_known, key=len, reverse=True):
+        text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
+    return text
+
+
+def describe_error(error: BaseException) -> str:
+    """One message for any exception, fit to be stored and shown."""
+    text = str(error) if isinstance(error, DatatransError) else redact(f"{type(error).__name__}: {error}")
+    return text.replace("\0", "\\0")[:4000]

@@ -1,0 +1,273 @@
+"""The user's repository: which tables to watch, which are ready, and the status that each shows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from datatrans.engines import explained, load_driver
+from datatrans.errors import DatatransError, PassingError, UsageError, did_you_mean
+from datatrans.job import Job
+from datatrans.names import Reference, Word, split_outside_quotes
+
+READY, RUNNING, COMPLETED, FAILED = "READY", "RUNNING", "COMPLETED", "FAILED"
+_STATEMENT_SECONDS = 60
+_MOST_ROWS = 1_000_000
+_MARK_WIDTH = 32
+
+
+class StatusRow(NamedTuple):
+    """A row of the status table with its values as stored, padding and all."""
+
+    owner: str
+    table: str
+    status: str | None
+
+    @property
+    def word(self) -> str:
+        return (self.status or "").strip().upper()
+
+
+@dataclass(frozen=True)
+class Poll:
+    ready: set[str]
+    """The keys of the tables that the working query listed."""
+    rows: dict[str, list[StatusRow]]
+    """The status table by key, from the same snapshot."""
+
+
+class Mark(NamedTuple):
+    """What MESSAGE says while a row is RUNNING."""
+
+    transfer: str
+    attempt: int
+
+    @property
+    def prefix(self) -> str:
+        return f"datatrans {self.transfer} "
+
+    def __str__(self) -> str:
+        return f"{self.prefix}#{self.attempt}"
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """The status table's names, as SQL."""
+
+    table: str
+    owner: str
+    name: str
+    status: str
+    optional: dict[str, str]
+    message_width: int
+
+
+class Repository:
+    def __init__(self, job: Job, lease: float) -> None:
+        connection = job.repository
+        assert connection is not None
+        self._job, self._kind, self._lease = job, connection.engine, lease
+        self._driver = load_driver(connection.engine)
+        self._engine = sa.create_engine(
+            self._driver.SQLALCHEMY_URL,
+            creator=lambda: self._driver.connect(connection, "repository"),
+            pool_size=1,
+            pool_pre_ping=True,
+        )
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def check(self) -> Poll:
+        """Find what would stop a poll or a claim, and change nothing."""
+        if self._job.writes_status:
+            layout = self._layout
+            with self._transaction("The status table cannot be written: ") as db:
+                _run(db, f"UPDATE {layout.table} SET {layout.status} = {layout.status} WHERE 1 = 0")
+        return self.poll()
+
+    def list_watched(self) -> list[Reference] | None:
+        """None if only the scope can tell."""
+        if query := self._job.completed_target_query:
+            with self._transaction("completed_target_query failed: ", snapshot=True) as db:
+                return _read_references(db, query, "completed_target_query")
+        if not self._job.writes_status:
+            return None
+        return [_reference(rows[0][:2]) for rows in self.poll().rows.values()]
+
+    def poll(self) -> Poll:
+        layout = self._layout if self._job.writes_status else None
+        rows: dict[str, list[StatusRow]] = {}
+        with self._transaction("working_target_query failed: ", snapshot=True) as db:
+            if layout:
+                found = _run(db, f"SELECT {layout.owner}, {layout.name}, {layout.status} FROM {layout.table}")
+                for owner, table, status in found:
+                    if _is_name(owner) and _is_name(table):
+                        row = StatusRow(owner, table, None if status is None else str(status))
+                        rows.setdefault(_reference((owner, table)).key, []).append(row)
+            if query := self._job.working_target_query:
+                return Poll(
+                    {table.key for table in _read_references(db, query, "working_target_query")}, rows
+                )
+        return Poll({key for key, found in rows.items() if any(row.word == READY for row in found)}, rows)
+
+    def claim(self, row: StatusRow, mark: Mark, resuming: bool, confirm: Callable[[], None]) -> bool:
+        """Turn the row RUNNING if it shows what the poll saw, or if an earlier attempt holds it."""
+        layout = self._layout
+        condition = f"{layout.status} IS NULL" if row.status is None else f"{layout.status} = :seen"
+        if resuming:
+            condition = f"({condition} OR {self._is_ours})"
+        stamps = {"STARTED_AT": "CURRENT_TIMESTAMP", "FINISHED_AT": "NULL", "ROW_COUNT": "NULL"}
+        return self._update(row, mark, condition, RUNNING, str(mark), stamps, confirm)
+
+    def release(
+        self, row: StatusRow, mark: Mark, status: str | None, rows: int | None, message: str | None,
+        confirm: Callable[[], None],
+    ) -> bool:  # fmt: skip
+        """Write the final status, unless someone has changed the row since the claim."""
+        if rows is None and status not in (COMPLETED, FAILED):
+            stamps = {"STARTED_AT": "NULL"}
+        else:
+            stamps = {
+                "FINISHED_AT": "CURRENT_TIMESTAMP",
+                "ROW_COUNT": "NULL" if rows is None else f"{rows:d}",
+            }
+        if message:
+            # Widths may count bytes, and the repository's encoding may lack some of the message's letters.
+            cut = message.encode()[: self._layout.message_width].decode(errors="ignore")
+            try:
+                return self._update(row, mark, self._is_ours, status, cut, stamps, confirm)
+            except PassingError:
+                raise
+            except DatatransError:
+                message = message.encode("ascii", "backslashreplace").decode()[: self._layout.message_width]
+        return self._update(row, mark, self._is_ours, status, message, stamps, confirm)
+
+    @property
+    def _is_ours(self) -> str:
+        running = f"RTRIM(CAST({self._layout.status} AS VARCHAR(100))) = '{RUNNING}'"
+        message = self._layout.optional.get("MESSAGE")
+        return f"({running} AND {message} LIKE :mark)" if message else running
+
+    def _update(
+        self, row: StatusRow, mark: Mark, condition: str, status: str | None, message: str | None,
+        stamps: dict[str, str], confirm: Callable[[], None],
+    ) -> bool:  # fmt: skip
+        layout = self._layout
+        changes = [f"{layout.status} = :new_status"] + [
+            f"{layout.optional[column]} = {value}"
+            for column, value in {**stamps, "MESSAGE": ":new_message"}.items()
+            if column in layout.optional
+        ]
+        sql = (
+            f"UPDATE {layout.table} SET {', '.join(changes)} "
+            f"WHERE {layout.owner} = :row_owner AND {layout.name} = :row_table AND {condition}"
+        )
+        values = {
+            "row_owner": row.owner,
+            "row_table": row.table,
+            "seen": row.status,
+            "mark": f"{mark.prefix}%",
+            "new_status": status,
+            "new_message": message,
+        }
+        # Untyped, so that the server reads each value as its column's type: CHAR, or an enum.
+        binds = [sa.bindparam(k, v, type_=sa.types.NullType()) for k, v in values.items() if f":{k}" in sql]
+        with self._transaction("The status table cannot be written: ") as db:
+            if not db.execute(sa.text(sql).bindparams(*binds)).rowcount:
+                return False
+            # With the row locked, a worker that was frozen and taken over finds out before it commits.
+            confirm()
+            db.commit()
+        return True
+
+    @cached_property
+    def _layout(self) -> _Layout:
+        words = map(Word.parse, split_outside_quotes(self._job.status_table, "."))
+        table = ".".join(self._driver.spell(word.text, word.quoted) for word in words)
+        try:
+            with self._transaction() as db:
+                result = _run(db, f"SELECT * FROM {table} WHERE 1 = 0")
+                widths = {column[0]: column[2] for column in result.cursor.description}
+                result.close()
+        except (PassingError, UsageError):
+            raise
+        except DatatransError as error:
+            raise UsageError(
+                f"The status table {self._job.status_table} cannot be read: {error}. "
+                "Name the right one with status_table=, or give status_table=none."
+            ) from None
+        owner, name, status = (self._find_column(word, widths) for word in self._job.status_columns)
+        if 0 < (widths[status] or 0) < len(COMPLETED):
+            raise UsageError(f"The status column {status} is too narrow for {COMPLETED}. Widen it.")
+        optional = {
+            column.upper(): column
+            for column in widths
+            if column.upper() in ("STARTED_AT", "FINISHED_AT", "ROW_COUNT", "MESSAGE")
+        }
+        width = widths.get(optional.get("MESSAGE", "")) or 2000
+        if width < _MARK_WIDTH:
+            del optional["MESSAGE"]
+        owner, name, status = (self._driver.spell(column, True) for column in (owner, name, status))
+        spelt = {key: self._driver.spell(column, True) for key, column in optional.items()}
+        return _Layout(table, owner, name, status, spelt, min(width, 2000))
+
+    def _find_column(self, word: Word, columns: dict[str, Any]) -> str:
+        for column in columns:
+            if word.matches(column):
+                return column
+        raise UsageError(
+            f"The status table {self._job.status_table} has no column {word}. "
+            f"Name its columns with status_columns=.{did_you_mean(word.text, columns)}"
+        )
+
+    @contextmanager
+    def _transaction(self, failure: str = "", snapshot: bool = False) -> Iterator[sa.Connection]:
+        with explained(self._kind, failure), self._engine.connect() as db:
+            if snapshot:
+                _run(db, self._driver.SNAPSHOT)
+            # A frozen worker must lose its row lock before its successor needs it. A poll locks nothing.
+            idle = _STATEMENT_SECONDS if snapshot else self._lease * 0.75
+            self._driver.limit_transaction(db.connection.driver_connection, _STATEMENT_SECONDS, idle)
+            yield db
+
+
+def _run(db: sa.Connection, sql: str) -> sa.CursorResult[*tuple[Any, ...]]:
+    """Send SQL as it stands: % and : in it are no placeholders."""
+    return db.exec_driver_sql(sql, execution_options={"no_parameters": True})
+
+
+def _read_references(db: sa.Connection, query: str, key: str) -> list[Reference]:
+    shapes = "two columns (OWNER, TABLE_NAME) or one ('OWNER.TABLE')"
+    result = _run(db, query)
+    if not result.returns_rows:
+        raise UsageError(f"{key} returns no result. It must be a SELECT of {shapes}.")
+    width = len(result.keys())
+    rows = result.fetchmany(_MOST_ROWS + 1)
+    result.close()
+    if len(rows) > _MOST_ROWS:
+        raise UsageError(f"{key} returns more than {_MOST_ROWS:,} rows. Narrow it.")
+    if width > 2 and not rows:
+        raise UsageError(f"{key} returns {width} columns. It must return {shapes}.")
+    references = []
+    for row in rows:
+        try:
+            references.append(_reference(row))
+        except UsageError:
+            raise UsageError(
+                f"{key} returned the row {tuple(row)!r:.300}. It must return {shapes}."
+            ) from None
+    return references
+
+
+def _is_name(value: object) -> bool:
+    return isinstance(value, str) and bool(value.strip())
+
+
+def _reference(row: Sequence[Any]) -> Reference:
+    if len(row) > 2 or not all(map(_is_name, row)):
+        raise UsageError("This row names no table.")
+    return Reference.parse(row[0]) if len(row) == 1 else Reference(Word.parse(row[0]), Word.parse(row[1]))

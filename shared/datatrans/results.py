@@ -1,0 +1,69 @@
+"""What people and programs are told about runs."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from datatrans.states import RunState, TaskState
+
+
+@dataclass(frozen=True)
+class TransferResult:
+    id: int
+    table: str
+    state: TaskState
+    rows: int
+    expected_rows: int
+    """The source's own estimate, or 0."""
+    bytes: int
+    size: int
+    """The source table's size on disk."""
+    attempts: int
+    worker: str | None
+    message: str | None
+    """Why it failed, was skipped, or waits."""
+    notes: tuple[str, ...]
+    """What was not carried over."""
+    queued_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    seconds: float
+
+    @property
+    def rate(self) -> float:
+        """Rows a second."""
+        return self.rows / self.seconds if self.seconds > 0 else 0
+
+    @property
+    def seconds_left(self) -> float | None:
+        """Until the last row is read, by the source's estimate."""
+        left = self.expected_rows - self.rows
+        return left / self.rate if self.state is TaskState.RUNNING and left > 0 and self.rate else None
+
+
+@dataclass(frozen=True)
+class WaitingTable:
+    """A watched table that has not been ready yet, or about which there is something to say."""
+
+    table: str
+    notice: str | None
+
+
+@dataclass(frozen=True)
+class RunResult:
+    id: int
+    name: str
+    schedule: str | None
+    state: RunState
+    error: str | None
+    notice: str | None
+    refused: bool
+    """It ended before any transfer, over wrong parameters or a failed connection."""
+    started_at: datetime | None
+    finished_at: datetime | None
+    seconds: float
+    transfers: tuple[TransferResult, ...] = ()
+    waiting: tuple[WaitingTable, ...] = ()
+
+    @property
+    def succeeded(self) -> bool:
+        return self.state is RunState.SUCCEEDED

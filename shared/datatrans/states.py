@@ -1,0 +1,55 @@
+"""The states of runs and of their tasks."""
+
+from enum import StrEnum
+
+
+class RunState(StrEnum):
+    WAITING = "waiting"
+    """Fired, but held back by its schedule's overlap policy."""
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def has_ended(self) -> bool:
+        return self not in (RunState.WAITING, RunState.RUNNING)
+
+
+class Stop(StrEnum):
+    """How a run was asked to end."""
+
+    FINISH = "finish"
+    """Start no more transfers."""
+    ABORT = "abort"
+    """Also roll back those that run."""
+
+
+class StopCause(StrEnum):
+    SIGNAL = "signal"
+    CANCEL = "cancel"
+    TIMEOUT = "timeout"
+
+
+class TaskKind(StrEnum):
+    """A task is a piece of a run that one worker does under a lease."""
+
+    PREPARE = "prepare"
+    TRANSFER = "transfer"
+    LINK = "link"
+    CALL = "call"
+
+
+class TaskState(StrEnum):
+    QUEUED = "queued"
+    SENT = "sent"
+    """It has one of its run's slots, and a message is on its way to a worker."""
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    WITHDRAWN = "withdrawn"
+    """It changed nothing: its run was stopped, or someone else had the status row."""
+
+
+OPEN = (TaskState.QUEUED, TaskState.SENT, TaskState.RUNNING)

@@ -1,0 +1,81 @@
+"""Links between two target tables, such as foreign keys, that wait until neither table is being loaded."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from datatrans.states import RunState
+from datatrans.store.database import Db, insert
+from datatrans.store.schema import links, runs, tasks, watched
+
+
+@dataclass(frozen=True)
+class Link:
+    child_key: str
+    parent_key: str
+    label: str
+    detail: dict[str, Any]
+    """What the target's own code needs to complete it."""
+
+
+@dataclass(frozen=True)
+class NotedLink:
+    id: int
+    changes: int
+    error: str | None
+    link: Link
+
+
+_OF_RUN = links.c.run_id == sa.bindparam("run")
+_LINKS = sa.select(links).where(_OF_RUN).order_by(links.c.id)
+_LOADING = sa.select(tasks.c.target_key).where(
+    tasks.c.run_id == sa.bindparam("run"), tasks.c.finished_at.is_(None), tasks.c.target_key.is_not(None)
+)
+_DUE = _LINKS.where(
+    links.c.tried < links.c.changes, links.c.child_key.not_in(_LOADING), links.c.parent_key.not_in(_LOADING)
+)
+_TOUCH = (
+    links.update()
+    .where(
+        _OF_RUN, sa.or_(links.c.child_key == sa.bindparam("key"), links.c.parent_key == sa.bindparam("key"))
+    )
+    .values(changes=links.c.changes + 1)
+)
+
+
+def note_links(db: Db, run_id: int, target_key: str, new: Iterable[Link]) -> None:
+    """Note the links that a transfer leaves, and make all of its table's links due again."""
+    for link in new:
+        row = insert(db, links).values(run_id=run_id, **vars(link))
+        again = {"run_id": run_id, "detail": link.detail}
+        db.execute(row.on_conflict_do_update(index_elements=["child_key", "label"], set_=again))
+    db.execute(_TOUCH, {"run": run_id, "key": target_key})
+
+
+def adopt_links(db: Db, run_id: int) -> None:
+    """Take over what ended runs left incomplete on this run's tables."""
+    ours = sa.select(watched.c.target_key).where(watched.c.run_id == run_id)
+    live = sa.select(runs.c.id).where(runs.c.state == RunState.RUNNING)
+    db.execute(
+        links.update()
+        .where(links.c.run_id.not_in(live), sa.or_(links.c.child_key.in_(ours), links.c.parent_key.in_(ours)))
+        .values(run_id=run_id, changes=links.c.changes + 1, error=None)
+    )
+
+
+def list_links(db: Db, run_id: int, *, due: bool = False) -> list[NotedLink]:
+    return [
+        NotedLink(row.id, row.changes, row.error, Link(row.child_key, row.parent_key, row.label, row.detail))
+        for row in db.execute(_DUE if due else _LINKS, {"run": run_id})
+    ]
+
+
+def complete_link(db: Db, noted: NotedLink) -> None:
+    db.execute(links.delete().where(links.c.id == noted.id, links.c.changes == noted.changes))
+
+
+def put_off_link(db: Db, noted: NotedLink, error: str | None) -> None:
+    """Leave it until one of its tables is loaded again. Without an error, one of them is missing."""
+    db.execute(links.update().where(links.c.id == noted.id).values(tried=noted.changes, error=error))

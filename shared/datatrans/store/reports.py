@@ -1,0 +1,136 @@
+"""Reads runs and transfers for people."""
+
+from collections.abc import Container
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from datatrans.results import RunResult, TransferResult, WaitingTable
+from datatrans.states import RunState, TaskKind, TaskState
+from datatrans.store.database import Db
+from datatrans.store.runs import RECORDS, RunRecord
+from datatrans.store.schema import now, runs, tasks, watched
+
+_TRANSFERS = (
+    sa.select(tasks, watched.c.expected_rows, watched.c.size, now().label("read_at"))
+    .join_from(tasks, watched, tasks.c.watched_id == watched.c.id)
+    .where(tasks.c.run_id == sa.bindparam("run"))
+)
+
+
+def to_datetime(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def _optional_datetime(seconds: float | None) -> datetime | None:
+    return None if seconds is None else to_datetime(seconds)
+
+
+def _transfer(row: sa.Row[Any]) -> TransferResult:
+    return TransferResult(
+        id=row.id,
+        table=row.label,
+        state=row.state,
+        rows=row.rows,
+        expected_rows=row.expected_rows,
+        bytes=row.bytes,
+        size=row.size,
+        attempts=row.attempt,
+        worker=row.worker,
+        message=row.message,
+        notes=tuple(row.notes or ()),
+        queued_at=to_datetime(row.queued_at),
+        started_at=_optional_datetime(row.started_at),
+        finished_at=_optional_datetime(row.finished_at),
+        seconds=(row.finished_at or row.read_at) - row.started_at if row.started_at else 0,
+    )
+
+
+def _read_transfers(db: Db, run_id: int, *conditions: Any) -> list[TransferResult]:
+    found = db.execute(_TRANSFERS.where(*conditions), {"run": run_id})
+    return sorted(map(_transfer, found), key=lambda transfer: transfer.id)
+
+
+def list_begun_transfers(db: Db, run_id: int) -> list[TransferResult]:
+    """Those that run now, or wait for another attempt."""
+    return _read_transfers(db, run_id, sa.text("(tasks.slot IS NOT NULL OR tasks.begun)"), tasks.c.begun)
+
+
+def list_ended_transfers(
+    db: Db, run_id: int, since: float = 0, known: Container[object] = ()
+) -> list[TransferResult]:
+    """In the order of their ends, without those whose ids are `known`."""
+    ended = sa.select(tasks.c.id, tasks.c.finished_at).where(
+        tasks.c.run_id == run_id, tasks.c.finished_at >= since
+    )
+    first = min(
+        (
+            at
+            for task_id, at in db.execute(ended.where(tasks.c.watched_id.is_not(None)))
+            if task_id not in known
+        ),
+        default=None,
+    )
+    new = [] if first is None else _read_transfers(db, run_id, tasks.c.finished_at >= first)
+    return sorted((t for t in new if t.id not in known), key=lambda t: t.finished_at or t.queued_at)
+
+
+def list_latest_failures(db: Db, run_id: int) -> list[int]:
+    """The watched tables whose last turn in this run failed."""
+    last = (
+        sa.select(sa.func.max(tasks.c.id))
+        .where(tasks.c.run_id == run_id, tasks.c.state != TaskState.WITHDRAWN)
+        .where(tasks.c.kind == TaskKind.TRANSFER)
+        .group_by(tasks.c.watched_id)
+    )
+    failed = sa.select(tasks.c.watched_id).where(tasks.c.id.in_(last), tasks.c.state == TaskState.FAILED)
+    return list(db.scalars(failed))
+
+
+def list_notices(db: Db, run_id: int) -> list[WaitingTable]:
+    noted = sa.select(watched.c.label, watched.c.notice).where(
+        watched.c.run_id == run_id, watched.c.notice.is_not(None)
+    )
+    return [WaitingTable(*row) for row in db.execute(noted)]
+
+
+def count_watched(db: Db, run_id: int) -> int:
+    return db.scalar(sa.select(sa.func.count()).where(watched.c.run_id == run_id)) or 0
+
+
+def summarise_run(run: RunRecord, **details: Any) -> RunResult:
+    return RunResult(
+        id=run.id,
+        name=run.name,
+        schedule=run.schedule,
+        state=run.state,
+        error=run.error,
+        notice=run.notice,
+        refused=run.refused,
+        started_at=_optional_datetime(run.started_at),
+        finished_at=_optional_datetime(run.finished_at),
+        seconds=(run.finished_at or run.read_at) - run.started_at if run.started_at else 0,
+        **details,
+    )
+
+
+def report_run(db: Db, run: RunRecord) -> RunResult:
+    """A run with all its transfers and waiting tables."""
+    taken = sa.select(tasks.c.watched_id).where(tasks.c.run_id == run.id, tasks.c.watched_id.is_not(None))
+    waiting = sa.select(watched.c.label, watched.c.notice).where(
+        watched.c.run_id == run.id,
+        sa.or_(sa.and_(watched.c.turns == 0, watched.c.id.not_in(taken)), watched.c.notice.is_not(None)),
+    )
+    return summarise_run(
+        run,
+        transfers=tuple(_read_transfers(db, run.id)),
+        waiting=tuple(WaitingTable(*row) for row in db.execute(waiting.order_by(watched.c.label))),
+    )
+
+
+def list_recent_runs(db: Db, most: int) -> list[RunRecord]:
+    """Live runs first, then the latest."""
+    live = runs.c.state.in_((RunState.RUNNING, RunState.WAITING))
+    newest = RECORDS.order_by(runs.c.id.desc()).limit(most)
+    return [RunRecord(*row) for where in (live, ~live) for row in db.execute(newest.where(where))][:most]

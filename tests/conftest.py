@@ -1,0 +1,114 @@
+import os
+
+import pytest
+
+from datatrans_console.private_postgres import PrivatePostgres
+from tests.support.commands import Datatrans
+from tests.support.databases import Database, Repository
+from tests.support.inline import Inline
+from tests.support.redis_server import RedisServer
+
+
+@pytest.fixture(autouse=True)
+def _no_settings_from_outside(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("DATATRANS_", "PG")) and not name.startswith("DATATRANS_TEST_"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with PrivatePostgres({"fsync": "off", "max_connections": "200", "wal_level": "logical"}) as server:
+        yield server
+
+
+@pytest.fixture
+def make_database(postgres):
+    made = []
+
+    def make(*options, kind=Database):
+        made.append(kind(postgres, *options))
+        return made[-1]
+
+    yield make
+    for database in made:
+        database.drop()
+
+
+@pytest.fixture
+def source(make_database):
+    return make_database()
+
+
+@pytest.fixture
+def target(make_database):
+    return make_database()
+
+
+@pytest.fixture
+def repository(make_database):
+    return make_database(kind=Repository)
+
+
+@pytest.fixture
+def redis(tmp_path):
+    server = RedisServer(tmp_path / "redis")
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def make_installation(tmp_path, make_database):
+    """Depends on the databases so that its processes are killed before those are dropped."""
+    made = []
+
+    def make(**variables):
+        made.append(Datatrans(tmp_path / f"installation-{len(made)}", **variables))
+        return made[-1]
+
+    yield make
+    for installation in made:
+        installation.close()
+
+
+@pytest.fixture
+def datatrans(make_installation):
+    """One machine with no set-up."""
+    return make_installation()
+
+
+@pytest.fixture
+def store_database(make_database):
+    return make_database()
+
+
+@pytest.fixture
+def cluster(redis, store_database, make_installation):
+    """Settings for Redis and a PostgreSQL store. The test starts the processes that it needs."""
+    return make_installation(
+        DATATRANS_BROKER=redis.url, DATATRANS_STORE=store_database.url, DATATRANS_SECRET_KEY="the tests' key"
+    )
+
+
+@pytest.fixture
+def inline(tmp_path, make_database):
+    runner = Inline(tmp_path / "inline-home")
+    yield runner
+    runner.shut_down()
+
+
+@pytest.fixture
+def copy(inline, source, target):
+    """Run a job to its end; by default of the schema `public`. It must succeed unless it `fails` with this text."""
+
+    def run(fails=None, **parameters):
+        scope = {} if parameters.keys() & {"tables", "schemas"} else {"schemas": "public"}
+        result = inline.finish(inline.start(**{"source": source, "target": target, **scope, **parameters}))
+        messages = " ".join(
+            filter(None, [result.error, *(transfer.message for transfer in result.transfers)])
+        )
+        assert result.succeeded == (fails is None), messages
+        assert (fails or "") in messages
+        return result
+
+    return run

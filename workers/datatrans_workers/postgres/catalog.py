@@ -1,0 +1,177 @@
+"""A table as PostgreSQL's catalog describes it. All SQL text in here has its names fully qualified."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from datatrans.names import TableName
+from datatrans_workers.postgres.session import Session, qualify
+
+
+@dataclass(frozen=True)
+class Column:
+    number: int
+    name: str
+    type: str
+    type_oid: int = 0
+    not_null: bool = False
+    collation: str | None = None
+    default: str | None = None
+    """Also the expression of a generated column."""
+    identity: str = ""
+    generated: str = ""
+    storage: str | None = None
+    statistics: int | None = None
+    comment: str | None = None
+
+
+@dataclass(frozen=True)
+class Constraint:
+    oid: int
+    name: str
+    kind: str
+    definition: str
+    is_valid: bool = True
+    is_inherited: bool = False
+    columns: tuple[int, ...] = ()
+    other: tuple[TableName, ...] = ()
+    """The table that a foreign key refers to, then the partitioned tables above that."""
+    other_sql: str | None = None
+    """That table as `definition` spells it."""
+    comment: str | None = None
+
+
+@dataclass(frozen=True)
+class Index:
+    oid: int
+    name: str
+    is_unique: bool
+    method: str
+    """Its definition from USING on."""
+    options: list[str] | None = None
+    is_valid: bool = True
+    is_clustered: bool = False
+    is_replica_identity: bool = False
+    comment: str | None = None
+
+
+class Trigger(NamedTuple):
+    name: str
+    enabled: str
+    events: int
+
+
+@dataclass(frozen=True)
+class Relation:
+    oid: int
+    name: TableName
+    kind: str
+    columns: tuple[Column, ...]
+    constraints: tuple[Constraint, ...] = ()
+    indexes: tuple[Index, ...] = ()
+    triggers: tuple[Trigger, ...] = ()
+    size: int = 0
+    unlogged: bool = False
+    options: list[str] | None = None
+    comment: str | None = None
+    partition_key: str | None = None
+    bound: str | None = None
+    parents: tuple[TableName, ...] = ()
+    replica_identity: str = "d"
+    is_owned: bool = True
+    has_rules: bool = False
+    has_row_security: bool = False
+    has_grants: bool = False
+    has_tablespace: bool = False
+    attachments: Sequence[str] = ()
+    """Policies, extended statistics and publications, in words."""
+
+    @property
+    def sql(self) -> str:
+        return qualify(self.name)
+
+    @property
+    def only(self) -> str:
+        """Its own rows: those of its partitions, but not those of tables that inherit from it."""
+        return f"ONLY {self.sql}" if self.kind == "r" else self.sql
+
+    @property
+    def primary_key(self) -> list[Column]:
+        numbers = next((key.columns for key in self.constraints if key.kind == "p"), ())
+        return [column for number in numbers for column in self.columns if column.number == number]
+
+    def find_backed(self, index: Index) -> Constraint | None:
+        """The key that the index exists for. The two always share a name."""
+        return next((key for key in self.constraints if key.name == index.name and key.kind in "pux"), None)
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A table and its partitions, each after its parent."""
+
+    root: Relation
+    every_partition: tuple[Relation, ...] = ()
+    left_out: tuple[Relation, ...] = ()
+    """The partitions that this transfer has nothing to do with."""
+
+    @property
+    def members(self) -> tuple[Relation, ...]:
+        left_out = {partition.oid for partition in self.left_out}
+        return (
+            self.root,
+            *(partition for partition in self.every_partition if partition.oid not in left_out),
+        )
+
+    @property
+    def size(self) -> int:
+        return sum(member.size for member in self.members)
+
+    def without(self, names: Iterable[TableName]) -> "Tree":
+        """Leave out these partitions, and theirs."""
+        names = set(names)
+        for partition in self.every_partition:
+            if partition.parents[0] in names:
+                names.add(partition.name)
+        return replace(self, left_out=tuple(part for part in self.every_partition if part.name in names))
+
+    def select_rows(self, conditions: list[str] | None = None) -> str:
+        """What follows FROM. The line break ends a comment in a user's condition."""
+        tests = [f"({condition}\n)" for condition in conditions or ()]
+        if self.left_out:
+            tests.append(f"tableoid NOT IN ({', '.join(str(part.oid) for part in self.left_out)})")
+        return self.root.only + (" WHERE " + " AND ".join(tests) if tests else "")
+
+
+@cache
+def read_sql(name: str) -> str:
+    return files(__package__).joinpath(f"{name}.sql").read_text()
+
+
+def describe(session: Session, table: TableName) -> Tree | None:
+    found = session.query(read_sql("relation"), qualify(table))
+    if found is None:
+        return None
+    root, *partitions = map(_relation, found)
+    return Tree(root, tuple(partitions))
+
+
+def to_names(pairs: list[list[str]] | None) -> tuple[TableName, ...]:
+    return tuple(TableName(*pair) for pair in pairs or ())
+
+
+def _relation(found: dict[str, Any]) -> Relation:
+    constraints = (
+        Constraint(**{**key, "columns": tuple(key["columns"] or ()), "other": to_names(key["other"])})
+        for key in found["constraints"] or ()
+    )
+    parsed = {
+        "name": TableName(*found["name"]),
+        "parents": to_names(found["parents"]),
+        "columns": tuple(Column(**column) for column in found["columns"] or ()),
+        "constraints": tuple(constraints),
+        "indexes": tuple(Index(**index) for index in found["indexes"] or ()),
+        "triggers": tuple(Trigger(*trigger) for trigger in found["triggers"] or ()),
+    }
+    return Relation(**{**found, **parsed})

@@ -1,0 +1,98 @@
+"""Foreign keys and inheritance between two tables of a run, completed once both are in place."""
+
+from typing import Any
+
+from datatrans.names import TableName, quote
+from datatrans.placement import Watch
+from datatrans.store.links import Link
+from datatrans_workers.postgres.catalog import to_names
+from datatrans_workers.postgres.locks import Handle, Mode, find_handle, lock_tables
+from datatrans_workers.postgres.session import Session, literal, qualify
+
+_IS_VALID = (
+    "SELECT to_json(convalidated) FROM pg_constraint WHERE conrelid = to_regclass($1) AND conname = $2"
+)
+_INHERITS = "SELECT to_json(true) FROM pg_inherits WHERE inhrelid = $1::oid AND inhparent = $2::oid"
+_LEAVES = """
+SELECT json_agg(json_build_array(nspname, relname)) FROM pg_partition_tree($1::oid)
+JOIN pg_class c ON c.oid = relid JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind = 'r'
+"""
+
+
+def build_key_link(
+    child_key: str, parent_key: str, child: TableName, parent: TableName, name: str, definition: str,
+    comment: str | None,
+) -> Link:  # fmt: skip
+    detail = {"child": child, "parent": parent, "name": name, "definition": definition, "comment": comment}
+    return Link(child_key, parent_key, f"foreign key {name} of {child}", detail)
+
+
+def build_inherit_link(child: Watch, parent: Watch) -> Link:
+    detail = {"child": child.placement.target, "parent": parent.placement.target}
+    label = f"inheritance of {detail['child']} from {detail['parent']}"
+    return Link(child.target_key, parent.target_key, label, detail)
+
+
+def add_key(child: TableName, name: str, definition: str, comment: str | None) -> list[str]:
+    statements = [f"ALTER TABLE {qualify(child)} ADD CONSTRAINT {quote(name)} {definition}"]
+    if comment:
+        statements.append(f"COMMENT ON CONSTRAINT {quote(name)} ON {qualify(child)} IS {literal(comment)}")
+    return statements
+
+
+def describe_link(detail: dict[str, Any]) -> str:
+    """The statement that the link amounts to."""
+    child, parent = to_names([detail["child"], detail["parent"]])
+    if "name" in detail:
+        return add_key(child, detail["name"], detail["definition"], None)[0]
+    return f"ALTER TABLE {qualify(child)} INHERIT {qualify(parent)}"
+
+
+def list_leaves(session: Session, table: Handle) -> list[TableName]:
+    return list(to_names(session.query(_LEAVES, table.oid)))
+
+
+def complete_link(session: Session, detail: dict[str, Any]) -> bool:
+    session.begin()
+    child, parent = (find_handle(session, name) for name in to_names([detail["child"], detail["parent"]]))
+    if child is None or parent is None:
+        session.commit()
+        return False
+    if "name" in detail:
+        _complete_key(session, child, parent, detail["name"], detail["definition"], detail["comment"])
+    else:
+        lock_tables(session, [(child, Mode.ACCESS_EXCLUSIVE), (parent, Mode.SHARE_UPDATE_EXCLUSIVE)])
+        if not session.query(_INHERITS, child.oid, parent.oid):
+            session.run(describe_link(detail))
+    session.commit()
+    return True
+
+
+def _complete_key(
+    session: Session, child: Handle, parent: Handle, name: str, definition: str, comment: str | None
+) -> None:
+    def is_valid(table: TableName) -> bool | None:
+        found: bool | None = session.query(_IS_VALID, qualify(table), name)
+        return found
+
+    def validate(table: TableName) -> None:
+        if is_valid(table) is False:
+            session.run(f"ALTER TABLE {qualify(table)} VALIDATE CONSTRAINT {quote(name)}")
+
+    stays_unchecked = definition.endswith(" NOT VALID")
+    if is_valid(child.name) is None:
+        # Taking over the partitions' keys drops their triggers on the parent.
+        mode = Mode.ACCESS_EXCLUSIVE if child.kind == "p" else Mode.SHARE_ROW_EXCLUSIVE
+        lock_tables(session, [(child, mode), (parent, mode)])
+        if child.kind == "p":
+            for leaf in list_leaves(session, child):
+                validate(leaf)
+        elif not stays_unchecked:
+            definition += " NOT VALID"
+        session.run(*add_key(child.name, name, definition, comment))
+        # The key guards new rows from here on, even if the old ones fail its validation.
+        session.commit()
+        session.begin()
+    if not stays_unchecked:
+        lock_tables(session, [(child, Mode.SHARE_UPDATE_EXCLUSIVE), (parent, Mode.ROW_SHARE)])
+        validate(child.name)

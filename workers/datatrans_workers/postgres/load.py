@@ -1,0 +1,181 @@
+"""One table's load, in one transaction of the target."""
+
+import hashlib
+
+from datatrans.errors import BusyError, DatatransError, PassingError
+from datatrans.job import TableAction, Verify
+from datatrans_workers.database import Loaded, Order, Progress, Source
+from datatrans_workers.postgres import receipts, reload, sequences
+from datatrans_workers.postgres.catalog import Tree, describe
+from datatrans_workers.postgres.feed import Feed, open_feed
+from datatrans_workers.postgres.keys import ForeignKey, list_keys, restore_key
+from datatrans_workers.postgres.locks import Handle, Mode, find_handle, lock_tables
+from datatrans_workers.postgres.merge import INCOMING
+from datatrans_workers.postgres.plan import LoadPlan, choose_keys, place_left_out, plan_load
+from datatrans_workers.postgres.session import Session, has_state, qualify
+from datatrans_workers.postgres.supplies import ALREADY_EXISTS, create_supplies
+
+EXISTS = "It exists, and table_action is SKIP."
+# Below this size, dropping and rebuilding indexes costs more than it saves.
+_REBUILD_ABOVE = 1024 * 1024
+_INDEX_MEMORY = (
+    "SELECT set_config('maintenance_work_mem', greatest(setting::bigint, 262144)::text, true) "
+    "FROM pg_settings WHERE name = 'maintenance_work_mem'"
+)
+
+
+def begin_turn(session: Session, order: Order) -> None:
+    """Begin once no other load of this table is open. This lock needs no privilege, and no table."""
+    number = int.from_bytes(hashlib.sha256(qualify(order.target).encode()).digest()[:7])
+    session.begin(order.session_name, then=f"SELECT pg_advisory_xact_lock({number})")
+
+
+def check_is_table(table: Handle) -> None:
+    if table.kind not in "rp":
+        raise DatatransError(f"{table.name} exists on the target, but is not a table.")
+
+
+class Load:
+    def __init__(self, session: Session, order: Order, source: Source, progress: Progress) -> None:
+        self._session, self._order, self._source, self._progress = session, order, source, progress
+        self._keys: list[ForeignKey] = []
+        self._dropped: list[ForeignKey] = []
+
+    def run(self) -> Loaded:
+        session, order = self._session, self._order
+        while True:
+            begin_turn(session, order)
+            table = find_handle(session, order.target)
+            if table and order.job.table_action is TableAction.SKIP:
+                return Loaded(skipped=EXISTS)
+            old = self._lock(table) if table else None
+            feed = open_feed(order, self._source, session)
+            old = old and old.without(place_left_out(order, feed))
+            plan = plan_load(session, order, feed, old)
+            if misfits := feed.find_misfits():
+                raise DatatransError(" ".join(misfits))
+            if not plan.shared:
+                break
+            self._create_shared(plan.shared)
+        try:
+            return self._execute(plan, feed, old)
+        except DatatransError as error:
+            raise self._reconsider(error, plan) from None
+
+    def _create_shared(self, statements: list[str]) -> None:
+        try:
+            create_supplies(self._session, self._order.session_name, statements)
+        except DatatransError as error:
+            if not has_state(error, "42501"):
+                raise
+            raise DatatransError(
+                f"{error}. Grant that, or have an administrator run: {'; '.join(statements)}"
+            ) from None
+
+    def _lock(self, table: Handle) -> Tree:
+        session, order = self._session, self._order
+        check_is_table(table)
+        keys = list_keys(session, table)
+        dropped = choose_keys(order, keys)
+        adds = order.job.table_action in (TableAction.APPEND, TableAction.MERGE)
+        wanted = [(table, Mode.SHARE_ROW_EXCLUSIVE if adds else Mode.ACCESS_EXCLUSIVE)]
+        for key in keys:
+            if key in dropped or order.job.table_action is TableAction.REPLACE:
+                wanted += [(key.child, Mode.ACCESS_EXCLUSIVE), (key.parent, Mode.ACCESS_EXCLUSIVE)]
+            elif key.is_outgoing or order.job.table_action is TableAction.MERGE:
+                wanted += [(key.child, Mode.ROW_SHARE), (key.parent, Mode.ROW_SHARE)]
+        lock_tables(session, wanted)
+        # While we waited, another transfer may have validated a key, or made it NOT VALID.
+        self._keys = list_keys(session, table)
+        old = describe(session, order.target)
+        if old is None or old.root.oid != table.oid or _identify(self._keys) != _identify(keys):
+            raise BusyError("the table or its foreign keys were changed meanwhile")
+        self._dropped = [key for key in self._keys if _identify([key]) <= _identify(dropped)]
+        return old
+
+    def _execute(self, plan: LoadPlan, feed: Feed, old: Tree | None) -> Loaded:
+        session, order = self._session, self._order
+        is_new = old is None or plan.action == TableAction.REPLACE
+        is_large = feed.tree.size > _REBUILD_ABOVE or feed.tree.root.kind == "v"
+        if order.job.table_action is TableAction.APPEND and not receipts.write_receipt(session, order):
+            raise PassingError("An earlier attempt has already added these rows.")
+        session.run(*(key.drop for key in self._dropped), *plan.before)
+        if old and not is_new and plan.starts_empty and is_large:
+            indexes = reload.set_indexes_aside(session, old)
+            session.run(*indexes.before)
+            plan.after[:0] = indexes.after
+        if plan.uses_functions:
+            session.open_path()
+
+        opaque = feed.list_opaque()
+        checksum = order.job.verify is Verify.CHECKSUM or bool(opaque)
+        table = old
+        if is_new and (checksum or sequences.has_sequences(feed.tree.root)):
+            table = self._describe_new(feed)
+        before = (
+            self._sum_target(feed, table.select_rows())
+            if table and checksum and plan.action == TableAction.APPEND
+            else 0
+        )
+        if plan.merge:
+            plan.merge.begin(session)
+        rows = feed.pour(INCOMING if plan.merge else qualify(order.target), self._progress)
+        if plan.merge:
+            plan.merge.finish(session)
+        if table and checksum:
+            after = self._sum_target(feed, plan.merge.merged_rows if plan.merge else table.select_rows())
+            if after - before != feed.sum_source():
+                suspect = (
+                    f"the type of column {', '.join(opaque)}" if opaque else "a trigger or a generated column"
+                )
+                raise DatatransError(
+                    f"The loaded rows differ from the source's by checksum. Look at {suspect}."
+                )
+        states = feed.read_sequences()
+        feed.finish()
+
+        # Deferred checks must run before their table can be altered, and fail here rather than at the commit.
+        finishing = ["SET CONSTRAINTS ALL IMMEDIATE", *[_INDEX_MEMORY] * is_large, *plan.after]
+        if is_new or (old and old.root.is_owned):
+            finishing.append(f"ANALYZE {qualify(order.target)}")
+        else:
+            plan.notes.append("fresh statistics (only the table's owner can ANALYZE)")
+        session.run(*finishing)
+        links = [link for key in self._dropped if (link := restore_key(session, order, key))]
+        if table:
+            loaded = {column.name for column in plan.columns}
+            replaced = plan.starts_empty and not table.left_out
+            plan.notes += sequences.move_sequences(session, table.root, loaded, states, replaced)
+        return Loaded(rows, notes=plan.notes, links=[*plan.links, *links])
+
+    def _describe_new(self, feed: Feed) -> Tree:
+        new = describe(self._session, self._order.target)
+        assert new is not None
+        return new.without(place_left_out(self._order, feed))
+
+    def _sum_target(self, feed: Feed, rows: str) -> int:
+        self._session.close_path()
+        total = feed.sum_target(rows)
+        self._session.open_path()
+        return total
+
+    def _reconsider(self, error: DatatransError, plan: LoadPlan) -> DatatransError:
+        """Some errors only mean that another table of the run has to go first."""
+        order = self._order
+        if plan.action == "CREATE" and has_state(error, *ALREADY_EXISTS) and "pg_class_relname" in str(error):
+            return BusyError(str(error))
+        if has_state(error, "23503"):
+            kept = [
+                key
+                for key in self._keys
+                if key.is_outgoing and key not in self._dropped and key.find_peer(order)
+            ]
+            if any(key.is_droppable for key in kept):
+                return BusyError(str(error))
+            if kept:
+                return PassingError(f"{error}. Only the table's owner can load it ahead of its parent.")
+        return error
+
+
+def _identify(keys: list[ForeignKey]) -> set[tuple[int, str]]:
+    return {(key.child.oid, key.name) for key in keys}

@@ -1,0 +1,76 @@
+"""Table locks, always taken in one order so that transfers cannot deadlock each other."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+from datatrans.names import TableName
+from datatrans_workers.postgres.catalog import to_names
+from datatrans_workers.postgres.session import Session, qualify
+
+
+class Mode(IntEnum):
+    ROW_SHARE = 1
+    ROW_EXCLUSIVE = 2
+    SHARE_UPDATE_EXCLUSIVE = 3
+    SHARE_ROW_EXCLUSIVE = 4
+    ACCESS_EXCLUSIVE = 5
+
+
+@dataclass(frozen=True)
+class Handle:
+    """What can be known of a table without waiting for any lock on it."""
+
+    oid: int
+    root_oid: int
+    kind: str
+    is_owned: bool
+    is_lockable: bool
+    names: tuple[TableName, ...]
+    """Its own, then those of the partitioned tables above it."""
+
+    @property
+    def name(self) -> TableName:
+        return self.names[0]
+
+    @property
+    def sql(self) -> str:
+        return qualify(self.name)
+
+
+def select_handle(oid: str) -> str:
+    """A subquery for `to_handle`."""
+    return f"""(
+    SELECT json_build_array(h.oid::bigint, coalesce(pg_partition_root(h.oid)::oid, h.oid)::bigint, h.relkind,
+        pg_has_role(h.relowner, 'USAGE'), has_table_privilege(h.oid, 'UPDATE, DELETE, TRUNCATE'),
+        (SELECT json_agg((SELECT json_build_array((SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relname)
+                          FROM pg_class WHERE oid = up.oid) ORDER BY up.depth)
+         FROM (SELECT h.oid, 0 UNION ALL
+               SELECT * FROM pg_partition_ancestors(h.oid) WITH ORDINALITY a WHERE a.relid <> h.oid) up(oid, depth)))
+    FROM pg_class h WHERE h.oid = {oid})"""
+
+
+def to_handle(found: list[Any]) -> Handle:
+    oid, root_oid, kind, is_owned, is_lockable, names = found
+    return Handle(oid, root_oid, kind, is_owned, is_lockable, to_names(names))
+
+
+_HANDLE = f"SELECT {select_handle('to_regclass($1)')}"
+
+
+def find_handle(session: Session, table: TableName) -> Handle | None:
+    found = session.query(_HANDLE, qualify(table))
+    return to_handle(found) if found else None
+
+
+def lock_tables(session: Session, wanted: Iterable[tuple[Handle, Mode]]) -> None:
+    """Tables that this role may not lock by name are locked by the statements that use them."""
+    modes: dict[Handle, Mode] = {}
+    for table, mode in wanted:
+        if table.is_lockable:
+            modes[table] = max(mode, modes.get(table, mode))
+    session.run(*(
+        f"LOCK TABLE {'ONLY ' * (table.kind == 'r')}{table.sql} IN {modes[table].name.replace('_', ' ')} MODE"
+        for table in sorted(modes, key=lambda table: (table.root_oid, len(table.names), table.oid))
+    ))  # fmt: skip

@@ -1,0 +1,162 @@
+"""From PostgreSQL to PostgreSQL: no value is ever decoded here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from datatrans.errors import DatatransError, PassingError
+from datatrans.names import quote
+from datatrans_workers.database import Comparison, Order, Progress
+from datatrans_workers.postgres import digest, sequences
+from datatrans_workers.postgres.catalog import Column
+from datatrans_workers.postgres.fit import Fit, find_fit, pair_columns
+from datatrans_workers.postgres.needs import Needs, read_needs
+from datatrans_workers.postgres.pipe import CopyOut, check_counts, copy_in
+from datatrans_workers.postgres.session import Session, literal
+from datatrans_workers.postgres.source import PostgresSource
+from datatrans_workers.postgres.types import FIRST_USER_OID, Base, find_base
+
+_TYPE_OID = "SELECT to_json(to_regtype($1)::oid::bigint)"
+
+
+@dataclass(frozen=True)
+class _Pair:
+    source: Column
+    target: Column
+    source_base: Base
+    target_base: Base
+    fit: Fit
+
+
+class NativeFeed:
+    def __init__(self, order: Order, source: PostgresSource, target: Session) -> None:
+        self._order, self._source, self._target = order, source.session, target
+        self.tree = source.open_table(order)
+        self._rows = self.tree.select_rows(order.conditions)
+        self._pairs: list[_Pair] = []
+
+    def find_needs(self) -> Needs:
+        return read_needs(self._source, self.tree)
+
+    def match(self, columns: Sequence[Column], is_new: bool = False) -> list[Column]:
+        self._pairs = []
+        for source, target in pair_columns(self.tree.root.columns, columns):
+            base = find_base(self._source, source)
+            other = self._find_new_base(target, base) if is_new else find_base(self._target, target)
+            self._pairs.append(
+                _Pair(
+                    source, target, base, other, find_fit(source.name, base, other, self._order.job.convert)
+                )
+            )
+        if self._order.conditions or self.tree.root.kind == "v":
+            self._source.open_path()
+        return [pair.target for pair in self._loaded]
+
+    def _find_new_base(self, column: Column, base: Base) -> Base:
+        """The target may already have a domain of this name, over another type."""
+        oid = column.type_oid >= FIRST_USER_OID and self._target.query(_TYPE_OID, column.type)
+        return find_base(self._target, replace(column, type_oid=oid)) if oid else base
+
+    def check_readable(self) -> None:
+        values = ", ".join(pair.fit.value for pair in self._pairs)
+        self._source.ask(f"SELECT to_json(count(*)) FROM (SELECT {values} FROM {self._rows} LIMIT 0) nothing")
+
+    @property
+    def _loaded(self) -> list[_Pair]:
+        return [pair for pair in self._pairs if not pair.target.generated]
+
+    def find_misfits(self) -> list[str]:
+        return [message for pair in self._loaded if pair.fit.misfit and (message := self._find_misfit(pair))]
+
+    def _find_misfit(self, pair: _Pair) -> str | None:
+        column = quote(pair.source.name)
+        rows = self.tree.select_rows([*self._order.conditions, pair.fit.misfit or ""])
+        where = f"Column {column} does not fit the target's {pair.target.type}"
+        self._source.run("SAVEPOINT fit")
+        try:
+            value = self._source.ask(f"SELECT to_json(left({column}::text, 60)) FROM {rows} LIMIT 1")
+        except PassingError:
+            raise
+        except DatatransError as error:
+            self._source.run("ROLLBACK TO fit")
+            return f"{where}. {error}"
+        return None if value is None else f"{where}: {value!r} would be changed.{pair.fit.hint}"
+
+    def pour(self, into: str, progress: Progress) -> int:
+        reading = CopyOut(self._source, self.build_copy_out())
+        written = copy_in(self._target, self.build_copy_in(into), reading, progress)
+        check_counts(reading.rows, written)
+        return written
+
+    def build_copy_out(self, *more_conditions: str) -> str:
+        values = ", ".join(pair.fit.value for pair in self._loaded)
+        root, conditions = self.tree.root, [*self._order.conditions, *more_conditions]
+        plain = all(
+            pair.fit.value == quote(pair.source.name) and not pair.source.generated for pair in self._loaded
+        )
+        if root.kind == "r" and values and plain and not conditions:
+            rows = f"{root.sql} ({values})"
+        else:
+            rows = f"(SELECT {values} FROM {self.tree.select_rows(conditions)})"
+        return f"COPY {rows} TO STDOUT ({self._options('SQL_ASCII')})"
+
+    def build_copy_in(self, into: str) -> str:
+        columns = ", ".join(quote(pair.target.name) for pair in self._loaded)
+        options = self._options(self._order.job.source_encoding or self._target.encoding)
+        return f"COPY {into} {columns and f'({columns})'} FROM STDIN ({options})"
+
+    def _options(self, raw_encoding: str) -> str:
+        if self._source.encoding == "SQL_ASCII":
+            # The bytes pass as they are. CSV, since a backslash can be half of a character in some encodings.
+            return f"FORMAT csv, ENCODING {literal(raw_encoding)}"
+        same = all(
+            pair.source_base == pair.target_base and pair.source_base.travels_in_binary
+            # An array's binary form names its element type, which for a domain is not the base's.
+            and not (pair.source_base.is_array and max(pair.source.type_oid, pair.target.type_oid) >= FIRST_USER_OID)
+            for pair in self._loaded
+        )  # fmt: skip
+        return "FORMAT binary" if same else "FORMAT text"
+
+    def list_opaque(self) -> list[str]:
+        """A composite or range type of the same name may have narrower parts on the target."""
+        return [quote(pair.target.name) for pair in self._loaded if pair.target_base.has_parts]
+
+    def sum_target(self, rows: str) -> int:
+        return digest.sum_rows(self._target_side(rows, ()))
+
+    def sum_source(self) -> int:
+        return digest.sum_rows(self._source_side(()))
+
+    def compare(self, rows: str, key: Sequence[Column]) -> Comparison:
+        own = {column.name for column in self.tree.root.primary_key}
+        theirs = {column.name for column in key}
+        chosen = [p for p in self._pairs if p.source.name in own] or [
+            p for p in self._pairs if p.target.name in theirs
+        ]
+        return digest.compare(self._source_side(chosen), self._target_side(rows, chosen))
+
+    def _source_side(self, key: Sequence[_Pair]) -> digest.Side:
+        def show(pair: _Pair) -> str:
+            fit, column = pair.fit, quote(pair.source.name)
+            if fit.misfit is None:
+                return fit.value
+            # A value that does not fit keeps its own text, so that it differs from the rounded one.
+            text = "CASE WHEN {0} IS NOT NULL THEN format('%s', {0}) END".format
+            return f"CASE WHEN {fit.misfit} THEN {text(column)} ELSE {text(fit.value)} END"
+
+        encoding = None
+        if self._source.encoding == "SQL_ASCII" and self._target.encoding != "SQL_ASCII":
+            encoding = self._order.job.source_encoding or self._target.encoding
+        return digest.Side(self._source, self._rows, [*map(show, self._pairs)], [*map(show, key)], encoding)
+
+    def _target_side(self, rows: str, key: Sequence[_Pair]) -> digest.Side:
+        names = [[quote(pair.target.name) for pair in pairs] for pairs in (self._pairs, key)]
+        return digest.Side(self._target, rows, names[0], names[1])
+
+    def read_sequences(self) -> dict[str, sequences.SequenceState]:
+        states = sequences.read_states(self._source, self.tree.root)
+        return {
+            pair.target.name: states[pair.source.name] for pair in self._pairs if pair.source.name in states
+        }
+
+    def finish(self) -> None:
+        self._source.commit()

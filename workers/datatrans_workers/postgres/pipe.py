@@ -1,0 +1,123 @@
+"""Passes COPY data from one connection to another without decoding it."""
+
+import select
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import psycopg
+from psycopg import pq
+
+from datatrans.errors import DatatransError
+from datatrans_workers.database import Progress
+from datatrans_workers.postgres.session import Session
+
+_BLOCK = 256 * 1024
+Block = tuple[bytes | memoryview, int]
+"""COPY data, and the number of rows in it."""
+
+
+class CopyOut:
+    """A COPY TO STDOUT. The server starts on it at once, and `rows` is its own count after the last block."""
+
+    def __init__(self, session: Session, statement: str) -> None:
+        self._session = session
+        self.rows = 0
+        with _explained(session):
+            session.pgconn.send_query_params(statement.encode(), None)
+            _flush(session)
+
+    def __iter__(self) -> Iterator[Block]:
+        session = self._session
+        with _explained(session):
+            _expect_copy(session)
+            read, receive = session.pgconn.get_copy_data, session.pgconn.consume_input
+            readable = select.poll()
+            readable.register(session.pgconn.socket, select.POLLIN)
+            rows: list[memoryview] = []
+            keep, size = rows.append, 0
+            while True:
+                length, row = read(1)
+                while length > 0:
+                    keep(row)
+                    size += length
+                    length, row = read(1)
+                if rows and (size >= _BLOCK or length < 0):
+                    yield (rows[0] if len(rows) == 1 else b"".join(rows)), len(rows)
+                    rows.clear()
+                    size = 0
+                if length < 0:
+                    break
+                readable.poll()
+                receive()
+            # Only this result shows that the data is complete: a dying session also ends the stream.
+            self.rows = _finish(session)
+
+
+def copy_in(session: Session, statement: str, blocks: Iterable[Block], progress: Progress) -> int:
+    """Returns the server's row count. If `blocks` raises, the session is left for rollback to close."""
+    pgconn = session.pgconn
+    with _explained(session):
+        pgconn.send_query(statement.encode())
+        _flush(session)
+        _expect_copy(session)
+        for block, rows in blocks:
+            # In pieces, so that libpq's buffer never holds a second copy of a huge value.
+            for start in range(0, len(block), 4 * _BLOCK):
+                while not pgconn.put_copy_data(memoryview(block)[start : start + 4 * _BLOCK]):
+                    _flush(session)
+                _flush(session)
+            progress.advance(rows, len(block))
+        while not pgconn.put_copy_end():
+            _flush(session)
+        _flush(session)
+        return _finish(session)
+
+
+def check_counts(read: int, written: int) -> None:
+    if read != written:
+        raise DatatransError(f"The source sent {read:,} rows, but the target kept {written:,}.")
+
+
+@contextmanager
+def _explained(session: Session) -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        raise session.explain(error) from error
+
+
+def _wait(session: Session, events: int) -> None:
+    waiting = select.poll()
+    waiting.register(session.pgconn.socket, events)
+    if waiting.poll()[0][1] != select.POLLOUT:
+        session.pgconn.consume_input()
+
+
+def _flush(session: Session) -> None:
+    while session.pgconn.flush():
+        _wait(session, select.POLLIN | select.POLLOUT)
+
+
+def _next_result(session: Session) -> pq.abc.PGresult | None:
+    while session.pgconn.is_busy():
+        _wait(session, select.POLLIN)
+    return session.pgconn.get_result()
+
+
+def _expect_copy(session: Session) -> None:
+    result = _next_result(session)
+    if result is not None and result.status not in (pq.ExecStatus.COPY_IN, pq.ExecStatus.COPY_OUT):
+        _finish(session, result)
+
+
+def _finish(session: Session, result: pq.abc.PGresult | None = None) -> int:
+    result = result or _next_result(session)
+    assert result is not None
+    try:
+        return session.check(result).command_tuples or 0
+    finally:
+        if (
+            session.pgconn.status == pq.ConnStatus.OK
+            and result.error_field(pq.DiagnosticField.SEVERITY_NONLOCALIZED) != b"FATAL"
+        ):
+            _next_result(session)

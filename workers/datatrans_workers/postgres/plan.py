@@ -1,0 +1,148 @@
+"""Decides what a load will do to the target, without changing anything. `plan` and the load both use it."""
+
+from dataclasses import dataclass, field, replace
+
+from datatrans.errors import DatatransError
+from datatrans.job import TableAction
+from datatrans.names import TableName
+from datatrans.store.links import Link
+from datatrans_workers.database import Order
+from datatrans_workers.postgres import receipts, reload
+from datatrans_workers.postgres.catalog import Column, Tree
+from datatrans_workers.postgres.create import Builder
+from datatrans_workers.postgres.feed import Feed
+from datatrans_workers.postgres.keys import ForeignKey
+from datatrans_workers.postgres.merge import Merge
+from datatrans_workers.postgres.session import Session, qualify
+from datatrans_workers.postgres.supplies import Supplies
+
+NOT_EMPTY = "The target table has rows. Give table_action=TRUNCATE, APPEND, MERGE, REPLACE or SKIP."
+
+
+@dataclass
+class LoadPlan:
+    action: str
+    """CREATE, LOAD (into an empty table), or the job's table_action."""
+    columns: list[Column] = field(default_factory=list)
+    """The target's columns that get values."""
+    shared: list[str] = field(default_factory=list)
+    before: list[str] = field(default_factory=list)
+    after: list[str] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    merge: Merge | None = None
+    uses_functions: bool = True
+    """Whether users' code may run during the load, and expect its usual search path."""
+
+    @property
+    def starts_empty(self) -> bool:
+        return self.action not in (TableAction.APPEND, TableAction.MERGE)
+
+
+def choose_keys(order: Order, keys: list[ForeignKey]) -> list[ForeignKey]:
+    """The foreign keys to drop for the load."""
+    action, chosen = order.job.table_action, []
+    for key in keys:
+        if action is TableAction.REPLACE:
+            must = key.is_incoming and not key.is_outgoing
+        else:
+            emptied = action is TableAction.TRUNCATE and not key.is_outgoing
+            must = key.is_incoming and (emptied or (action is TableAction.MERGE and key.follows_updates))
+        if must and not key.is_droppable:
+            raise DatatransError(
+                f"Foreign key {key.name} of {key.child.name} must be set aside for {action}, which only "
+                "that table's owner can do. Connect as the owner."
+            )
+        peer = key.find_peer(order) if key.is_outgoing and action is not TableAction.REPLACE else None
+        is_self = key.is_outgoing and key.is_incoming and action in (None, TableAction.TRUNCATE)
+        if must or (key.is_droppable and (is_self or (peer and order.is_pending(peer)))):
+            chosen.append(key)
+    return chosen
+
+
+def place_left_out(order: Order, feed: Feed) -> list[TableName]:
+    places = _place_partitions(order, feed.tree)
+    return [places[partition.name] for partition in feed.tree.left_out]
+
+
+def _place_partitions(order: Order, tree: Tree) -> dict[TableName, TableName]:
+    ancestors = {tree.root.name: order.watch.placement.ancestors}
+    for partition in tree.every_partition:
+        ancestors[partition.name] = (partition.parents[0], *ancestors[partition.parents[0]])
+    return {name: order.scope.naming.place(name, above) for name, above in ancestors.items()}
+
+
+def plan_load(session: Session, order: Order, feed: Feed, old: Tree | None) -> LoadPlan:
+    supplies = Supplies(session, order.scope.naming)
+    if old is None or order.job.table_action is TableAction.REPLACE:
+        plan = _plan_creation(session, order, feed, old, supplies)
+    else:
+        plan = _plan_reload(session, order, feed, old)
+    if order.job.table_action is TableAction.APPEND:
+        allowed = receipts.can_use_receipts(session, order)
+        if allowed is None:
+            supplies.statements.append(receipts.define_receipts(order))
+        elif not allowed:
+            raise DatatransError(
+                f"APPEND needs SELECT, INSERT and UPDATE on {receipts.locate_receipts(order)}."
+            )
+    plan.shared = supplies.statements
+    plan.notes += supplies.notes
+    return plan
+
+
+def _plan_creation(
+    session: Session, order: Order, feed: Feed, old: Tree | None, supplies: Supplies
+) -> LoadPlan:
+    doomed = {table.oid for table in (old.root, *old.every_partition)} if old else set()
+    needs = feed.find_needs()
+    made = Builder(order, session, supplies, needs, doomed).build(feed.tree)
+    columns = [replace(column, type=supplies.rewrite(column.type)) for column in made.columns]
+    plan = LoadPlan(
+        "CREATE", feed.match(columns, is_new=True), [], made.before, made.after, made.links, made.notes
+    )
+    plan.uses_functions = any(need.name is None for used in needs.by_part.values() for need in used)
+    if old:
+        places = _place_partitions(order, feed.tree)
+        kept = {order.target, *(places[member.name] for member in feed.tree.members)}
+        if old.root.parents and not feed.tree.root.parents:
+            raise DatatransError(f"REPLACE would take the table out of {old.root.parents[0]}. Use TRUNCATE.")
+        replacing = reload.plan_replace(session, old, kept, [column.name for column in made.columns])
+        plan.action, plan.before, plan.after = (
+            "REPLACE",
+            replacing.before + plan.before,
+            plan.after + replacing.after,
+        )
+    adopted = [name for name in made.adopted if name not in place_left_out(order, feed)]
+    if adopted and order.job.table_action not in (
+        TableAction.TRUNCATE,
+        TableAction.REPLACE,
+        TableAction.MERGE,
+    ):
+        raise DatatransError(
+            f"Its partition {adopted[0]} exists as a table of its own. Use table_action=TRUNCATE."
+        )
+    plan.before += [f"TRUNCATE {qualify(name)}" for name in adopted]
+    return plan
+
+
+def _plan_reload(session: Session, order: Order, feed: Feed, old: Tree) -> LoadPlan:
+    action, table = order.job.table_action, old.root
+    plan = LoadPlan(action or "LOAD", feed.match(table.columns))
+    events = reload.INSERT
+    if action is None and session.ask(f"SELECT to_json(true) FROM {old.select_rows()} LIMIT 1"):
+        raise DatatransError(NOT_EMPTY)
+    if action is TableAction.MERGE:
+        plan.merge = Merge(table, plan.columns)
+        events |= reload.UPDATE
+    if action is TableAction.TRUNCATE:
+        events |= reload.TRUNCATE
+    if not order.job.fire_triggers:
+        aside = reload.set_triggers_aside(old, events)
+        plan.before, plan.after = aside.before, aside.after
+    if action is TableAction.TRUNCATE:
+        emptied = (
+            [member.only for member in old.members if member.kind != "p"] if old.left_out else [table.only]
+        )
+        plan.before += [f"TRUNCATE {', '.join(emptied)}"] if emptied else []
+    return plan

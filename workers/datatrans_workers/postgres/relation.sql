@@ -1,0 +1,90 @@
+-- The table $1 and its partitions, each after its parent. Objects below OID 16384 come with the server.
+SELECT json_agg(json_build_object(
+  'oid', c.oid::bigint,
+  'name', json_build_array(n.nspname, c.relname),
+  'kind', c.relkind,
+  'size', CASE WHEN c.relkind IN ('r', 'm') THEN pg_relation_size(c.oid) ELSE 0 END,
+  'unlogged', c.relpersistence = 'u',
+  'options', CASE WHEN c.relkind = 'r' THEN c.reloptions END,
+  'comment', (SELECT description FROM pg_description
+              WHERE objoid = c.oid AND classoid = 'pg_class'::regclass AND objsubid = 0),
+  'partition_key', CASE WHEN c.relkind = 'p' THEN pg_get_partkeydef(c.oid) END,
+  'bound', CASE WHEN c.relispartition THEN pg_get_expr(c.relpartbound, c.oid) END,
+  'parents', (SELECT json_agg(json_build_array(pn.nspname, p.relname) ORDER BY i.inhseqno)
+              FROM pg_inherits i JOIN pg_class p ON p.oid = i.inhparent
+              JOIN pg_namespace pn ON pn.oid = p.relnamespace WHERE i.inhrelid = c.oid),
+  'replica_identity', c.relreplident,
+  'is_owned', pg_has_role(c.relowner, 'USAGE'),
+  'has_rules', c.relkind IN ('r', 'p') AND c.relhasrules AND EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid),
+  'has_row_security', c.relrowsecurity,
+  'has_grants', c.relacl IS NOT NULL,
+  'has_tablespace', c.reltablespace <> 0,
+  'attachments', ARRAY(SELECT pg_describe_object(classid, objid, 0) FROM pg_depend
+     WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid AND deptype = 'a'
+       AND classid IN ('pg_policy'::regclass, 'pg_statistic_ext'::regclass, 'pg_publication_rel'::regclass) GROUP BY 1),
+  'triggers', CASE WHEN c.relhastriggers THEN (
+     SELECT json_agg(json_build_array(tgname, tgenabled, tgtype) ORDER BY tgname)
+     FROM pg_trigger WHERE tgrelid = c.oid AND tgfoid::regproc::text !~ '^"RI_FKey_|^unique_key_recheck$') END,
+  'columns', (
+     SELECT json_agg(json_build_object(
+       'number', a.attnum,
+       'name', a.attname,
+       'type', format_type(a.atttypid, a.atttypmod),
+       'type_oid', a.atttypid::bigint,
+       'not_null', a.attnotnull,
+       'collation', CASE WHEN a.attcollation <> t.typcollation THEN a.attcollation::regcollation::text END,
+       'default', CASE WHEN a.atthasdef THEN (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
+                                              WHERE adrelid = c.oid AND adnum = a.attnum) END,
+       'identity', a.attidentity,
+       'generated', a.attgenerated,
+       'storage', nullif(a.attstorage, t.typstorage),
+       'statistics', nullif(a.attstattarget, -1),
+       'comment', (SELECT description FROM pg_description
+                   WHERE objoid = c.oid AND classoid = 'pg_class'::regclass AND objsubid = a.attnum)
+     ) ORDER BY a.attnum)
+     FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
+     WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),
+  'constraints', (
+     SELECT json_agg(json_build_object(
+       'oid', k.oid::bigint,
+       'name', k.conname,
+       'kind', k.contype,
+       'definition', pg_get_constraintdef(k.oid),
+       'is_valid', k.convalidated,
+       'is_inherited', k.conparentid <> 0,
+       'columns', k.conkey,
+       'other', CASE WHEN k.contype = 'f' THEN (
+           SELECT json_agg(json_build_array(rn.nspname, r.relname) ORDER BY up.depth)
+           FROM (SELECT k.confrelid, 0 UNION ALL
+                 SELECT * FROM pg_partition_ancestors(k.confrelid) WITH ORDINALITY a WHERE a.relid <> k.confrelid
+                ) up(oid, depth)
+           JOIN pg_class r ON r.oid = up.oid JOIN pg_namespace rn ON rn.oid = r.relnamespace) END,
+       'other_sql', CASE WHEN k.contype = 'f' THEN k.confrelid::regclass::text END,
+       'comment', (SELECT description FROM pg_description
+                   WHERE objoid = k.oid AND classoid = 'pg_constraint'::regclass AND objsubid = 0)
+     ) ORDER BY k.conname)
+     FROM pg_constraint k
+     WHERE k.conrelid = c.oid AND k.contype IN ('c', 'f', 'p', 'u', 'x')
+       -- A key to a partitioned table has one hidden copy for each partition.
+       AND (k.conparentid = 0 OR k.conrelid <> (SELECT conrelid FROM pg_constraint WHERE oid = k.conparentid))),
+  'indexes', CASE WHEN c.relhasindex THEN (
+     SELECT json_agg(json_build_object(
+       'oid', x.oid::bigint,
+       'name', x.relname,
+       'is_unique', i.indisunique,
+       'method', substr(pg_get_indexdef(x.oid), 1 + length(format('CREATE %sINDEX %I ON %s%s ',
+                   CASE WHEN i.indisunique THEN 'UNIQUE ' END, x.relname,
+                   CASE WHEN x.relkind = 'I' THEN 'ONLY ' END, c.oid::regclass))),
+       'options', x.reloptions,
+       'is_valid', i.indisvalid,
+       'is_clustered', i.indisclustered,
+       'is_replica_identity', i.indisreplident,
+       'comment', (SELECT description FROM pg_description
+                   WHERE objoid = x.oid AND classoid = 'pg_class'::regclass AND objsubid = 0)
+     ) ORDER BY x.relname)
+     FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid WHERE i.indrelid = c.oid) END
+) ORDER BY tree.level, c.oid)
+FROM (SELECT to_regclass($1)::oid, -1 UNION ALL
+      SELECT relid::oid, level FROM pg_partition_tree(to_regclass($1)) WHERE level > 0) tree(oid, level)
+CROSS JOIN LATERAL (SELECT * FROM pg_class WHERE oid = tree.oid OFFSET 0) c
+CROSS JOIN LATERAL (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace OFFSET 0) n

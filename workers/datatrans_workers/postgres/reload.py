@@ -1,0 +1,108 @@
+"""What is set aside on an existing table during a load, and put back before the commit."""
+
+from dataclasses import dataclass, field
+
+from datatrans.errors import DatatransError, name_some
+from datatrans.names import TableName, quote
+from datatrans_workers.postgres.catalog import Tree
+from datatrans_workers.postgres.create import build_index
+from datatrans_workers.postgres.session import Session, qualify
+
+INSERT, UPDATE, TRUNCATE = 4, 16, 32
+_MODES = {"O": "", "A": "ALWAYS ", "R": "REPLICA "}
+# The indexes that would come back exactly as they are.
+_REBUILDABLE = """
+SELECT json_agg(i.indexrelid::bigint)
+FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid
+LEFT JOIN pg_constraint k ON k.conindid = x.oid AND k.conrelid = i.indrelid AND k.contype IN ('p', 'u', 'x')
+WHERE i.indrelid IN (SELECT value::oid FROM json_array_elements_text($1))
+  AND x.relkind = 'i' AND NOT x.relispartition AND x.reltablespace = 0 AND current_setting('default_tablespace') = ''
+  AND i.indisvalid AND NOT i.indisclustered AND NOT i.indisreplident AND obj_description(x.oid, 'pg_class') IS NULL
+  AND has_schema_privilege(x.relnamespace, 'CREATE')
+  AND NOT (k.oid IS NOT NULL AND x.reloptions IS NOT NULL)
+  AND NOT (i.indisprimary AND EXISTS (SELECT FROM pg_publication))
+  AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = x.oid AND attstattarget >= 0)
+  AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = x.oid AND deptype IN ('e', 'x'))
+  AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = x.oid)
+  AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_constraint'::regclass AND refobjid = k.oid AND deptype = 'n')
+"""
+_DEPENDENTS = """
+SELECT json_agg(DISTINCT pg_describe_object(d.classid, d.objid, 0))
+FROM pg_class c JOIN pg_depend d ON d.deptype = 'n' AND (d.refclassid, d.refobjid) IN (
+    ('pg_class'::regclass, c.oid), ('pg_type'::regclass, c.reltype))
+WHERE c.oid IN (SELECT value::oid FROM json_array_elements_text($1))
+  AND d.classid NOT IN ('pg_constraint'::regclass, 'pg_attrdef'::regclass, 'pg_trigger'::regclass, 'pg_policy'::regclass)
+  AND NOT (d.classid = 'pg_class'::regclass AND d.objid = c.oid)
+"""
+_ACCESS = """
+SELECT json_agg(statement) FROM pg_class c, LATERAL (
+    SELECT format('REVOKE ALL ON %s FROM %s', c.oid::regclass, grantee) FROM (
+        SELECT DISTINCT CASE WHEN g.grantee = 0 THEN 'PUBLIC' ELSE g.grantee::regrole::text END
+        FROM pg_default_acl, aclexplode(defaclacl) g WHERE defaclobjtype = 'r' AND g.grantee <> defaclrole) d(grantee)
+    UNION ALL
+    SELECT format('ALTER TABLE %s OWNER TO %s', c.oid::regclass, c.relowner::regrole)
+    WHERE pg_get_userbyid(c.relowner) <> current_user
+    UNION ALL
+    SELECT format('GRANT %s%s ON %s TO %s%s', privilege_type, ' (' || quote_ident(attname) || ')', c.oid::regclass,
+        CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+        CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+    FROM (SELECT NULL::name, c.relacl UNION ALL SELECT attname, attacl FROM pg_attribute
+          WHERE attrelid = c.oid AND attname IN (SELECT json_array_elements_text($2))) a(attname, acl), aclexplode(acl)
+) granted(statement)
+WHERE c.oid IN (SELECT value::oid FROM json_array_elements_text($1))
+"""
+
+
+@dataclass
+class Aside:
+    before: list[str] = field(default_factory=list)
+    after: list[str] = field(default_factory=list)
+
+
+def set_triggers_aside(tree: Tree, events: int) -> Aside:
+    aside = Aside()
+    for table in (tree.root, *tree.every_partition):
+        for trigger in table.triggers:
+            if trigger.enabled in "OA" and trigger.events & events:
+                if not table.is_owned:
+                    raise DatatransError(
+                        f"Trigger {trigger.name} on {table.name} would fire, and only the table's owner can "
+                        "turn it off. Connect as the owner, or give fire_triggers=true."
+                    )
+                alter, name = f"ALTER TABLE ONLY {table.sql}", quote(trigger.name)
+                aside.before.append(f"{alter} DISABLE TRIGGER {name}")
+                aside.after.append(f"{alter} ENABLE {_MODES[trigger.enabled]}TRIGGER {name}")
+    return aside
+
+
+def set_indexes_aside(session: Session, tree: Tree) -> Aside:
+    """Building an index over the loaded rows is far quicker than loading into it."""
+    aside = Aside()
+    tables = [table for table in tree.members if table.is_owned and table.indexes]
+    rebuildable = session.query(_REBUILDABLE, [table.oid for table in tables]) or ()
+    for table in tables:
+        for index in table.indexes:
+            if index.oid in rebuildable:
+                key = table.find_backed(index)
+                aside.before.append(
+                    f"ALTER TABLE {table.sql} DROP CONSTRAINT {quote(key.name)}"
+                    if key
+                    else f"DROP INDEX {qualify(TableName(table.name.schema, index.name))}"
+                )
+                aside.after += build_index(table.sql, index.name, index, key)
+    return aside
+
+
+def plan_replace(session: Session, old: Tree, kept_names: set[TableName], columns: list[str]) -> Aside:
+    """Drop the table, and give the new one the same owner and grants."""
+    tables = (old.root, *old.every_partition)
+    oids = [table.oid for table in tables]
+    lost = list(session.query(_DEPENDENTS, oids) or ())
+    for table in tables:
+        lost += [f"trigger {trigger.name}" for trigger in table.triggers] + list(table.attachments)
+        lost += ["its rules"] * table.has_rules + ["its row-level security"] * table.has_row_security
+        if table.name not in kept_names:
+            lost.append(f"partition {table.name}")
+    if lost:
+        raise DatatransError(f"REPLACE would also drop {name_some(lost)}. Use table_action=TRUNCATE.")
+    return Aside([f"DROP TABLE {old.root.sql}"], session.query(_ACCESS, oids, columns) or [])

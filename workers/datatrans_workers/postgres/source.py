@@ -1,0 +1,32 @@
+"""PostgreSQL as a source."""
+
+from datatrans.errors import DatatransError
+from datatrans_workers.database import Order
+from datatrans_workers.postgres.catalog import Tree, describe
+from datatrans_workers.postgres.endpoint import Endpoint
+from datatrans_workers.postgres.session import has_state, qualify
+
+SNAPSHOT = "READ ONLY, ISOLATION LEVEL REPEATABLE READ"
+
+
+class PostgresSource(Endpoint):
+    role = "source"
+
+    def to_portable_name(self, name: str) -> str:
+        return name
+
+    def open_table(self, order: Order) -> Tree:
+        """Begin the snapshot in which the table is described, read and checked."""
+        try:
+            # A snapshot from before the lock would find a table that was just reloaded empty.
+            lock = f"LOCK TABLE {qualify(order.source)} IN ACCESS SHARE MODE"
+            self.session.begin(order.session_name, SNAPSHOT, lock)
+        except DatatransError as error:
+            # Materialised views and foreign tables take no LOCK, and column privileges do not allow one.
+            if not has_state(error, "42809", "42501"):
+                raise
+            self.session.begin(order.session_name, SNAPSHOT)
+        tree = describe(self.session, order.source)
+        if tree is None:
+            raise DatatransError(f"The source has no table {order.source}.")
+        return tree.without(order.leave_out)
