@@ -36,7 +36,9 @@ def _hide_arguments(arguments: list[str]) -> None:
 
     shown = [word for word in arguments if word.lower().startswith("jobname=")]
     command = arguments[:1] if arguments[0].isalpha() else []
-    setproctitle(" ".join(["datatrans", *command, *shown]))
+    # Celery makes its own title of sys.argv.
+    sys.argv[1:] = [*command, *shown]
+    setproctitle(" ".join(["datatrans", *sys.argv[1:]]))
 
 
 def main() -> None:

@@ -82,7 +82,7 @@ class Dispatcher:
                     tasks.queue_steps(db, [run.id], TaskKind.LINK)
                 filled = [slots.fill_slot(db, run.id, run.name, slot) for slot in free]
                 nudges = [nudge for nudge in filled if nudge]
-        elif not is_open and (run.stop or not self._pool.is_busy_with(run.id)):
+        elif not is_open:
             ending.end_if_over(store, run)
         return nudges
 

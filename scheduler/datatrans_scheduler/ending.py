@@ -32,7 +32,7 @@ def end_if_over(store: Store, run: RunRecord) -> None:
             run = runs.lock_run(db, run.id)
             if run.state is RunState.RUNNING and not tasks.has_open_tasks(db, run.id) and _is_over(db, run):
                 _end(db, run)
-    elif needs_poll and run.notice is None:
+    elif needs_poll and run.next_poll_at and run.notice is None:
         with store.write() as db:
             runs.update_run(db, run.id, next_poll_at=0)
 

@@ -3,9 +3,12 @@
 For tests of what arrives, which would otherwise spend most of their time starting processes.
 """
 
+from contextlib import suppress
+
 from datatrans.job import Job
 from datatrans.settings import Settings
 from datatrans.starting import start_job
+from datatrans.states import TaskKind
 from datatrans.store import Store, reports, runs
 from datatrans_scheduler.dispatching import Dispatcher
 from datatrans_scheduler.pool import Pool
@@ -34,14 +37,13 @@ class Inline:
     def start(self, **parameters):
         return start_job(self.store, make_job(**parameters), None)[0]
 
-    def step(self, run_id):
-        """One round of the scheduler, and all the work that follows from it. Returns the run."""
+    def step(self, run_id, work=tuple(TaskKind)):
+        """One round of the scheduler, and the tasks of these kinds that follow from it. Returns the run."""
         self._dispatcher.step()
-        while self._nudges:
-            try:
-                self._worker.serve(self._nudges.pop(0).task_id)
-            except TableFailedError:
-                continue
+        while nudge := next((nudge for nudge in self._nudges if nudge.kind in work), None):
+            self._nudges.remove(nudge)
+            with suppress(TableFailedError):
+                self._worker.serve(nudge.task_id)
         with self.store.read() as db:
             return reports.report_run(db, runs.get_run(db, run_id))
 

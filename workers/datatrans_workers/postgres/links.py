@@ -75,24 +75,22 @@ def _complete_key(
         found: bool | None = session.query(_IS_VALID, qualify(table), name)
         return found
 
-    def validate(table: TableName) -> None:
-        if is_valid(table) is False:
-            session.run(f"ALTER TABLE {qualify(table)} VALIDATE CONSTRAINT {quote(name)}")
-
     stays_unchecked = definition.endswith(" NOT VALID")
-    if is_valid(child.name) is None:
-        # Taking over the partitions' keys drops their triggers on the parent.
-        mode = Mode.ACCESS_EXCLUSIVE if child.kind == "p" else Mode.SHARE_ROW_EXCLUSIVE
-        lock_tables(session, [(child, mode), (parent, mode)])
-        if child.kind == "p":
-            for leaf in list_leaves(session, child):
-                validate(leaf)
-        elif not stays_unchecked:
-            definition += " NOT VALID"
-        session.run(*add_key(child.name, name, definition, comment))
+    if is_valid(child.name) is None and child.kind != "p":
+        lock_tables(session, [(child, Mode.SHARE_ROW_EXCLUSIVE), (parent, Mode.SHARE_ROW_EXCLUSIVE)])
+        session.run(*add_key(child.name, name, definition.removesuffix(" NOT VALID") + " NOT VALID", comment))
         # The key guards new rows from here on, even if the old ones fail its validation.
         session.commit()
         session.begin()
-    if not stays_unchecked:
+    if stays_unchecked or is_valid(child.name):
+        return
+    if "p" not in (child.kind, parent.kind):
         lock_tables(session, [(child, Mode.SHARE_UPDATE_EXCLUSIVE), (parent, Mode.ROW_SHARE)])
-        validate(child.name)
+        session.run(f"ALTER TABLE {child.sql} VALIDATE CONSTRAINT {quote(name)}")
+        return
+    # VALIDATE does not reach the hidden copies that a key has for partitions, so it is made anew.
+    lock_tables(session, [(child, Mode.ACCESS_EXCLUSIVE), (parent, Mode.ACCESS_EXCLUSIVE)])
+    if not is_valid(child.name):
+        holders = list_leaves(session, child) if child.kind == "p" else [child.name]
+        drops = [f"ALTER TABLE {qualify(table)} DROP CONSTRAINT IF EXISTS {quote(name)}" for table in holders]
+        session.run(*drops, *add_key(child.name, name, definition, comment))

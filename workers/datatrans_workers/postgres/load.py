@@ -99,13 +99,13 @@ class Load:
         is_large = feed.tree.size > _REBUILD_ABOVE or feed.tree.root.kind == "v"
         if order.job.table_action is TableAction.APPEND and not receipts.write_receipt(session, order):
             raise PassingError("An earlier attempt has already added these rows.")
+        if plan.uses_functions:
+            session.open_path()
         session.run(*(key.drop for key in self._dropped), *plan.before)
         if old and not is_new and plan.starts_empty and is_large:
             indexes = reload.set_indexes_aside(session, old)
             session.run(*indexes.before)
             plan.after[:0] = indexes.after
-        if plan.uses_functions:
-            session.open_path()
 
         opaque = feed.list_opaque()
         checksum = order.job.verify is Verify.CHECKSUM or bool(opaque)
