@@ -1,5 +1,7 @@
 """Arguments and flags that several commands take."""
 
+import logging
+import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,8 +18,27 @@ LogLevel = Annotated[str, typer.Option("--log-level", "--loglevel", envvar="DATA
 LogJson = Annotated[bool, typer.Option("--log-json", envvar="DATATRANS_LOG_JSON", help="Log JSON lines.")]
 
 
-def open_store() -> "Store":
-    from datatrans.settings import Settings
-    from datatrans.store import Store
+Host = Annotated[str, typer.Option(envvar="DATATRANS_LISTEN_HOST", help="The address to listen on.")]
+Port = Annotated[int, typer.Option(envvar="DATATRANS_LISTEN_PORT", min=1, max=65535)]
+HealthPort = Annotated[
+    int | None,
+    typer.Option(
+        envvar="DATATRANS_LISTEN_PORT", min=1, max=65535, help="Serve /healthz and /metrics on this port."
+    ),
+]
+LOOPBACK = "127.0.0.1"
 
-    return Store(Settings.load())
+
+def open_store(wait: bool = False) -> "Store":
+    """The long-running processes `wait` for a store that is away."""
+    from datatrans.settings import Settings
+    from datatrans.store import Store, StoreUnavailableError
+
+    while True:
+        try:
+            return Store(Settings.load())
+        except StoreUnavailableError as error:
+            if not wait:
+                raise
+            logging.getLogger(__name__).warning("%s", error)
+            time.sleep(1)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from datatrans_console.options import LogJson, LogLevel, open_store
+from datatrans_console.options import LOOPBACK, HealthPort, Host, LogJson, LogLevel, Port, open_store
 
 app = typer.Typer()
 
@@ -13,6 +13,8 @@ app = typer.Typer()
 def worker(
     context: typer.Context,
     drain: Annotated[str, typer.Option(help="How long running transfers may go on after SIGTERM.")] = "60s",
+    port: HealthPort = None,
+    host: Host = LOOPBACK,
     log_level: LogLevel = "INFO",
     log_json: LogJson = False,
     owner: Annotated[str | None, typer.Option(hidden=True)] = None,
@@ -20,13 +22,32 @@ def worker(
 ) -> None:
     """Copy tables and call scheduled functions. Takes Celery's flags, such as --concurrency and --autoscale."""
     from datatrans.durations import parse_duration
+    from datatrans.health import Address
     from datatrans.logs import configure_logging
     from datatrans_workers.app import die_with, run_worker
 
     if child_of:
         die_with(child_of)
     configure_logging(log_level, log_json)
-    run_worker(open_store(), owner, context.args, parse_duration(drain).total_seconds())
+    seconds, health = (
+        parse_duration(drain).total_seconds(),
+        Address(host, port) if port and not child_of else None,
+    )
+    run_worker(open_store(wait=True), owner, context.args, seconds, health)
+
+
+@app.command()
+def flower(
+    port: Port = 5555, host: Host = LOOPBACK, log_level: LogLevel = "INFO", log_json: LogJson = False
+) -> None:
+    """Show a cluster's workers and tasks. Beyond loopback it needs DATATRANS_LOGIN=USER:PASSWORD."""
+    from datatrans.health import Address
+    from datatrans.logs import configure_logging
+    from datatrans.settings import Settings
+    from datatrans_console.flower import run_flower
+
+    configure_logging(log_level, log_json)
+    run_flower(Settings.load(), Address(host, port))
 
 
 @app.command()

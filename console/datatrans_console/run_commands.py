@@ -41,18 +41,6 @@ def run(words: Words, as_json: AsJson = False) -> None:
     _close(_launch(store, begin, job.degree, file), as_json)
 
 
-@app.command()
-def submit(
-    words: Annotated[list[str], typer.Argument(metavar="NAME | KEY=VALUE...")], as_json: AsJson = False
-) -> None:
-    """Start a stored job, or one given by its parameters, and print the run's id."""
-    from datatrans.starting import submit_job
-    from datatrans_console.parameters import read_job
-
-    run_id = submit_job(open_store(), read_job(words))
-    print_json({"id": run_id}) if as_json else say(str(run_id))
-
-
 @app.command(hidden=True)
 def serve(run_id: int) -> None:
     """Serve a submitted run for which there is no scheduler or no worker."""
@@ -86,7 +74,7 @@ def status(
         print_json(recent if run is None else result)
     elif run is not None:
         print_transfers(result)
-        print_summary(result)
+        print_summary(result, most_notes=sys.maxsize)
     elif recent:
         print_table(
             ("RUN", "JOB", "STATE", "STARTED", "TIME", "MESSAGE"),

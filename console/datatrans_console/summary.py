@@ -21,7 +21,7 @@ def describe_transfer(transfer: TransferResult) -> str:
     return one_line(f"{transfer.table}  {transfer.message or ''}".rstrip())
 
 
-def print_summary(run: RunResult) -> None:
+def print_summary(run: RunResult, most_notes: int = 5) -> None:
     states = Counter(transfer.state for transfer in run.transfers)
     done = [transfer for transfer in run.transfers if transfer.state is TaskState.COMPLETED]
     totals = f"{count(sum(t.rows for t in done), 'row')}, {format_size(sum(t.bytes for t in done))}"
@@ -32,7 +32,8 @@ def print_summary(run: RunResult) -> None:
         if transfer.state is TaskState.FAILED:
             say(f"  Failed: {describe_transfer(transfer)}")
     for table, notes in {transfer.table: transfer.notes for transfer in done if transfer.notes}.items():
-        say(one_line(f"  Not carried over to {table}: {'; '.join(notes)}"))
+        more = f"; and more, which `datatrans status {run.id}` lists" if notes[most_notes:] else ""
+        say(one_line(f"  Not carried over to {table}: {'; '.join(notes[:most_notes])}{more}"))
     for waiting in run.waiting:
         if waiting.notice:
             say(one_line(f"  {waiting.table}: {waiting.notice}"))

@@ -11,80 +11,106 @@ import sqlalchemy as sa
 from datatrans.errors import DatatransError, PassingError
 from datatrans.queue import Queue
 from datatrans.states import Stop, TaskKind
-from datatrans.store import Store, StoreUnavailableError, leases, links, runs, slots, tasks
+from datatrans.store import Db, Store, StoreUnavailableError, agenda, leases, runs, slots, tasks
+from datatrans.store.agenda import Item
 from datatrans.store.runs import RunRecord
 from datatrans_scheduler import ending
 from datatrans_scheduler.polling import Poller
 from datatrans_scheduler.pool import Pool
 
 log = logging.getLogger(__name__)
-_BUSY_PAUSE, _IDLE_PAUSE = 0.05, 0.25
-_RECOVERY_PAUSE = 1
-# A message counts as lost this long after it was sent: soon if the queue is empty, late if it may be in it.
-_LOST_IF_EMPTY, _LOST_ANYWAY = 2, 60
+_BUSY_PAUSE, _IDLE_PAUSE, _RECOVERY_PAUSE = 0.05, 0.25, 1
+# With thousands of runs to end, a round stops after this long so that new ones are not kept waiting.
+_LONGEST_ROUND = 0.5
+# A message counts as lost this long after it was sent: soon if the queue is empty, late if it is only short.
+_LOST_IF_EMPTY, _LOST_IF_SHORT = 2, 30
 
 
 class Dispatcher:
     def __init__(self, store: Store, queue: Queue, pool: Pool, owner: str | None, wake: Callable[[], None]):
         self._store, self._queue, self._pool, self._owner, self._wake = store, queue, pool, owner, wake
         self._pollers: dict[int, Poller] = {}
-        self._recovered_at = 0.0
+        self._recovered_at, self._last_served = 0.0, 0
         self._in_touch_since = time.monotonic()
 
     def step(self) -> float:
+        """One round. Returns the seconds until the next."""
         try:
             with self._store.read() as db:
-                live = runs.list_served_runs(db, self._owner)
-            nudges = []
-            for run in live:
-                try:
-                    nudges += self._advance(run)
-                except StoreUnavailableError:
-                    raise
-                except DatatransError as error:
-                    log.warning("Run %d: %s", run.id, error)
-            if live and time.monotonic() - self._recovered_at > _RECOVERY_PAUSE:
+                is_live = agenda.has_live_runs(db, self._owner)
+                has_new = is_live and slots.has_first_tasks(db, self._owner)
+                items = agenda.list_agenda(db, self._owner) if is_live else []
+            self._forget_ended({item.run.id for item in items})
+            if has_new:
+                self._send(partial(slots.send_first_tasks, owner=self._owner))
+            is_done = self._advance_all(items)
+            if is_live and time.monotonic() - self._recovered_at > _RECOVERY_PAUSE:
                 self._recovered_at = time.monotonic()
-                nudges += self._recover(live)
+                self._recover([item.run.id for item in items if item.has_queued or item.run.until])
         except StoreUnavailableError:
             self._in_touch_since = time.monotonic()
             raise
-        self._forget_ended({run.id for run in live})
-        if nudges:
-            self._queue.send(nudges)
-        return _BUSY_PAUSE if live else _IDLE_PAUSE
+        return _IDLE_PAUSE if not is_live else _BUSY_PAUSE if is_done else 0
 
     def close(self) -> None:
         self._forget_ended(set())
         self._queue.close()
 
-    def _advance(self, run: RunRecord) -> list[slots.Nudge]:
-        store = self._store
+    def _advance_all(self, items: list[Item]) -> bool:
+        deadline = time.monotonic() + _LONGEST_ROUND
+        for item in sorted(items, key=lambda item: (item.run.id <= self._last_served, item.run.id)):
+            if time.monotonic() > deadline:
+                return False
+            self._last_served = item.run.id
+            try:
+                self._advance(item)
+            except StoreUnavailableError:
+                raise
+            except DatatransError as error:
+                log.warning("Run %d: %s", item.run.id, error)
+        return True
+
+    def _advance(self, item: Item) -> None:
+        store, run = self._store, item.run
         if run.timeout and run.started_at and not run.stop and run.read_at > run.started_at + run.timeout:
             ending.time_out(store, run)
-            return []
-        if run.stop:
+            return
+        if run.stop and item.is_open:
             kinds = list(TaskKind) if run.stop is Stop.ABORT else [TaskKind.TRANSFER, TaskKind.PREPARE]
             with store.write() as db:
                 tasks.withdraw_unbegun(db, run.id, kinds)
-        elif run.prepared and run.until and (run.next_poll_at or 0) <= run.read_at:
+        if not run.stop and run.prepared and run.until and (run.next_poll_at or 0) <= run.read_at:
             self._start_poll(run)
-        with store.read() as db:
-            is_open = tasks.has_open_tasks(db, run.id)
-            free = slots.find_free_slots(db, run.id, run.degree)
-            needs_links = free and run.stop is not Stop.ABORT and links.list_links(db, run.id, due=True)
-            can_send = free and is_open and slots.can_send(db, run.id)
-        nudges = []
-        if needs_links or can_send:
-            # The loser of a race with another scheduler, or a worker, just leaves it to the next round.
-            with suppress(sa.exc.IntegrityError), store.write() as db:
-                if needs_links and not runs.lock_run(db, run.id).state.has_ended:
-                    tasks.queue_steps(db, [run.id], TaskKind.LINK)
-                filled = [slots.fill_slot(db, run.id, run.name, slot) for slot in free]
-                nudges = [nudge for nudge in filled if nudge]
-        elif not is_open:
+        needs_links = item.has_due_links and run.stop is not Stop.ABORT
+        if item.has_room and (needs_links or item.has_queued):
+            self._send(partial(self._fill_slots, run=run, needs_links=needs_links))
+        elif not item.is_open:
             ending.end_if_over(store, run)
+
+    def _fill_slots(self, db: Db, run: RunRecord, needs_links: bool) -> list[slots.Nudge]:
+        if runs.lock_run(db, run.id).state.has_ended:
+            return []
+        if needs_links:
+            tasks.queue_steps(db, [run.id], TaskKind.LINK)
+        nudges = []
+        for slot in slots.find_free_slots(db, run.id, run.degree):
+            if not (nudge := slots.fill_slot(db, run.id, run.name, slot)):
+                break
+            nudges.append(nudge)
         return nudges
+
+    def _send(self, choose: Callable[[Db], list[slots.Nudge]]) -> None:
+        """The store first. What then fails to reach the broker is sent again, like any lost message."""
+        try:
+            with self._store.write() as db:
+                nudges = choose(db)
+        except sa.exc.IntegrityError:
+            # Another scheduler or a worker was quicker to a slot or a table.
+            return
+        try:
+            self._queue.send(nudges)
+        except PassingError as error:
+            log.warning("%s", error)
 
     def _start_poll(self, run: RunRecord) -> None:
         if run.id not in self._pollers:
@@ -95,25 +121,31 @@ class Dispatcher:
         poller.poll(run)
         self._wake()
 
-    def _recover(self, live: list[RunRecord]) -> list[slots.Nudge]:
+    def _recover(self, waiting_runs: list[int]) -> None:
         store, owner = self._store, self._owner
         with store.read() as db:
             # After an outage, workers get one full lease period to show that they are still there.
             patient = time.monotonic() - self._in_touch_since < store.settings.lease
             expired = [] if patient else leases.list_expired(db, owner)
-            lost = slots.list_unanswered(db, owner, _LOST_IF_EMPTY)
-            with suppress(PassingError):
-                if lost and self._queue.count_messages():
-                    lost = slots.list_unanswered(db, owner, _LOST_ANYWAY)
-            abandoned = slots.list_abandoned(db, [run.id for run in live if run.prepared])
-        if expired or lost or abandoned:
-            with store.write() as db:
-                leases.expire_leases(db, expired)
-                slots.mark_sent(db, lost)
-                slots.send_abandoned(db, abandoned)
+            abandoned = slots.list_abandoned(db, waiting_runs) if waiting_runs else []
+            unanswered = slots.count_unanswered(db, owner)
+        age = self._find_age_of_lost(unanswered) if unanswered else None
+
+        def take_back(db: Db) -> list[slots.Nudge]:
+            leases.expire_leases(db, expired)
+            slots.send_abandoned(db, abandoned)
+            return abandoned + (slots.send_again(db, owner, age) if age else [])
+
+        if expired or abandoned or age:
+            self._send(take_back)
         if expired:
             log.warning("%d lease(s) ran out; other workers will take over", len(expired))
-        return lost + abandoned
+
+    def _find_age_of_lost(self, unanswered: int) -> float | None:
+        with suppress(PassingError):
+            if (queued := self._queue.count_messages()) < unanswered:
+                return _LOST_IF_SHORT if queued else _LOST_IF_EMPTY
+        return None
 
     def _forget_ended(self, live: set[int]) -> None:
         for run_id in self._pollers.keys() - live:

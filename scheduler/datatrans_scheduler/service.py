@@ -1,6 +1,6 @@
 """The loops that serve runs. A command starts them for its own run, and a Scheduler for all shared runs."""
 
-from datatrans.queue import Queue, make_app
+from datatrans.queue import open_queue
 from datatrans.store import Store, processes
 from datatrans.store.processes import Process, Role
 from datatrans_scheduler.dispatching import Dispatcher
@@ -12,7 +12,7 @@ class RunService:
     def __init__(self, store: Store, process: Process, pool: Pool) -> None:
         self._store, self._process = store, process
         owner = process.id if process.role is Role.COMMAND else None
-        self._dispatcher = Dispatcher(store, Queue(make_app(store.settings, owner)), pool, owner, self.wake)
+        self._dispatcher = Dispatcher(store, open_queue(store.settings, owner), pool, owner, self.wake)
         self._dispatching = Loop("dispatching", self._dispatcher.step)
         self.loops = [Loop("heartbeat", self._beat), self._dispatching]
 

@@ -5,6 +5,7 @@ import logging
 import re
 from datetime import UTC, datetime
 
+from datatrans.errors import UsageError
 from datatrans.redaction import redact
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -33,7 +34,10 @@ def configure_logging(level: str = "INFO", as_json: bool = False) -> None:
     """`level` is for our own lines. Libraries only get to warn."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(as_json))
-    number = logging.getLevelNamesMapping()[level.upper()]
+    number = logging.getLevelNamesMapping().get(level.strip().upper())
+    if number is None:
+        raise UsageError(f"{level!r} is no log level. Use DEBUG, INFO, WARNING or ERROR.")
+    logging.captureWarnings(True)
     logging.basicConfig(level=max(number, logging.WARNING), handlers=[handler], force=True)
     for package in ("datatrans", "datatrans_scheduler", "datatrans_workers", "datatrans_console"):
         logging.getLogger(package).setLevel(number)

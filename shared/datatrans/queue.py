@@ -1,88 +1,114 @@
-"""The Celery side of things. A message is only a nudge: losing or repeating one changes nothing."""
+"""Sends nudges to the Celery workers. Losing or repeating one changes nothing."""
 
-from collections.abc import Iterable
+import base64
+import json
+import os
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-from celery import Celery
+from typing import Protocol
 
 from datatrans.errors import PassingError
-from datatrans.redaction import describe_error
+from datatrans.redaction import redact
 from datatrans.settings import Settings
 from datatrans.store.slots import Nudge
 
 # Celery's default, so that a plain client reaches the workers with only the broker's URL.
 QUEUE = "celery"
+_BATCH = 1000
 
 
-def make_app(settings: Settings, owner: str | None = None) -> Celery:
-    app = Celery("datatrans", set_as_current=False, fixups=[])
-    app.conf.update(
-        task_default_queue=QUEUE,
-        task_ignore_result=True,
-        task_publish_retry=False,
-        worker_prefetch_multiplier=1,
-        worker_hijack_root_logger=False,
-        broker_connection_retry_on_startup=True,
-        broker_connection_max_retries=None,
-    )
-    options: dict[str, Any]
-    if settings.broker:
-        options = {"socket_timeout": 5, "socket_connect_timeout": 2, "socket_keepalive": True}
-        app.conf.update(
-            broker_url=settings.broker, worker_disable_prefetch=True, worker_send_task_events=True
-        )
-    else:
-        folder = str(settings.make_folder(settings.locate_queue(owner)) / "messages")
-        Path(folder).mkdir(exist_ok=True)
-        options = {
-            "data_folder_in": folder,
-            "data_folder_out": folder,
-            "control_folder": f"{folder}-control",
-            "polling_interval": 0.02,
+class Queue(Protocol):
+    """Raises PassingError while the broker is away."""
+
+    def send(self, nudges: Sequence[Nudge]) -> None: ...
+
+    def count_messages(self) -> int: ...
+
+    def close(self) -> None: ...
+
+
+def open_queue(settings: Settings, owner: str | None) -> Queue:
+    return RedisQueue(settings.broker) if settings.broker else FolderQueue(locate_messages(settings, owner))
+
+
+def locate_messages(settings: Settings, owner: str | None) -> Path:
+    return settings.make_folder(settings.locate_queue(owner) / "messages")
+
+
+def _encode(nudge: Nudge) -> str:
+    """A message of Celery's protocol 2, as kombu stores it. `send_task` takes ten times as long for one."""
+    message_id = str(uuid.uuid4())
+    return json.dumps(
+        {
+            "body": base64.b64encode(b"[[%d], {}, {}]" % nudge.task_id).decode(),
+            "content-type": "application/json",
+            "content-encoding": "utf-8",
+            "headers": {
+                "lang": "py",
+                "task": f"datatrans.{nudge.kind}",
+                "id": message_id,
+                "argsrepr": repr((nudge.run_name, nudge.label)),
+                "kwargsrepr": "{}",
+            },
+            "properties": {
+                "body_encoding": "base64",
+                "correlation_id": message_id,
+                "delivery_tag": message_id,
+                "delivery_info": {"exchange": "", "routing_key": QUEUE},
+                "priority": 0,
+            },
         }
-        app.conf.update(broker_url="filesystem://", worker_enable_remote_control=False)
-    app.conf.broker_transport_options = options
-    return app
+    )
 
 
-class Queue:
-    def __init__(self, app: Celery) -> None:
-        self._app = app
-        self._connection: Any = None
+class FolderQueue:
+    """The folder that kombu's filesystem transport reads."""
 
-    def send(self, nudges: Iterable[Nudge]) -> None:
-        try:
-            producer = self._app.amqp.Producer(self._connect(), auto_declare=False)
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def send(self, nudges: Sequence[Nudge]) -> None:
+        with _unavailable_on(OSError):
             for nudge in nudges:
-                self._app.send_task(
-                    f"datatrans.{nudge.kind}",
-                    args=[nudge.task_id],
-                    task_id=f"{nudge.token}-{nudge.attempt + 1}",
-                    argsrepr=repr((nudge.run_name, nudge.label)),
-                    producer=producer,
-                    ignore_result=True,
-                )
-        except Exception as error:
-            raise self._lose(error) from None
+                # Renamed into place: kombu's own writer lets the reader take a file that is still empty.
+                draft = self._folder / f"{time.time_ns()}_{os.getpid()}_{nudge.task_id}"
+                draft.write_text(_encode(nudge))
+                draft.rename(f"{draft}.{QUEUE}.msg")
 
     def count_messages(self) -> int:
-        try:
-            return int(self._connect().default_channel.queue_declare(QUEUE).message_count)
-        except Exception as error:
-            raise self._lose(error) from None
+        with _unavailable_on(OSError):
+            return sum(name.endswith(".msg") for name in os.listdir(self._folder))
 
     def close(self) -> None:
-        if self._connection is not None:
-            self._connection.collect()
-            self._connection = None
+        pass
 
-    def _connect(self) -> Any:
-        if self._connection is None:
-            self._connection = self._app.connection_for_write()
-            self._connection.ensure_connection(max_retries=0)
-        return self._connection
 
-    def _lose(self, error: Exception) -> PassingError:
-        self.close()
-        return PassingError(f"The broker is unavailable: {describe_error(error)}")
+class RedisQueue:
+    def __init__(self, url: str) -> None:
+        import redis
+
+        self._error = redis.RedisError
+        self._client = redis.Redis.from_url(url, socket_timeout=5, socket_connect_timeout=2)
+
+    def send(self, nudges: Sequence[Nudge]) -> None:
+        with _unavailable_on(self._error):
+            for start in range(0, len(nudges), _BATCH):
+                self._client.lpush(QUEUE, *map(_encode, nudges[start : start + _BATCH]))
+
+    def count_messages(self) -> int:
+        with _unavailable_on(self._error):
+            return self._client.llen(QUEUE)
+
+    def close(self) -> None:
+        self._client.close()
+
+
+@contextmanager
+def _unavailable_on(kind: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except kind as error:
+        raise PassingError(f"The broker is unavailable: {redact(str(error))}") from None

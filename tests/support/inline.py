@@ -12,6 +12,7 @@ from datatrans.states import TaskKind
 from datatrans.store import Store, reports, runs
 from datatrans_scheduler.dispatching import Dispatcher
 from datatrans_scheduler.pool import Pool
+from datatrans_workers.vitals import Vitals
 from datatrans_workers.worker import TableFailedError, Worker
 from tests.support.waiting import wait_for
 
@@ -26,7 +27,7 @@ class Inline:
         self._nudges = []
         self._pool = Pool(1, "polling-")
         self._dispatcher = Dispatcher(self.store, self, self._pool, None, lambda: None)
-        self._worker = Worker(self.store, self, None, lambda: 0)
+        self._worker = Worker(self.store, self, None, Vitals())
 
     def send(self, nudges):
         self._nudges += nudges

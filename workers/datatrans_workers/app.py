@@ -1,110 +1,148 @@
-"""The Celery worker: its tasks, its heartbeat, and how it stops."""
+"""The Celery worker: its tasks, its heartbeat, its health, and how it stops."""
 
 import logging
-import mmap
 import os
 import signal
-import struct
 import threading
 import time
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from celery import Celery, signals
+from celery.exceptions import SecurityWarning
+from celery.utils.log import current_process_index
 
-from datatrans.errors import PassingError
-from datatrans.queue import Queue, make_app
+from datatrans.errors import PassingError, UsageError
+from datatrans.health import STUCK_AFTER_LEASES, Address, serve_health
+from datatrans.queue import open_queue
 from datatrans.states import TaskKind
 from datatrans.store import Store, processes
 from datatrans.store.processes import Process, Role
+from datatrans_workers.celery_app import make_app
+from datatrans_workers.stored_jobs import run_stored_job
+from datatrans_workers.vitals import Vitals
 from datatrans_workers.worker import TableFailedError, Worker
 
 log = logging.getLogger(__name__)
 
 
-class _Drain:
-    """The time by which tasks must be handed back, in memory that the pool's processes share."""
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self._memory = mmap.mmap(-1, 8)
-
-    def begin(self, **_: Any) -> None:
-        if not self.read_deadline():
-            struct.pack_into("d", self._memory, 0, time.monotonic() + self._seconds)
-
-    def read_deadline(self) -> float:
-        return float(struct.unpack_from("d", self._memory)[0])
-
-
-def build_app(store: Store, owner: str | None, drain: float) -> Celery:
+def build_app(store: Store, owner: str | None, vitals: Vitals) -> Celery:
     app = make_app(store.settings, owner)
-    draining = _Drain(drain)
-    signals.worker_shutting_down.connect(draining.begin, weak=False)
-    signals.setup_logging.connect(lambda **_: None, weak=False)
 
     @cache
     def get_worker() -> Worker:
         """Made in the pool's process, after the fork."""
-        return Worker(store, Queue(app), owner, draining.read_deadline)
-
-    signals.worker_process_shutdown.connect(lambda **_: get_worker().close(), weak=False)
+        return Worker(store, open_queue(store.settings, owner), owner, vitals)
 
     def serve(task_id: int) -> dict[str, Any]:
         return get_worker().serve(task_id)
 
+    signals.worker_process_init.connect(
+        lambda **_: vitals.take_place(current_process_index(base=0) or 0), weak=False
+    )
+    signals.worker_process_shutdown.connect(lambda **_: get_worker().close(), weak=False)
     for kind in TaskKind:
         app.task(name=f"datatrans.{kind}", throws=(TableFailedError,), shared=False)(serve)
+
+    @app.task(name="datatrans.run_job", throws=(UsageError,), shared=False)
+    def run_job(name: str) -> int:
+        return run_stored_job(store, name)
+
     return app
 
 
+class _MainProcess:
+    """What the worker's main process does beside Celery's own work."""
+
+    def __init__(self, store: Store, vitals: Vitals) -> None:
+        self._store, self._vitals = store, vitals
+        self._process = Process(Role.WORKER)
+        self._consumer_seen = time.monotonic()
+        self._forking = threading.Lock()
+        os.register_at_fork(
+            before=self._before_fork,
+            after_in_parent=self._forking.release,
+            after_in_child=self._forking.release,
+        )
+
+    def _before_fork(self) -> None:
+        """No connection to the store may cross a fork."""
+        self._forking.acquire()
+        self._store.close()
+
+    def announce(self, **_: Any) -> None:
+        threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
+        log.info("Worker %s is ready", self._process.name)
+
+    def _beat(self) -> None:
+        lease = self._store.settings.lease
+        while not self._vitals.is_draining:
+            with suppress(PassingError), self._forking, self._store.write() as db:
+                if not self._vitals.is_draining:
+                    processes.beat(db, self._process, lease)
+            time.sleep(lease / 4)
+
+    def leave(self) -> None:
+        with suppress(PassingError), self._forking, self._store.write() as db:
+            processes.leave(db, self._process.id)
+
+    def see_consumer(self, **_: Any) -> None:
+        self._consumer_seen = time.monotonic()
+
+    def serve_health(self, address: Address) -> None:
+        from datatrans.metrics import Metrics
+
+        metrics, queue = Metrics(self._store), open_queue(self._store.settings, None)
+        # Celery's heartbeat comes every two seconds, and its pauses between reconnections reach half a minute.
+        limit = self._store.settings.lease * STUCK_AFTER_LEASES
+
+        def find_trouble() -> str | None:
+            if self._store.settings.broker and not self._vitals.is_draining:
+                try:
+                    queue.count_messages()
+                except PassingError:
+                    # A restart would not end the outage, but it would end the transfers in hand.
+                    self.see_consumer()
+                if time.monotonic() - self._consumer_seen > max(limit, 45):
+                    return "The broker is up, but this worker is not listening to it."
+            return self._vitals.find_stuck(limit)
+
+        def read_metrics() -> bytes:
+            with self._forking:
+                return metrics.render()
+
+        signals.heartbeat_sent.connect(self.see_consumer, weak=False)
+        serve_health(address, find_trouble, read_metrics)
+
+
 def run_worker(
-    store: Store,
-    owner: str | None,
-    celery_flags: Sequence[str],
-    drain: float,
-    on_ready: Callable[[Celery], None] | None = None,
+    store: Store, owner: str | None, celery_flags: Sequence[str], drain: float, health: Address | None = None
 ) -> None:
     """Serve until SIGTERM: the runs of one command if `owner` names it, else the shared ones."""
-    app = build_app(store, owner, drain)
-    process = Process(Role.WORKER)
-    stopping, forking = threading.Event(), threading.Lock()
+    vitals = Vitals()
+    app, main = build_app(store, owner, vitals), _MainProcess(store, vitals)
 
-    def before_fork() -> None:
-        """No connection to the store may cross a fork."""
-        forking.acquire()
-        store.close()
+    def begin_drain(**_: Any) -> None:
+        vitals.begin_drain(drain)
+        # From a thread, since this is a signal handler and the store may be away.
+        threading.Thread(target=main.leave, daemon=True).start()
 
-    os.register_at_fork(before=before_fork, after_in_parent=forking.release, after_in_child=forking.release)
-
-    def beat() -> None:
-        while not stopping.is_set():
-            with suppress(PassingError), forking, store.write() as db:
-                processes.beat(db, process, store.settings.lease)
-            stopping.wait(store.settings.lease / 4)
-
-    def ready(**_: Any) -> None:
-        if owner is None:
-            threading.Thread(target=beat, name="heartbeat", daemon=True).start()
-            log.info("Worker %s is ready", process.name)
-        if on_ready:
-            on_ready(app)
-
-    def leave(**_: Any) -> None:
-        stopping.set()
-        with suppress(PassingError), forking, store.write() as db:
-            processes.leave(db, process.id)
-
-    signals.worker_ready.connect(ready, weak=False)
-    signals.worker_shutdown.connect(leave, weak=False)
-    # Root is the user's choice, and Celery's warning is about pickle, which is not accepted here.
-    os.environ.setdefault("C_FORCE_ROOT", "1")
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    signals.worker_shutting_down.connect(begin_drain, weak=False)
+    if owner is None:
+        signals.worker_ready.connect(main.announce, weak=False)
+    if health:
+        main.serve_health(health)
     flags = ["--without-gossip", "--without-mingle", f"--hostname=datatrans-{os.getpid()}@%h", *celery_flags]
     if not store.settings.broker:
         flags.append("--without-heartbeat")
-    app.worker_main(["--quiet", "worker", "--pool=prefork", *flags])
+    with warnings.catch_warnings():
+        # Root is the user's choice, and the danger that Celery means is pickle, which is not accepted here.
+        warnings.simplefilter("ignore", SecurityWarning)
+        app.worker_main(["--quiet", "worker", "--pool=prefork", *flags])
 
 
 def die_with(parent: int) -> None:

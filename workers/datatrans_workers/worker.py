@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -20,6 +19,7 @@ from datatrans_workers import steps
 from datatrans_workers.lease import Lease, StoppedError
 from datatrans_workers.run_site import RunSite
 from datatrans_workers.transfer import Transfer
+from datatrans_workers.vitals import Vitals
 
 log = logging.getLogger(__name__)
 _MOST_SITES = 4
@@ -32,9 +32,8 @@ class TableFailedError(Exception):
 
 
 class Worker:
-    def __init__(self, store: Store, queue: Queue, owner: str | None, leave_by: Callable[[], float]) -> None:
-        """`leave_by` is 0 until the worker is told to stop, then the monotonic time to hand its task back."""
-        self._store, self._queue, self._owner, self._leave_by = store, queue, owner, leave_by
+    def __init__(self, store: Store, queue: Queue, owner: str | None, vitals: Vitals) -> None:
+        self._store, self._queue, self._owner, self._vitals = store, queue, owner, vitals
         self._name = name_process()
         self._sites: dict[int, RunSite] = {}
         self._lease: Lease | None = None
@@ -66,6 +65,7 @@ class Worker:
 
     def close(self) -> None:
         self._closed.set()
+        self._vitals.show_life(is_working=False)
         self._close_sites()
 
     def _do(self, task_id: int) -> dict[str, Any]:
@@ -127,7 +127,12 @@ class Worker:
         assert self._lease is not None
         attempt = self._lease.attempt
         site = self._sites.get(attempt.run_id)
-        if site and attempt.slot is not None and attempt.owner == self._owner and not self._leave_by():
+        if (
+            site
+            and attempt.slot is not None
+            and attempt.owner == self._owner
+            and not self._vitals.is_draining
+        ):
             with suppress(sa.exc.IntegrityError), db.begin_nested():
                 self._next = slots.fill_slot(db, attempt.run_id, site.run.name, attempt.slot)
 
@@ -150,9 +155,10 @@ class Worker:
         """Renew the lease while there is one, and close connections that are not being used."""
         pause = min(0.5, self._store.settings.lease / 6)
         while not self._closed.wait(pause):
+            self._vitals.show_life(is_working=self._working.locked())
             try:
                 if lease := self._lease:
-                    lease.renew(is_leaving=0 < self._leave_by() < time.monotonic())
+                    lease.renew(is_leaving=self._vitals.is_past_drain)
                 elif time.monotonic() - self._idle_since > _IDLE_SECONDS and self._working.acquire(False):
                     try:
                         self._close_sites()

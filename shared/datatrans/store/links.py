@@ -30,12 +30,16 @@ class NotedLink:
 
 _OF_RUN = links.c.run_id == sa.bindparam("run")
 _LINKS = sa.select(links).where(_OF_RUN).order_by(links.c.id)
-_LOADING = sa.select(tasks.c.target_key).where(
-    tasks.c.run_id == sa.bindparam("run"), tasks.c.finished_at.is_(None), tasks.c.target_key.is_not(None)
-)
-_DUE = _LINKS.where(
-    links.c.tried < links.c.changes, links.c.child_key.not_in(_LOADING), links.c.parent_key.not_in(_LOADING)
-)
+
+
+def is_due() -> sa.ColumnElement[bool]:
+    """Changed since it was last tried, and with neither table queued or being loaded."""
+    loading = sa.exists().where(tasks.c.run_id == links.c.run_id, tasks.c.finished_at.is_(None))
+    idle = (~loading.where(tasks.c.target_key == key) for key in (links.c.child_key, links.c.parent_key))
+    return sa.and_(links.c.tried < links.c.changes, *idle)
+
+
+_DUE = _LINKS.where(is_due())
 _TOUCH = (
     links.update()
     .where(

@@ -55,9 +55,6 @@ RECORDS: sa.Select[*tuple[Any, ...]] = sa.select(
     *(runs.c[field.name] for field in fields(RunRecord)[:-1]), now()
 )
 _BY_ID = RECORDS.where(runs.c.id == sa.bindparam("run_id"))
-_SERVED = RECORDS.where(
-    runs.c.state == RunState.RUNNING, runs.c.owner.is_not_distinct_from(sa.bindparam("by"))
-)
 
 
 def describe_job(job: Job, cipher: Cipher) -> dict[str, Any]:
@@ -114,10 +111,6 @@ def find_live_run(db: Db, name: str) -> RunRecord | None:
     live = RECORDS.where(runs.c.name == name, runs.c.state == RunState.RUNNING)
     row = db.execute(live.order_by(runs.c.schedule.is_not(None)).limit(1)).first()
     return RunRecord(*row) if row else None
-
-
-def list_served_runs(db: Db, owner: str | None) -> list[RunRecord]:
-    return [RunRecord(*row) for row in db.execute(_SERVED, {"by": owner})]
 
 
 def update_run(db: Db, run_id: int, **columns: Any) -> None:

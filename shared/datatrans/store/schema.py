@@ -102,6 +102,7 @@ runs = sa.Table(
         "one_live_run_per_name", "name", unique=True, where="state = 'running' AND schedule IS NULL"
     ),
     sa.Index("runs_by_state", "state"),
+    sa.Index("runs_by_end", "finished_at"),
     sa.Index("runs_by_name", "name", "id"),
     sa.Index("runs_by_schedule", "schedule", "state"),
     sqlite_autoincrement=True,
@@ -180,6 +181,7 @@ tasks = sa.Table(
         unique=True,
         where="finished_at IS NULL AND watched_id IS NULL",
     ),
+    partial_index("open_tasks_by_target", "target_key", "run_id", where="finished_at IS NULL"),
     sa.Index("tasks_in_order", "run_id", "state", "rank", "id"),
     sa.Index("tasks_by_end", "run_id", "finished_at"),
     sqlite_autoincrement=True,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from datatrans.states import TaskKind, TaskState
+from datatrans.store.agenda import SERVED
 from datatrans.store.database import Db
 from datatrans.store.processes import ALIVE
 from datatrans.store.schema import now, runs, tasks, watched
@@ -16,12 +17,11 @@ class Nudge(NamedTuple):
     task_id: int
     kind: TaskKind
     attempt: int
-    token: str
     label: str
     run_name: str
 
 
-_NUDGE = (tasks.c.id, tasks.c.kind, tasks.c.attempt, tasks.c.token, tasks.c.label)
+_NUDGE = (tasks.c.id, tasks.c.kind, tasks.c.attempt, tasks.c.label)
 _other, _next = tasks.alias("other"), tasks.alias("next")
 # Spelt as in the partial indexes, or SQLite would not use them.
 _OTHER_HOLDS = sa.text("(other.slot IS NOT NULL OR other.begun)")
@@ -67,26 +67,42 @@ def can_send(db: Db, run_id: int) -> bool:
 def fill_slot(db: Db, run_id: int, run_name: str, slot: int) -> Nudge | None:
     """Give the slot to the run's next task. Raises IntegrityError if another process was quicker."""
     row = db.execute(_SEND, {"run": run_id, "free": slot}).first()
-    return Nudge(row.id, row.kind, row.attempt, row.token, row.label, run_name) if row else None
+    return Nudge(row.id, row.kind, row.attempt, row.label, run_name) if row else None
 
 
-def _served_by(owner: str | None) -> sa.ColumnElement[bool]:
-    return sa.and_(runs.c.id == tasks.c.run_id, runs.c.owner.is_not_distinct_from(owner))
+_SERVED_RUNS = sa.select(runs.c.id).where(SERVED)
+# Written out, because SQLite's RETURNING drops table names from columns.
+_RUN_NAME = sa.literal_column("(SELECT r.name FROM runs r WHERE r.id = run_id)", sa.Text)
+_FIRST = sa.select(tasks.c.id).where(
+    tasks.c.run_id.in_(_SERVED_RUNS.where(~runs.c.prepared, runs.c.stop.is_(None))),
+    tasks.c.state == TaskState.QUEUED,
+    tasks.c.not_before <= now(),
+)
+_UNANSWERED = sa.select(tasks.c.id).where(tasks.c.run_id.in_(_SERVED_RUNS), tasks.c.state == TaskState.SENT)
 
 
-def list_unanswered(db: Db, owner: str | None, age: float) -> list[Nudge]:
-    """Tasks whose message no worker has acted on for `age` seconds."""
-    found = sa.select(*_NUDGE, runs.c.name).where(
-        _served_by(owner),
-        tasks.c.slot.is_not(None),
-        tasks.c.state == TaskState.SENT,
-        tasks.c.sent_at < now() - age,
-    )
-    return [Nudge(*row) for row in db.execute(found)]
+def _send_all(db: Db, chosen: sa.Select[int], owner: str | None, **columns: object) -> list[Nudge]:
+    free = chosen.with_for_update(skip_locked=True, of=tasks).correlate(None)
+    send = tasks.update().where(tasks.c.id.in_(free)).values(sent_at=now(), **columns)
+    return sorted(Nudge(*row) for row in db.execute(send.returning(*_NUDGE, _RUN_NAME), {"by": owner}))
 
 
-def mark_sent(db: Db, nudges: list[Nudge]) -> None:
-    db.execute(tasks.update().where(tasks.c.id.in_([n.task_id for n in nudges])).values(sent_at=now()))
+def has_first_tasks(db: Db, owner: str | None) -> bool:
+    return db.scalar(_FIRST.limit(1), {"by": owner}) is not None
+
+
+def send_first_tasks(db: Db, owner: str | None) -> list[Nudge]:
+    """For all new runs at once. A run's first task is its only one, so the first slot is free."""
+    return _send_all(db, _FIRST, owner, state=TaskState.SENT, slot=0)
+
+
+def count_unanswered(db: Db, owner: str | None) -> int:
+    return db.scalar(_UNANSWERED.with_only_columns(sa.func.count(tasks.c.id)), {"by": owner}) or 0
+
+
+def send_again(db: Db, owner: str | None, age: float) -> list[Nudge]:
+    """The tasks whose message no worker has acted on for `age` seconds."""
+    return _send_all(db, _UNANSWERED.where(tasks.c.sent_at < now() - age), owner)
 
 
 def list_abandoned(db: Db, run_ids: list[int]) -> list[Nudge]:

@@ -127,7 +127,7 @@ class Builder:
         return lacking is None
 
     def _note(self, table: Relation, what: str) -> None:
-        self._result.notes.append(what if table.name == self._order.source else f"{what} of {table.name}")
+        self._result.notes.append(what if table.name == self._order.source else f"on {table.name}, {what}")
 
     def _create(self, table: Relation, is_root: bool) -> None:
         place, rewrite = self._places[table.name], self._supplies.rewrite
