@@ -8,10 +8,19 @@ import typer
 from datatrans.errors import DatatransError
 from datatrans.logs import escape_controls
 from datatrans.redaction import describe_error
-from datatrans_console import inspect_commands, process_commands, run_commands
+from datatrans_console import (
+    inspect_commands,
+    job_commands,
+    process_commands,
+    run_commands,
+    schedule_commands,
+    scheduler_commands,
+)
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for commands in (run_commands, inspect_commands, process_commands):
+for commands in (run_commands, inspect_commands, job_commands, schedule_commands):
+    app.add_typer(commands.app)
+for commands in (scheduler_commands, process_commands):
     app.add_typer(commands.app)
 
 

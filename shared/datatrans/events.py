@@ -1,6 +1,10 @@
 """Events: facts that triggers can wait for."""
 
 from enum import StrEnum
+from typing import NamedTuple, Self
+
+from datatrans.names import Word, split_outside_quotes
+from datatrans.scheduling.wording import parse_choice, parse_name
 
 
 class EventType(StrEnum):
@@ -11,3 +15,24 @@ class EventType(StrEnum):
     SCHEDULE_SUCCEEDED = "schedule_succeeded"
     SCHEDULE_FAILED = "schedule_failed"
     MEDIA_SET_UPDATED = "media_set_updated"
+
+
+class Topic(NamedTuple):
+    """What an event is about. Subjects ignore letter case, so this one is in upper case."""
+
+    type: EventType
+    subject: str
+
+    @classmethod
+    def parse(cls, type: object, subject: object) -> Self:
+        kind, text = parse_choice(type, EventType, "event type"), parse_name(subject, "subject", 500)
+        if kind is EventType.TABLE_UPDATED and '"' in text:
+            text = ".".join(Word.parse(part).text for part in split_outside_quotes(text, ".", 1))
+        return cls(kind, text.upper())
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.subject}"
+
+
+def parse_event_id(value: object) -> str | None:
+    return None if value is None or not str(value).strip() else parse_name(str(value), "id", 500)

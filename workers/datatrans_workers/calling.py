@@ -1,14 +1,67 @@
 """Runs a scheduled Python function."""
 
-from pkgutil import resolve_name
+import asyncio
+import inspect
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
+from datatrans.errors import DatatransError
+from datatrans.scheduling.functions import Function, load_function
 from datatrans.states import TaskState
-from datatrans.store import runs
+from datatrans.store import Db, runs, schedules
 from datatrans_workers.lease import Lease
 
 
+class _Interrupted(BaseException):
+    """Not an Exception, so that the function's own handlers let it through."""
+
+
 def call_function(lease: Lease) -> None:
-    run = lease.store.insist(lambda db: runs.get_run(db, lease.attempt.run_id))
-    assert run.function is not None
-    resolve_name(run.function)()
-    lease.finish(TaskState.COMPLETED, lambda db: runs.update_run(db, run.id, prepared=True))
+    def locate(db: Db) -> Function:
+        run = runs.get_run(db, lease.attempt.run_id)
+        assert run.function is not None
+        return Function(run.function, run.schedule and schedules.find_folder(db, run.schedule))
+
+    function = load_function(lease.store.insist(locate))
+    try:
+        with _interruptible(lease):
+            _call(function)
+    except _Interrupted:
+        lease.check()
+        raise DatatransError("The function was interrupted.") from None
+    lease.finish(TaskState.COMPLETED, lambda db: runs.update_run(db, lease.attempt.run_id, prepared=True))
+
+
+def _call(function: Callable[[], object]) -> None:
+    try:
+        if inspect.iscoroutine(result := function()):
+            asyncio.run(result)
+    except SystemExit as ending:
+        # It would otherwise end the pool's process, and be called again as if the worker had died.
+        if ending.code:
+            raise RuntimeError(f"The function called sys.exit({ending.code!r}).") from None
+
+
+@contextmanager
+def _interruptible(lease: Lease) -> Iterator[None]:
+    """A cancel, a lost lease or the end of the drain raises in the function, once, so that it can clean up."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    thread, is_armed = threading.get_ident(), True
+
+    def handle(*_: object) -> None:
+        nonlocal is_armed
+        if is_armed:
+            is_armed = False
+            raise _Interrupted
+
+    # The handler stays, unarmed: a signal may still be on its way, and by default it would kill the process.
+    signal.signal(signal.SIGUSR2, handle)
+    with lease.interruptible(lambda: signal.pthread_kill(thread, signal.SIGUSR2)):
+        try:
+            yield
+        finally:
+            is_armed = False

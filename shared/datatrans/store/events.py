@@ -1,13 +1,87 @@
-"""Events, as the store records them."""
+"""Events, as the store records them and hands them to the schedules that wait for them."""
 
-from datatrans.events import EventType
-from datatrans.store.database import Db
-from datatrans.store.schedule_schema import events
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from datatrans.events import EventType, Topic
+from datatrans.store.database import Db, insert
+from datatrans.store.schedule_schema import arrivals, events, schedules, subscriptions
 from datatrans.store.schema import now
 
-_RECORD = events.insert().values(at=now())
+
+class Published(NamedTuple):
+    """An event from outside."""
+
+    topic: Topic
+    at: float
+    id: str | None = None
+
+
+@dataclass(frozen=True)
+class EventReport:
+    type: str
+    subject: str
+    at: datetime
+
+
+_RECORD = events.insert().values(at=now()).returning(events.c.id)
+_DELIVER = arrivals.insert().from_select(
+    ["schedule_id", "event_id", "type", "subject", "at"],
+    sa.select(subscriptions.c.schedule_id, events.c.id, events.c.type, events.c.subject, events.c.at).where(
+        events.c.id.in_(sa.bindparam("ids", expanding=True)),
+        subscriptions.c.subject == events.c.subject,
+        subscriptions.c.type == events.c.type,
+        schedules.c.id == subscriptions.c.schedule_id,
+        ~schedules.c.paused,
+    ),
+)
 
 
 def record_events(db: Db, *facts: tuple[EventType, str]) -> None:
     """Record (type, subject) pairs in the transaction that makes them true."""
-    db.execute(_RECORD, [{"type": kind.value, "subject": subject.upper()} for kind, subject in facts])
+    rows = [{"type": kind.value, "subject": subject.upper()} for kind, subject in facts]
+    db.execute(_DELIVER, {"ids": db.scalars(_RECORD, rows).all()})
+
+
+def record_published(db: Db, published: Sequence[Published]) -> int:
+    """Returns how many were new. A repeat has the type, subject and id of an earlier event."""
+    rows = [
+        {
+            "type": topic.type.value,
+            "subject": topic.subject,
+            "at": at,
+            "fingerprint": given_id and hashlib.sha256(f"{topic}\0{given_id}".encode()).hexdigest()[:32],
+        }
+        for topic, at, given_id in published
+    ]
+    new = insert(db, events).on_conflict_do_nothing().returning(events.c.id)
+    ids = db.scalars(new, rows).all() if rows else []
+    if ids:
+        db.execute(_DELIVER, {"ids": ids})
+    return len(ids)
+
+
+def list_events(db: Db, most: int) -> list[EventReport]:
+    """The latest first."""
+    latest = sa.select(events.c.type, events.c.subject, events.c.at).order_by(events.c.at.desc()).limit(most)
+    return [
+        EventReport(kind, subject, datetime.fromtimestamp(at, UTC))
+        for kind, subject, at in db.execute(latest)
+    ]
+
+
+def prune_events(db: Db, age: float, most: int = 5000) -> int:
+    old = (
+        sa.select(events.c.id).where(events.c.at < now() - age).limit(most).with_for_update(skip_locked=True)
+    )
+    return db.execute(events.delete().where(events.c.id.in_(old))).rowcount
+
+
+def prune_arrivals(db: Db) -> None:
+    """Drop those that were being written while their schedule was deleted."""
+    db.execute(arrivals.delete().where(~sa.exists().where(schedules.c.id == arrivals.c.schedule_id)))

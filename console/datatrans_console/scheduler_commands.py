@@ -1,0 +1,48 @@
+"""The commands that run a scheduler: alone, or with workers on one machine."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from datatrans_console.options import LogJson, LogLevel, open_store
+
+app = typer.Typer()
+File = Annotated[
+    Path | None, typer.Argument(metavar="[FILE]", help="Applied first. Its `scheduler:` mapping is used.")
+]
+
+
+@app.command()
+def scheduler(file: File = None, log_level: LogLevel = "INFO", log_json: LogJson = False) -> None:
+    """Fire schedules, read events, and hand runs to the workers. Any number may run at once."""
+    from datatrans.logs import configure_logging
+    from datatrans_console.serving import make_scheduler, serve_scheduler
+
+    configure_logging(log_level, log_json)
+    serve_scheduler(make_scheduler(open_store(wait=True), file))
+
+
+@app.command()
+def up(
+    file: File = None,
+    concurrency: Annotated[int, typer.Option(min=1, max=256, help="Worker processes.")] = 4,
+    drain: Annotated[str, typer.Option(help="How long running work may go on after SIGTERM.")] = "60s",
+    log_level: LogLevel = "INFO",
+    log_json: LogJson = False,
+) -> None:
+    """Run a scheduler and workers together on this machine."""
+    from datatrans.durations import parse_duration
+    from datatrans.logs import configure_logging
+    from datatrans_console.serving import make_scheduler, serve_together
+    from datatrans_console.worker_group import WorkerGroup
+
+    configure_logging(log_level, log_json)
+    seconds, store = parse_duration(drain).total_seconds(), open_store(wait=True)
+    workers = WorkerGroup(store, None, [f"--concurrency={concurrency}"], seconds)
+    # Before the file is read, because a module that it imports may start threads.
+    workers.start()
+    try:
+        serve_together(make_scheduler(store, file), workers, seconds)
+    finally:
+        workers.kill()

@@ -1,0 +1,94 @@
+"""Runs a scheduler until SIGTERM or SIGINT."""
+
+import logging
+import os
+import signal
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from datatrans.scheduling.applying import apply_definitions
+from datatrans.store import Store, StoreUnavailableError
+from datatrans.store.busy_workers import list_busy_workers
+from datatrans_console.schedule_text import reporting_problems
+from datatrans_console.worker_group import WorkerGroup
+from datatrans_scheduler import Scheduler
+
+log = logging.getLogger(__name__)
+_LOOK_EVERY = 0.2
+# After the drain, for the workers to roll back and hand their tasks back.
+_HAND_BACK = 10
+
+
+def make_scheduler(store: Store, file: Path | None) -> Scheduler:
+    if file is None:
+        return Scheduler(store=store)
+    from datatrans.scheduling.file import read_file
+
+    with reporting_problems():
+        definitions = read_file(file)
+        # Made first, so that an interval which starts at once is not missed.
+        scheduler = Scheduler(**definitions.scheduler, store=store)
+        for item in apply_definitions(store, definitions):
+            log.info("%s %s %s: %s", item.change.capitalize(), item.kind, item.name, item.words)
+            for warning in item.warnings:
+                log.warning("Schedule %s: %s", item.name, warning)
+    return scheduler
+
+
+def serve_scheduler(scheduler: Scheduler) -> None:
+    signals = _count_signals(most=1)
+    with scheduler:
+        log.info("The scheduler is ready")
+        while not signals:
+            time.sleep(_LOOK_EVERY)
+    log.info("The scheduler has stopped")
+
+
+def serve_together(scheduler: Scheduler, workers: WorkerGroup, drain: float) -> None:
+    signals = _count_signals(most=2)
+    with scheduler:
+        log.info("The scheduler is ready")
+        while not signals:
+            workers.keep_alive()
+            time.sleep(_LOOK_EVERY)
+        log.info("Stopping once the work in hand is done. A second signal leaves it to the next start.")
+        workers.drain()
+        scheduler.stop_firing()
+        # Celery idles for seconds before it exits. Two looks, for a task that was taken just before the signal.
+        deadline, idle_looks = time.monotonic() + drain + _HAND_BACK, 0
+        while idle_looks < 2 and len(signals) < 2 and time.monotonic() < deadline:
+            idle_looks = 0 if not workers.has_exited() and _are_busy(scheduler.store) else idle_looks + 1
+            time.sleep(_LOOK_EVERY)
+        workers.kill()
+    log.info("The scheduler has stopped")
+
+
+def _count_signals(most: int) -> list[int]:
+    """One more than `most` ends the process on the spot."""
+    received: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if len(received) == most:
+            os._exit(1)
+        received.append(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, note)
+    return received
+
+
+def _are_busy(store: Store) -> bool:
+    """Whether a task is running in a process group that a child of this process leads."""
+    try:
+        with store.read() as db:
+            names = list_busy_workers(db)
+    except StoreUnavailableError:
+        return True
+    for host, _, pid in (name.rpartition(":") for name in names):
+        if host == socket.gethostname():
+            with suppress(OSError):
+                os.waitid(os.P_PID, os.getpgid(int(pid)), os.WEXITED | os.WNOHANG | os.WNOWAIT)
+                return True
+    return False

@@ -1,0 +1,101 @@
+"""The whole scheduler: it fires schedules, reads the stream, serves the shared runs and prunes history."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Self
+
+from datatrans.durations import parse_duration
+from datatrans.errors import UsageError
+from datatrans.scheduling.wording import parse_count
+from datatrans.settings import Settings
+from datatrans.store import Store, StoreUnavailableError
+from datatrans.store.processes import Process, Role
+from datatrans.stream import Stream
+from datatrans.triggers import Duration
+from datatrans_scheduler.firing import Firer
+from datatrans_scheduler.intake import Intake
+from datatrans_scheduler.loop import Loop
+from datatrans_scheduler.pool import Pool
+from datatrans_scheduler.pruning import prune
+from datatrans_scheduler.service import RunService
+from datatrans_scheduler.shift import Shift
+
+_LOOP_WAIT = 5
+
+
+class Scheduler:
+    """Works in daemon threads between `start` and `stop`, or within a `with` block. Workers do what it starts.
+
+    `pool_size` threads, named from `thread_name_prefix`, poll repositories. With `await_termination`, `stop`
+    waits for them up to `await_termination_period`. The store is the environment's unless one is given.
+    """
+
+    def __init__(
+        self,
+        pool_size: int = 10,
+        thread_name_prefix: str = "scheduling-",
+        await_termination: bool = False,
+        await_termination_period: Duration = "30s",
+        *,
+        store: Store | None = None,
+    ) -> None:
+        self._pool = Pool(parse_count(pool_size, "pool_size", 1, 1000), thread_name_prefix)
+        self._patience = parse_duration(await_termination_period).total_seconds() if await_termination else 0
+        self.store = store or Store(Settings.load())
+        self._owns_store, self._is_started, self._is_stopped = store is None, False, False
+        process, broker = Process(Role.SCHEDULER), self.store.settings.broker
+        self._service = RunService(self.store, process, self._pool)
+        self._shift = Shift(self.store, process.id)
+        self._stream = Stream(broker) if broker else None
+        self._intake = self._stream and Intake(self.store, self._stream, self.wake)
+        measure_lag = self._intake.measure_lag if self._intake else lambda: 0
+        self._firing = Loop("firing", Firer(self.store, self._shift, measure_lag, self._service.wake).step)
+        self._own_loops = [
+            self._firing,
+            *([Loop("intake", self._intake.step)] if self._intake else []),
+            Loop("pruning", partial(prune, self.store, self._stream)),
+        ]
+        self.loops = [*self._own_loops, *self._service.loops]
+
+    def start(self) -> None:
+        if self._is_started or self._is_stopped:
+            raise UsageError("A Scheduler starts only once. Make a new one.")
+        self._is_started = True
+        if self._intake:
+            self._intake.begin()
+        self._service.start()
+        for loop in self._own_loops:
+            loop.start()
+
+    def wake(self) -> None:
+        """Look at the schedules now, and not at the next round."""
+        self._firing.wake()
+
+    def stop_firing(self) -> None:
+        """Start no more runs, but go on serving those that are live."""
+        for wait in (0, _LOOP_WAIT):
+            for loop in self._own_loops:
+                loop.stop(wait)
+        with suppress(StoreUnavailableError):
+            self._shift.end()
+
+    def stop(self) -> None:
+        """Live runs stay in the store, for any other scheduler or the next one."""
+        if self._is_stopped:
+            return
+        self._is_stopped = True
+        self.stop_firing()
+        with suppress(StoreUnavailableError):
+            self._service.stop()
+        self._pool.close(self._patience)
+        if self._stream:
+            self._stream.close()
+        if self._owns_store:
+            self.store.close()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()

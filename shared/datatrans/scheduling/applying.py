@@ -1,0 +1,146 @@
+"""Stores jobs and schedules: all of them, or none."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from time import time
+
+import sqlalchemy as sa
+
+from datatrans.errors import UsageError, did_you_mean
+from datatrans.events import EventType
+from datatrans.job import Job
+from datatrans.scheduling import circles
+from datatrans.scheduling.definitions import Definitions
+from datatrans.scheduling.instants import check_instants
+from datatrans.scheduling.schedule import Schedule
+from datatrans.store import Db, Store, jobs, runs, schedules
+from datatrans.store.events import record_events
+from datatrans.store.schedules import Change
+from datatrans.store.schema import installation
+from datatrans.triggers import Trigger, list_topics
+
+_MOST_HINTS = 20
+
+
+@dataclass(frozen=True)
+class Applied:
+    kind: str
+    """job or schedule"""
+    name: str
+    change: Change
+    words: str
+    """What a job copies, or when a schedule fires."""
+    warnings: tuple[str, ...] = ()
+
+
+def apply_definitions(store: Store, definitions: Definitions, at: float | None = None) -> list[Applied]:
+    """Raises DefinitionError with every problem. `at` stands in for the store's clock."""
+    _check_instants(definitions, time() if at is None else at)
+    with store.write() as db:
+        # One at a time, or two files could each store half of a circle.
+        db.execute(sa.select(installation.c.id).with_for_update())
+        find_stored = cache(lambda key: jobs.find_job(db, key, store.cipher))
+
+        def find_job(name: str) -> Job | None:
+            return definitions.jobs.get(name.upper()) or find_stored(name.upper())
+
+        _check_jobs_exist(db, definitions, find_job)
+        _check_circles(db, definitions, find_job)
+        definitions.raise_problems()
+        applied, renewed = [], []
+        for key, job in definitions.jobs.items():
+            assert job is not None
+            old = find_stored(key)
+            change = (
+                Change.CREATED if old is None else Change.UNCHANGED if _is_same(old, job) else Change.CHANGED
+            )
+            if change is not Change.UNCHANGED:
+                jobs.save_job(db, runs.describe_job(job, store.cipher))
+            if old and _list_logic(old) != _list_logic(job):
+                renewed.append((EventType.NEW_LOGIC, job.name))
+            applied.append(Applied("job", job.name, change, f"{job.source} -> {job.target}"))
+        given = list(definitions.schedules.values())
+        changes = schedules.save_schedules(db, given, schedules.read_clock(db) if at is None else at)
+        if renewed:
+            record_events(db, *renewed)
+        doubts = _list_doubts(db, given, find_job)
+    for schedule, change in zip(given, changes, strict=True):
+        warnings = tuple(doubts.get(schedule.name, ()))
+        applied.append(Applied("schedule", schedule.name, change, str(schedule.trigger), warnings))
+    return applied
+
+
+def _is_same(old: Job, job: Job) -> bool:
+    return old.model_dump(mode="json") == job.model_dump(mode="json")
+
+
+def _list_logic(job: Job) -> dict[str, object]:
+    """A new password, or a default that is now written out, is no new logic."""
+    return {**job.model_dump(mode="json"), **job.to_public(), "jobname": None}
+
+
+def _check_instants(definitions: Definitions, at: float) -> None:
+    @cache
+    def find_fault(trigger: Trigger) -> str | None:
+        try:
+            check_instants(trigger, at)
+        except UsageError as error:
+            return str(error)
+        return None
+
+    for key, schedule in definitions.schedules.items():
+        if fault := find_fault(schedule.trigger):
+            definitions.problems.add((*definitions.places[key], "trigger"), fault)
+
+
+def _check_jobs_exist(db: Db, definitions: Definitions, find_job: Callable[[str], Job | None]) -> None:
+    known = cache(lambda: [*jobs.list_job_names(db), *(job.name for job in definitions.jobs.values() if job)])
+    describe = cache(lambda name: jobs.describe_absence(name, known()))
+    for key, name in definitions.job_of.items():
+        if name.upper() not in definitions.jobs and find_job(name) is None:
+            definitions.problems.add((*definitions.places[key], "job"), describe(name))
+
+
+def _check_circles(db: Db, definitions: Definitions, find_job: Callable[[str], Job | None]) -> None:
+    given = definitions.schedules
+    if not definitions.jobs and not any(list_topics(schedule.trigger) for schedule in given.values()):
+        return
+    stored = []
+    for record in schedules.list_listeners(db, circles.OF_RUNS):
+        # A damaged schedule starts nothing, and must not keep others from being stored.
+        with suppress(UsageError):
+            stored += [] if record.key in given else [record.read_schedule()]
+    if circle := circles.find_circle([*given.values(), *stored], find_job):
+        place = next((definitions.places[name.upper()] for name in circle if name.upper() in given), None)
+        definitions.problems.add(
+            (*place, "trigger") if place else ("jobs",),
+            f"This circle would start itself for ever by events alone: {' -> '.join(circle)}. "
+            "Put a time under `and` in one of its triggers.",
+        )
+
+
+def _list_doubts(
+    db: Db, given: list[Schedule], find_job: Callable[[str], Job | None]
+) -> dict[str, list[str]]:
+    """What is allowed, but more likely a mistake."""
+    known = {
+        "job": cache(lambda: {name.upper(): name for name in jobs.list_job_names(db)}),
+        "schedule": cache(lambda: {name.upper(): name for name in schedules.list_schedule_names(db)}),
+    }
+    doubts: dict[str, list[str]] = defaultdict(list)
+    for schedule in given:
+        for topic in sorted(list_topics(schedule.trigger)):
+            if topic.type in (EventType.TABLE_UPDATED, EventType.MEDIA_SET_UPDATED):
+                continue
+            noun = "schedule" if topic.type in circles.OF_SCHEDULES else "job"
+            if topic.subject not in (names := known[noun]()):
+                hint = did_you_mean(topic.subject, names.values()) if len(doubts) < _MOST_HINTS else ""
+                doubts[schedule.name].append(f"It waits for {topic}, but no such {noun} is stored.{hint}")
+        if schedule.job and (job := find_job(schedule.job)) and circles.may_start_itself(schedule, job):
+            doubts[schedule.name].append(
+                "Its own job may copy the tables that it waits for, and start it again."
+            )
+    return doubts

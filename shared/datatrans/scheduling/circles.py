@@ -1,0 +1,86 @@
+"""Finds schedules that would start each other for ever, by events alone."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from datatrans.events import EventType, Topic
+from datatrans.job import Job, TableAction
+from datatrans.names import Word
+from datatrans.scheduling.instants import is_met
+from datatrans.scheduling.schedule import Schedule
+from datatrans.triggers import list_topics
+
+OF_SCHEDULES = (EventType.SCHEDULE_SUCCEEDED, EventType.SCHEDULE_FAILED)
+OF_JOBS = (EventType.JOB_SUCCEEDED, EventType.DATA_UPDATED)
+OF_RUNS = (*OF_SCHEDULES, *OF_JOBS, EventType.TABLE_UPDATED)
+
+
+def find_circle(schedules: Iterable[Schedule], find_job: Callable[[str], Job | None]) -> list[str]:
+    """The names along one circle, each starting the next, or nothing.
+
+    A circle that needs a time or an outside event on each round stops by itself, and is none.
+    """
+    left = {s.name: s for s in schedules if is_met(s.trigger, list_topics(s.trigger))}
+    emitted = {name: set(_list_emitted(s, find_job(s.job) if s.job else None)) for name, s in left.items()}
+    sources: dict[Topic, set[str]] = {}
+    listeners = defaultdict(list)
+    for name, schedule in left.items():
+        for topic in emitted[name]:
+            sources.setdefault(topic, set()).add(name)
+        for topic in list_topics(schedule.trigger):
+            listeners[topic].append(name)
+    doubted = list(left)
+    while doubted:
+        name = doubted.pop()
+        if name in left and not is_met(left[name].trigger, sources):
+            del left[name]
+            for topic in emitted[name]:
+                sources[topic].remove(name)
+                if not sources[topic]:
+                    del sources[topic]
+                    doubted += listeners[topic]
+    if not left:
+        return []
+    # Each one that is left is started by another that is left, so going backwards must come round.
+    path: dict[str, int] = {}
+    name = min(left)
+    while name not in path:
+        path[name] = len(path)
+        name = min(source for topic in list_topics(left[name].trigger) for source in sources.get(topic, ()))
+    return [name, *reversed(list(path)[path[name] :])]
+
+
+def may_start_itself(schedule: Schedule, job: Job) -> bool:
+    """Whether tables that its job's wildcards or schemas may take in are enough to fire it."""
+    if not _always_copies(job):
+        return False
+    owners = [_remap(job, owner) for owner in job.schemas]
+    patterns = [(owner, Word("*")) for owner in owners] + [
+        (_remap(job, t.owner), t.table) for t in job.tables
+    ]
+
+    def is_written(subject: str) -> bool:
+        owner, _, table = subject.partition(".")
+        return any(Word(o.text).matches(owner) and Word(t.text).matches(table) for o, t in patterns)
+
+    tables = (topic for topic in list_topics(schedule.trigger) if topic.type is EventType.TABLE_UPDATED)
+    return is_met(schedule.trigger, {topic for topic in tables if is_written(topic.subject)})
+
+
+def _list_emitted(schedule: Schedule, job: Job | None) -> Iterator[Topic]:
+    yield from (Topic(kind, schedule.name.upper()) for kind in OF_SCHEDULES)
+    if job:
+        yield from (Topic(kind, job.name.upper()) for kind in OF_JOBS)
+        for table in job.tables if _always_copies(job) and not job.exclude_tables else ():
+            yield Topic(
+                EventType.TABLE_UPDATED, f"{_remap(job, table.owner).text}.{table.table.text}".upper()
+            )
+
+
+def _always_copies(job: Job) -> bool:
+    """Whether each run writes the same tables, under names that its parameters show."""
+    return not (job.repository or job.remap_table) and job.table_action not in (None, TableAction.SKIP)
+
+
+def _remap(job: Job, owner: Word) -> Word:
+    return next((new[0] for old, new in job.remap_schema if old[0].text.upper() == owner.text.upper()), owner)

@@ -1,0 +1,116 @@
+"""Finds the schedules that need a look, by indexes alone, and reads what each is judged on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from datatrans.events import Topic
+from datatrans.scheduling.instants import NEVER
+from datatrans.scheduling.judging import Arrival, Judge, LiveRun
+from datatrans.scheduling.trigger_format import load_trigger
+from datatrans.states import RunState
+from datatrans.store.database import Db
+from datatrans.store.schedule_schema import arrivals, firings, schedules
+from datatrans.store.schedules import RECORDS, ScheduleRecord
+from datatrans.store.schema import now, runs
+
+MOST_ARRIVALS = 5000
+_AT, _HEARD_TO = sa.bindparam("at", type_=sa.Double), sa.bindparam("heard_to", type_=sa.Double)
+_RUNNING = sa.select(sa.func.count()).where(
+    runs.c.schedule == schedules.c.name, runs.c.state == RunState.RUNNING
+)
+_AWAITS_END = schedules.c.wake_below.is_not(None)
+_LOCK = RECORDS.where(schedules.c.retry_at <= _AT).limit(sa.bindparam("most"))
+_LOCK = _LOCK.with_for_update(skip_locked=True, of=schedules)
+_BY_TIME = _LOCK.where(schedules.c.next_at <= _AT, ~schedules.c.mixed | (schedules.c.next_at <= _HEARD_TO))
+_BY_EVENT = _LOCK.where(schedules.c.id.in_(sa.select(arrivals.c.schedule_id).where(arrivals.c.at <= _AT)))
+_BY_END = _LOCK.where(_AWAITS_END, schedules.c.wake_below > _RUNNING.scalar_subquery())
+# Among the latest firings only, or each end of a run would read its schedule's whole history.
+_LATEST_RUNS = (
+    sa.select(firings.c.run_id)
+    .where(firings.c.schedule_id == schedules.c.id, firings.c.run_id.is_not(None))
+    .order_by(firings.c.id.desc())
+    .limit(20)
+    .correlate(schedules)
+)
+_LAST_END = sa.select(sa.func.max(runs.c.finished_at)).where(runs.c.id.in_(_LATEST_RUNS)).scalar_subquery()
+_OUTLOOK = sa.select(
+    now(),
+    sa.select(sa.func.min(schedules.c.next_at)).where(schedules.c.next_at.is_not(None)).scalar_subquery(),
+    sa.exists(sa.select(arrivals.c.id)),
+    sa.exists().where(_AWAITS_END),
+    sa.exists().where(_AWAITS_END, schedules.c.wake_below > _RUNNING.scalar_subquery()),
+)
+
+
+class Outlook(NamedTuple):
+    now: float
+    next_at: float | None
+    has_arrivals: bool
+    awaits_ends: bool
+    has_ends: bool
+
+
+@dataclass
+class Standing:
+    """A locked schedule, with its live runs and the events that it has still to look at."""
+
+    record: ScheduleRecord
+    running: int = 0
+    waiting: list[int] = field(default_factory=list)
+    last_end: float | None = None
+    arrivals: list[Arrival] = field(default_factory=list)
+
+    def make_judge(self, at: float) -> Judge:
+        record, waiting = (
+            self.record,
+            [LiveRun(run_id, is_waiting=True, is_new=False) for run_id in self.waiting],
+        )
+        trigger, held = load_trigger(record.trigger), record.read_held()
+        judge = Judge(trigger, record.policy, record.origin, record.judged_to, held, self.running, waiting)
+        judge.notice_ends(self.last_end or at)
+        return judge
+
+
+def read_outlook(db: Db) -> Outlook:
+    """All that an idle scheduler asks."""
+    return Outlook(*db.execute(_OUTLOOK).one())
+
+
+def lock_due(db: Db, at: float, heard_to: float, most: int) -> list[ScheduleRecord]:
+    """Those that another scheduler has in hand are left to it. Events are known up to `heard_to`."""
+    # Without an order, the same few would be served again and again while others starve.
+    by_age = sa.select(sa.func.min(arrivals.c.at)).where(arrivals.c.schedule_id == schedules.c.id)
+    queries = (_BY_TIME.order_by(schedules.c.next_at), _BY_EVENT.order_by(by_age.scalar_subquery()), _BY_END)
+    values = {"at": at, "heard_to": heard_to, "most": most}
+    rows = {row.id: row for query in queries for row in db.execute(query, values)}
+    return [ScheduleRecord(*row) for row in rows.values()]
+
+
+def read_standings(db: Db, records: Sequence[ScheduleRecord]) -> list[Standing]:
+    by_name = {record.name: Standing(record) for record in records}
+    live = sa.select(runs.c.id, runs.c.schedule, runs.c.state).where(
+        runs.c.schedule.in_(by_name), runs.c.state.in_((RunState.RUNNING, RunState.WAITING))
+    )
+    for run_id, name, state in sorted(db.execute(live)):
+        if state is RunState.RUNNING:
+            by_name[name].running += 1
+        else:
+            by_name[name].waiting.append(run_id)
+    if resting := [name for name, s in by_name.items() if s.record.rested_at == NEVER and not s.running]:
+        ids = [by_name[name].record.id for name in resting]
+        for name, end in db.execute(sa.select(schedules.c.name, _LAST_END).where(schedules.c.id.in_(ids))):
+            by_name[name].last_end = end
+    return list(by_name.values())
+
+
+def read_arrivals(db: Db, standings: Sequence[Standing], at: float) -> float:
+    """Give each its arrivals, the oldest first. Returns the time up to which none was left for later."""
+    by_id = {standing.record.id: standing for standing in standings}
+    found = arrivals.select().where(arrivals.c.schedule_id.in_(by_id), arrivals.c.at <= at)
+    rows = db.execute(found.order_by(arrivals.c.at, arrivals.c.id).limit(MOST_ARRIVALS)).all()
+    for arrival_id, schedule_id, event_id, kind, subject, since in rows:
+        by_id[schedule_id].arrivals.append(Arrival(arrival_id, event_id, Topic(kind, subject), since))
+    return float(rows[-1].at) if len(rows) == MOST_ARRIVALS else at
