@@ -10,6 +10,7 @@ from datatrans.job import Job
 from datatrans.names import TableName
 from datatrans.placement import Placement, Watch
 from datatrans.store.links import Link
+from datatrans_workers.portable.table import OpenTable, Table
 
 if TYPE_CHECKING:
     from datatrans_workers.scope import Scope
@@ -136,6 +137,12 @@ class Database(Protocol):
 class Source(Database, Protocol):
     def to_portable_name(self, name: str) -> str:
         """The name as other engines should get it: lower case, if it is an ordinary one here."""
+
+    def open_portable(self, order: Order) -> OpenTable:
+        """The table for a target of any engine. `rollback` ends the reading."""
+
+    def describe_table(self, name: TableName) -> Table:
+        """Another table, while one is open."""
 
 
 class Target(Database, Protocol):

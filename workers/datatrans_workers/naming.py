@@ -39,7 +39,7 @@ class Naming:
         if ancestors:
             # Partitions follow their table to its new name and schema.
             old, new = ancestors[0], self.place(ancestors[0], ancestors[1:])
-            name = follow_rename(table.name, old.name, new.name)
+            name = follow_rename(self.translate(table.name), self.translate(old.name), new.name)
             return TableName(new.schema if table.schema == old.schema else schema, name)
         return TableName(schema, self.translate(table.name))
 

@@ -1,0 +1,271 @@
+"""One table's load. Whatever other sessions see of it changes in one commit, or one rename."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from datatrans.errors import BusyError, DatatransError, PassingError
+from datatrans.job import TableAction, Verify
+from datatrans_workers.database import Loaded, Order, Progress, Source
+from datatrans_workers.oracle import receipts, staging
+from datatrans_workers.oracle.aside import Aside
+from datatrans_workers.oracle.catalog import list_foreign_keys, look_up
+from datatrans_workers.oracle.create import Definition, define_table
+from datatrans_workers.oracle.insert import Inserter
+from datatrans_workers.oracle.keys import build_link, is_within_run
+from datatrans_workers.oracle.locks import lock_tables
+from datatrans_workers.oracle.plan import (
+    EXISTS,
+    LoadPlan,
+    check_empty,
+    check_is_table,
+    list_firing,
+    plan_load,
+)
+from datatrans_workers.oracle.refill import Refill
+from datatrans_workers.oracle.rows import OracleRows
+from datatrans_workers.oracle.session import NAME_TAKEN, NOT_ALLOWED, Session, has_code, qualify
+from datatrans_workers.portable import digest
+from datatrans_workers.portable.stream import Stream
+from datatrans_workers.portable.table import Batch, ForeignKey, Rows
+
+# Staged rows are worth waiting for: giving way would mean reading them again.
+_STAGED_PATIENCE = 60
+_USER_EXISTS = "ORA-01920"
+
+
+def name_program(order: Order, attempt: object) -> str:
+    return f"datatrans-{order.token}-{attempt}"
+
+
+class Load:
+    def __init__(self, session: Session, order: Order, progress: Progress) -> None:
+        self._session, self._order, self._progress = session, order, progress
+        self._aside = Aside(session, order)
+        self._plan: LoadPlan | None = None
+        self._awaited: list[ForeignKey] = []
+        """The keys that come once both their tables are loaded."""
+        self._has_set_aside = False
+
+    def run(self, source: Source) -> Loaded:
+        session, order = self._session, self._order
+        session.begin(name_program(order, order.attempt))
+        staging.sweep(session, order)
+        stuck = self._aside.put_back()
+        while True:
+            found = look_up(session, order.target)
+            if found and order.job.table_action is TableAction.SKIP:
+                return Loaded(skipped=EXISTS)
+            if found:
+                check_is_table(order, found)
+                lock_tables(session, [order.target])
+            table, rows = source.open_portable(order)
+            plan = plan_load(session, order, table, staging.name_staging(order, order.target.schema))
+            if not plan.shared:
+                break
+            self._create_shared(plan.shared)
+        self._plan = plan
+        count = self._execute(plan, rows)
+        source.rollback()
+        self._awaited += (key for key in stuck if is_within_run(order, key))
+        notes = [
+            f"foreign key {key.name} of {key.child} ({why})"
+            for key, why in stuck.items()
+            if key not in self._awaited
+        ]
+        return Loaded(
+            count, notes=plan.notes + notes, links=[build_link(order, key) for key in self._awaited]
+        )
+
+    def commit(self) -> None:
+        session, plan = self._session, self._plan
+        assert plan is not None
+        session.commit()
+        if plan.definition:
+            staging.publish(session, self._order, plan.into, replaces=plan.old is not None)
+            for statement in plan.definition.renames:
+                with suppress(DatatransError):
+                    session.run(statement)
+        elif plan.refill:
+            # The rows have landed, and the next load of the table would sweep this away too.
+            with suppress(DatatransError):
+                staging.drop(session, plan.into)
+        if self._has_set_aside and (stuck := self._aside.put_back(only_own=True, but=tuple(self._awaited))):
+            raise PassingError(_describe_stuck(stuck))
+
+    def abandon(self) -> str:
+        """Roll back, and undo what a rollback cannot. Returns what could not be undone, in words."""
+        session, plan = self._session, self._plan
+        session.rollback()
+        if plan is None or plan.into == self._order.target:
+            return ""
+        try:
+            session.begin()
+            try:
+                staging.sweep(session, self._order, only_own=True)
+            finally:
+                stuck = self._aside.put_back(only_own=True) if self._has_set_aside else {}
+        except DatatransError as error:
+            return f"The next load of this table will clear up after this one, which could not: {error}"
+        return _describe_stuck(stuck)
+
+    def _create_shared(self, statements: list[str]) -> None:
+        try:
+            self._session.run(*statements)
+        except DatatransError as error:
+            if has_code(error, NOT_ALLOWED):
+                raise DatatransError(
+                    f"{error}. Grant that, or have an administrator run: {'; '.join(statements)}"
+                ) from None
+            if has_code(error, _USER_EXISTS, *NAME_TAKEN):
+                raise BusyError(str(error)) from None
+            raise
+
+    def _execute(self, plan: LoadPlan, rows: Rows) -> int:
+        session, order = self._session, self._order
+        appends = order.job.table_action is TableAction.APPEND
+        if appends and order.attempt > 1 and receipts.has_receipt(session, order):
+            raise PassingError("An earlier attempt has already added these rows.")
+        stream = Stream(rows, plan.pairing, order.job.verify is Verify.CHECKSUM)
+        if plan.definition:
+            self._build(plan, plan.definition, stream)
+        elif plan.refill:
+            self._stage_and_refill(plan, plan.refill, stream)
+        else:
+            before = self._sum(plan, qualify(order.target)) if appends else 0
+            if plan.action == TableAction.TRUNCATE:
+                session.run(f"DELETE FROM {qualify(order.target)}")
+            self._pour(plan, stream)
+            self._check_sum(plan, qualify(order.target), before + stream.checksum)
+        if appends:
+            receipts.write_receipt(session, order, plan.into if plan.definition else None)
+        # Deferred checks are to fail here rather than at the commit.
+        session.run("SET CONSTRAINTS ALL IMMEDIATE")
+        return stream.rows
+
+    def _build(self, plan: LoadPlan, definition: Definition, stream: Stream) -> None:
+        session = self._session
+        session.run(define_table(plan.into, definition.columns))
+        self._pour(plan, stream)
+        self._check_sum(plan, qualify(plan.into), stream.checksum)
+        session.commit()
+        try:
+            session.run(*definition.after)
+        except DatatransError as error:
+            if has_code(error, *NAME_TAKEN):
+                raise BusyError(str(error)) from None
+            raise
+        self._awaited += definition.links
+        if plan.refill:
+            incoming = [
+                key
+                for key in list_foreign_keys(session, self._order.target)
+                if key.child != self._order.target
+            ]
+            for key in incoming:
+                if not is_within_run(self._order, key) and plan.refill.breaks(session, key, incoming):
+                    raise _blame(key)
+            for key in incoming:
+                self._drop_key(key)
+
+    def _stage_and_refill(self, plan: LoadPlan, refill: Refill, stream: Stream) -> None:
+        session, order, target = self._session, self._order, qualify(self._order.target)
+        session.run(
+            define_table(plan.into, (replace(column, not_null=False) for column in plan.pairing.targets))
+        )
+        self._pour(plan, stream)
+        session.commit()
+        keys = self._clear_way(plan, refill)
+        check_empty(session, order)
+        refill.check_unique(session, keys)
+        before = self._sum(plan, target) if plan.action == TableAction.APPEND else 0
+        session.run(*refill.list_statements(keys))
+        if plan.action == TableAction.TRUNCATE:
+            _check_counts(stream.rows, session.ask(f"SELECT COUNT(*) FROM {target}"))
+        self._check_sum(
+            plan, refill.merged_rows if plan.action == TableAction.MERGE else target, before + stream.checksum
+        )
+
+    def _clear_way(self, plan: LoadPlan, refill: Refill) -> list[ForeignKey]:
+        """End with the table locked and nothing in the way. Returns the foreign keys that stay in force."""
+        session, order = self._session, self._order
+        while True:
+            ours = [key for key in list_foreign_keys(session, order.target) if is_within_run(order, key)]
+            tables = [order.target, *(table for key in ours for table in (key.child, key.parent))]
+            lock_tables(session, tables, _STAGED_PATIENCE, lambda: self._progress.advance(0, 0))
+            keys = list_foreign_keys(session, order.target)
+            # Oracle checks the other keys well enough: they cannot cascade, and cannot be set aside.
+            doubtful = [
+                key
+                for key in keys
+                if is_within_run(order, key)
+                or (key.parent == order.target and plan.action == TableAction.TRUNCATE)
+            ]
+            broken = [key for key in doubtful if refill.breaks(session, key, keys)]
+            if outside := [key for key in broken if not is_within_run(order, key)]:
+                raise _blame(outside[0])
+            triggers = list_firing(session, order, plan.action)
+            if not broken and not triggers:
+                return keys
+            session.rollback()
+            for key in broken:
+                self._drop_key(key)
+            for trigger in triggers:
+                self._has_set_aside = True
+                try:
+                    self._aside.disable_trigger(trigger)
+                except DatatransError as error:
+                    if not has_code(error, NOT_ALLOWED):
+                        raise
+                    raise DatatransError(
+                        f"Trigger {trigger} would fire, and this user cannot turn it off. "
+                        "Connect as its owner, or give fire_triggers=true."
+                    ) from None
+
+    def _drop_key(self, key: ForeignKey) -> None:
+        self._has_set_aside = True
+        self._aside.drop_key(key)
+        if is_within_run(self._order, key):
+            self._awaited.append(key)
+
+    def _pour(self, plan: LoadPlan, stream: Stream) -> None:
+        inserter, written = Inserter(self._session, qualify(plan.into), plan.pairing.targets), 0
+        with stream as batches:
+            for batch in batches:
+                written += inserter.insert(batch)
+                self._progress.advance(batch.rows, _measure(batch))
+        _check_counts(stream.rows, written)
+
+    def _sum(self, plan: LoadPlan, rows: str) -> int:
+        """0 unless the job asks for checksums."""
+        if self._order.job.verify is not Verify.CHECKSUM:
+            return 0
+        return digest.sum_rows(OracleRows(self._session, rows), plan.pairing.targets)
+
+    def _check_sum(self, plan: LoadPlan, rows: str, expected: int) -> None:
+        if self._sum(plan, rows) != expected:
+            raise DatatransError(
+                "The loaded rows differ from the source's by checksum. Look at the target's triggers."
+            )
+
+
+def _check_counts(read: int, written: int) -> None:
+    if read != written:
+        raise DatatransError(f"The source sent {read:,} rows, but the target kept {written:,}.")
+
+
+def _measure(batch: Batch) -> int:
+    return sum(sum(map(len, filter(None, values))) for values in batch.columns)
+
+
+def _blame(key: ForeignKey) -> DatatransError:
+    remedy = "Mend the rows." if key.child == key.parent else "Copy both tables in one run, or mend the rows."
+    return DatatransError(
+        f"Rows of {key.child} would lose their parent in {key.parent} (foreign key {key.name}). {remedy}"
+    )
+
+
+def _describe_stuck(stuck: dict[ForeignKey, str]) -> str:
+    return " ".join(
+        f"Foreign key {key.name} of {key.child} stays set aside until the next load: {why}"
+        for key, why in stuck.items()
+    )

@@ -1,0 +1,51 @@
+"""Who may do what with a table, as far as the dictionary tells."""
+
+from datatrans.errors import DatatransError, name_some
+from datatrans.names import TableName
+from datatrans_workers.oracle.catalog import bind
+from datatrans_workers.oracle.session import NO_SUCH_TABLE, NOT_ALLOWED, Session, has_code, qualify, spell
+
+_GRANTS = """
+SELECT grantee, privilege, grantable, NULL FROM all_tab_privs WHERE table_schema = :owner AND table_name = :name
+UNION SELECT grantee, privilege, grantable, column_name FROM all_col_privs WHERE table_schema = :owner AND table_name = :name
+"""
+_SEES_ALL = "session_privs WHERE privilege IN ('SELECT ANY TABLE', 'DELETE ANY TABLE')"
+_HIDDEN_CHILDREN = """
+SELECT owner, table_name FROM dba_constraints c WHERE status = 'ENABLED' AND delete_rule <> 'NO ACTION'
+  AND r_owner = :owner
+  AND r_constraint_name IN (SELECT constraint_name FROM all_constraints WHERE owner = :owner AND table_name = :name)
+  AND NOT EXISTS (SELECT 1 FROM all_constraints a WHERE a.owner = c.owner AND a.constraint_name = c.constraint_name)
+"""
+
+
+def copy_grants(session: Session, old: TableName, new: TableName, columns: list[str]) -> list[str]:
+    return [
+        f"GRANT {privilege}{f' ({spell(column)})' if column else ''} ON {qualify(new)} "
+        f"TO {grantee if grantee == 'PUBLIC' else spell(grantee)}{' WITH GRANT OPTION' * (grantable == 'YES')}"
+        for grantee, privilege, grantable, column in session.query(_GRANTS, **bind(old))
+        if grantee not in (old.schema, session.user) and column in (None, *columns)
+    ]
+
+
+def check_sees_children(session: Session, table: TableName) -> None:
+    """DELETE cascades even into tables whose foreign keys the dictionary hides from this user.
+
+    There can be such tables if the user deletes by a grant, or if another schema was granted REFERENCES.
+    """
+    telling = {"REFERENCES"} if session.user == table.schema else {"REFERENCES", "DELETE"}
+    granted = {privilege for _, privilege, _, _ in session.query(_GRANTS, **bind(table))}
+    if telling.isdisjoint(granted) or session.finds(_SEES_ALL):
+        return
+    try:
+        hidden = [TableName(*name) for name in session.query(_HIDDEN_CHILDREN, **bind(table))]
+    except DatatransError as error:
+        if not has_code(error, NO_SUCH_TABLE, NOT_ALLOWED):
+            raise
+        raise DatatransError(
+            f"Deleting the rows of {table} could cascade into tables that {session.user} cannot see. "
+            f"Have an administrator run: GRANT SELECT ON sys.dba_constraints TO {spell(session.user)}"
+        ) from None
+    if hidden:
+        raise DatatransError(
+            f"Deleting the rows of {table} could cascade into {name_some(hidden)}. Grant {session.user} SELECT on those."
+        )

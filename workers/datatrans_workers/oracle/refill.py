@@ -1,0 +1,118 @@
+"""The statements that take staged rows into a table, and the questions that come before them."""
+
+from collections.abc import Iterable, Sequence
+
+from datatrans.errors import DatatransError, name_some
+from datatrans.job import TableAction
+from datatrans.names import TableName
+from datatrans_workers.oracle.session import Session, qualify, spell, spell_all
+from datatrans_workers.portable.table import ForeignKey, Table
+
+
+class Refill:
+    def __init__(self, table: Table, staging: TableName, loaded: Sequence[str], action: str) -> None:
+        self._table, self._loaded, self._action = table, loaded, action
+        self._target, self._staging = qualify(table.name), qualify(staging)
+        if action == TableAction.MERGE:
+            if not table.primary_key:
+                raise DatatransError("MERGE needs a primary key on the target. Add one, or use TRUNCATE.")
+            if missing := [name for name in table.primary_key if name not in loaded]:
+                raise DatatransError(f"MERGE needs the key column {name_some(missing)} from the source.")
+
+    @property
+    def merged_rows(self) -> str:
+        return f"{self._target} t WHERE {self._is_staged(self._table.primary_key)}"
+
+    def breaks(self, session: Session, key: ForeignKey, keys: Sequence[ForeignKey]) -> bool:
+        """Whether the load would leave a row without its parent, or set off the key's ON DELETE."""
+        is_emptied = self._action in (TableAction.TRUNCATE, TableAction.REPLACE)
+        if key.child == self._table.name:
+            if not self._has_all(key.columns) or (
+                key.parent == key.child and not self._has_all(key.parent_columns)
+            ):
+                return False
+            parent = self._staging if key.parent == key.child else qualify(key.parent)
+            return session.finds(_select_orphans(self._staging, parent, key))
+        if not is_emptied:
+            return False
+        children = f"{qualify(key.child)} c JOIN {self._target} t ON {_equal('c', key.columns, 't', key.parent_columns)}"
+        # A parent row survives if the source has it under the same key. REPLACE deletes no row.
+        identity = () if self._action == TableAction.REPLACE else self._choose_identity(keys)
+        if identity is None or not self._has_all(key.parent_columns):
+            return session.finds(children)
+        return session.finds(f"{children} WHERE NOT {self._is_staged({*identity, *key.parent_columns})}")
+
+    def check_unique(self, session: Session, keys: Sequence[ForeignKey]) -> None:
+        if key := self._choose_identity(keys):
+            columns, known = spell_all(key), " AND ".join(f"{spell(name)} IS NOT NULL" for name in key)
+            twice = session.query(
+                f"SELECT {columns} FROM {self._staging} WHERE {known} GROUP BY {columns} HAVING COUNT(*) > 1 "
+                "FETCH FIRST 1 ROWS ONLY"
+            )
+            if twice:
+                shown = ", ".join(map(str, twice[0]))
+                raise DatatransError(f"The source has more than one row for the key ({columns}) = ({shown}).")
+
+    def list_statements(self, keys: Sequence[ForeignKey]) -> list[str]:
+        """`keys` are the table's foreign keys that stay in force."""
+        identity, columns = self._choose_identity(keys), spell_all(self._loaded)
+        if identity is None:
+            emptying = [f"DELETE FROM {self._target}"] * (self._action == TableAction.TRUNCATE)
+            return [
+                *emptying,
+                f"INSERT INTO {self._target} ({columns}) SELECT {columns} FROM {self._staging}",
+            ]
+        if self._action == TableAction.MERGE:
+            return [self._merge(identity, ())]
+        # Other tables refer to these rows. So those that stay are updated, and only the rest are deleted.
+        gone = f"DELETE FROM {self._target} t WHERE NOT {self._is_staged(identity)}"
+        unloaded = (
+            c for c in self._table.columns if not (c.name in self._loaded or c.is_generated or c.is_identity)
+        )
+        merge = self._merge(identity, [column.name for column in unloaded])
+        own = [key for key in keys if key.child == key.parent]
+        if not own:
+            return [gone, merge]
+        # A row that others of its own table refer to can only go once those have changed.
+        leaves = (
+            f" AND NOT EXISTS (SELECT 1 FROM {self._target} c WHERE {_equal('c', key.columns, 't', key.parent_columns)})"
+            for key in own
+        )
+        known = (f" AND t.{spell(name)} IS NOT NULL" for name in identity)
+        return [gone + "".join(leaves), merge, gone + "".join(known)]
+
+    def _choose_identity(self, keys: Sequence[ForeignKey]) -> tuple[str, ...] | None:
+        """The columns by which staged rows are matched with the table's. None if they need not be, or cannot."""
+        if self._action == TableAction.MERGE:
+            return self._table.primary_key
+        referred = [key.parent_columns for key in keys if key.child != self._table.name]
+        if self._action != TableAction.TRUNCATE or not referred:
+            return None
+        return next((key for key in (self._table.primary_key, *referred) if key and self._has_all(key)), None)
+
+    def _has_all(self, names: Iterable[str]) -> bool:
+        return all(name in self._loaded for name in names)
+
+    def _is_staged(self, key: Iterable[str]) -> str:
+        names = sorted(key)
+        return f"EXISTS (SELECT 1 FROM {self._staging} s WHERE {_equal('s', names, 't', names)})"
+
+    def _merge(self, key: Sequence[str], reset: Iterable[str]) -> str:
+        changes = [f"{spell(name)} = s.{spell(name)}" for name in self._loaded if name not in key]
+        changes += (f"{spell(name)} = DEFAULT" for name in reset)
+        return (
+            f"MERGE INTO {self._target} t USING {self._staging} s ON ({_equal('t', key, 's', key)}) "
+            + (f"WHEN MATCHED THEN UPDATE SET {', '.join(changes)} " if changes else "")
+            + f"WHEN NOT MATCHED THEN INSERT ({spell_all(self._loaded)}) VALUES ({spell_all(self._loaded, 's.')})"
+        )
+
+
+def _select_orphans(child: str, parent: str, key: ForeignKey) -> str:
+    known = "".join(f"c.{spell(name)} IS NOT NULL AND " for name in key.columns)
+    joined = _equal("c", key.columns, "p", key.parent_columns)
+    return f"{child} c WHERE {known}NOT EXISTS (SELECT 1 FROM {parent} p WHERE {joined})"
+
+
+def _equal(left: str, left_names: Sequence[str], right: str, right_names: Sequence[str]) -> str:
+    pairs = zip(left_names, right_names, strict=True)
+    return " AND ".join(f"{left}.{spell(one)} = {right}.{spell(other)}" for one, other in pairs)

@@ -1,0 +1,52 @@
+"""Whether source and target are one database, and whether a table would be copied onto itself."""
+
+import secrets
+
+from datatrans.names import TableName
+from datatrans.placement import Placement
+from datatrans_workers.oracle.catalog import bind, look_up
+from datatrans_workers.oracle.session import NO_SUCH_TABLE, NOT_ALLOWED, Session, ignoring
+
+_IDENTITY = "SELECT {} FROM dual".format(
+    ", ".join(
+        f"SYS_CONTEXT('USERENV', '{name}')"
+        for name in ("DB_UNIQUE_NAME", "CON_NAME", "INSTANCE_NAME", "SERVER_HOST")
+    )
+)
+_USED = """
+SELECT referenced_owner, referenced_name FROM all_dependencies
+WHERE owner = :owner AND name = :name AND referenced_type IN ('TABLE', 'VIEW', 'SYNONYM') AND referenced_link_name IS NULL
+"""
+
+
+def is_same_database(source: Session, target: Session) -> bool:
+    """In doubt it is: that only refuses to copy a table onto its own name."""
+    program = f"datatrans-{secrets.token_hex(8)}"
+    source.begin()
+    target.begin(program)
+    (*database, instance, host), (*other_database, other_instance, other_host) = (
+        session.query(_IDENTITY)[0] for session in (source, target)
+    )
+    if database != other_database or instance != other_instance:
+        # Two instances of one database are a cluster.
+        return database == other_database
+    # A clone has all the same names. Only a session seen from the other side proves it.
+    with ignoring(NO_SUCH_TABLE, NOT_ALLOWED):
+        return bool(source.ask("SELECT 1 FROM v$session WHERE program = :program", program=program))
+    return bool(host == other_host)
+
+
+def is_onto_itself(source: Session, placement: Placement) -> bool:
+    """Also if the source is a view of the target."""
+    if placement.source == placement.target:
+        return True
+    found = look_up(source, placement.source)
+    if not (found and found.kind == "VIEW" and look_up(source, placement.target)):
+        return False
+    reached: set[TableName] = set()
+    unread = [placement.source]
+    while unread:
+        used = {TableName(*name) for name in source.query(_USED, **bind(unread.pop()))}
+        unread += used - reached
+        reached |= used
+    return placement.target in reached

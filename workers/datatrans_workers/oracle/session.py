@@ -1,0 +1,157 @@
+"""One connection. Oracle has no BEGIN, and commits before and after each DDL statement."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import oracledb
+
+from datatrans.connections import Connection
+from datatrans.engines import oracle as driver
+from datatrans.errors import DatatransError, PassingError
+from datatrans.names import TableName
+
+# Pinned, so that neither the database's language nor a logon trigger can change a value.
+_SETTINGS = (
+    "ALTER SESSION SET TIME_ZONE = '+00:00'",
+    "ALTER SESSION SET NLS_CALENDAR = 'GREGORIAN' NLS_DATE_LANGUAGE = 'AMERICAN' NLS_NUMERIC_CHARACTERS = '.,' "
+    "NLS_DATE_FORMAT = 'YYYY-MM-DD HH24:MI:SS' NLS_COMP = 'BINARY' NLS_SORT = 'BINARY'",
+    "ALTER SESSION SET DDL_LOCK_TIMEOUT = 3",
+)
+_CHARACTER_SET = "SELECT value FROM nls_database_parameters WHERE parameter = 'NLS_CHARACTERSET'"
+NO_SUCH_TABLE = "ORA-00942"
+NOT_ALLOWED = "ORA-01031"
+NAME_TAKEN = ("ORA-00955", "ORA-02264")
+Record = dict[str, Any]
+
+
+def spell(name: str) -> str:
+    return driver.spell(name, True)
+
+
+def qualify(table: TableName) -> str:
+    return f"{spell(table.schema)}.{spell(table.name)}"
+
+
+def spell_all(names: Iterable[str], alias: str = "") -> str:
+    return ", ".join(alias + spell(name) for name in names)
+
+
+class Session:
+    def __init__(self, connection: Connection, role: str) -> None:
+        self.connection, self.role = connection, role
+        self._client: oracledb.Connection | None = None
+        self._program = self.character_set = self.user = ""
+        self._is_cut = False
+
+    @property
+    def client(self) -> oracledb.Connection:
+        # Connecting here would carry on with half a transaction.
+        if self._client is None or self._is_cut:
+            raise PassingError(f"The connection to the {self.role} was closed.")
+        return self._client
+
+    def begin(self, program: str | None = None) -> None:
+        """End what is open, and make sure of a connection. V$SESSION shows it as `program`, if one is given."""
+        self.rollback()
+        if program not in (None, self._program):
+            self.close()
+        if self._client is None:
+            self._program = program or "datatrans"
+            self._client = driver.connect(self.connection, self.role, self._program)
+            try:
+                self.run(*_SETTINGS)
+                self.character_set = self.ask(_CHARACTER_SET)
+                self.user = self.ask("SELECT USER FROM dual")
+            except BaseException:
+                self.close()
+                raise
+
+    @contextmanager
+    def cursor(self) -> Iterator[oracledb.Cursor]:
+        with self.explained():
+            cursor = self.client.cursor()
+            try:
+                yield cursor
+            finally:
+                with suppress(oracledb.Error):
+                    cursor.close()
+
+    def run(self, *statements: str, **values: object) -> int:
+        """Returns the last statement's row count."""
+        with self.cursor() as cursor:
+            for statement in statements:
+                cursor.execute(statement, values)
+            return int(cursor.rowcount)
+
+    def query(self, sql: str, **values: object) -> list[tuple[Any, ...]]:
+        with self.cursor() as cursor:
+            cursor.arraysize = 1000
+            cursor.execute(sql, values)
+            return list(cursor)
+
+    def read_records(self, sql: str, **values: object) -> Iterator[Record]:
+        """For `SELECT *` from the dictionary, whose views gain columns from release to release."""
+        with self.cursor() as cursor:
+            cursor.arraysize = 1000
+            cursor.execute(sql, values)
+            names = [column.name.lower() for column in cursor.description or ()]
+            for row in cursor:
+                yield dict(zip(names, row, strict=True))
+
+    def ask(self, sql: str, **values: object) -> Any:
+        """The first value of the first row, or None."""
+        with self.cursor() as cursor:
+            cursor.execute(sql, values)
+            row = cursor.fetchone()
+            return row and row[0]
+
+    def finds(self, rows: str) -> bool:
+        """Whether there are any. `rows` is what follows FROM."""
+        return bool(self.ask(f"SELECT 1 FROM {rows} FETCH FIRST 1 ROWS ONLY"))
+
+    def commit(self) -> None:
+        with self.explained():
+            self.client.commit()
+
+    def rollback(self) -> None:
+        try:
+            self.client.rollback()
+        except (oracledb.Error, DatatransError, OSError):
+            self.close()
+
+    def interrupt(self) -> None:
+        client, self._is_cut = self._client, True
+        if client is not None:
+            with suppress(oracledb.Error, OSError):
+                client.cancel()
+
+    def close(self) -> None:
+        client, self._client, self._is_cut = self._client, None, False
+        if client is not None:
+            with suppress(oracledb.Error, OSError):
+                client.close()
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except oracledb.Error as error:
+            ours = driver.explain(error)
+            raise type(ours)(f"The {self.role} says: {ours}") from error
+        except OSError as error:
+            raise PassingError(f"The connection to the {self.role} broke: {error}") from error
+
+
+def has_code(error: DatatransError, *codes: str) -> bool:
+    return driver.get_code(error.__cause__) in codes
+
+
+@contextmanager
+def ignoring(*codes: str) -> Iterator[None]:
+    """A failed statement leaves Oracle's transaction as it was."""
+    try:
+        yield
+    except DatatransError as error:
+        if not has_code(error, *codes):
+            raise
