@@ -18,6 +18,7 @@ _DEEPEST = 2 * MOST_LEVELS + 20
 _LARGEST = 30_000_000
 _NULLS = ("", "~", "null", "Null", "NULL")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TOO_DEEP = f"This is nested too deeply. Triggers may have {MOST_LEVELS} levels."
 _QUOTE = (
     "Put quotes around a value that starts with * or @, or that holds ${...} or a comma inside { } or [ ]."
 )
@@ -55,6 +56,8 @@ def read_yaml(text: str) -> Node:
         documents = [node for node in _build(yaml.parse(text, _LOADER)) if node.value is not None]
     except yaml.MarkedYAMLError as error:
         number = error.problem_mark.line if error.problem_mark else 0
+        if "nesting depth" in str(error.problem):
+            raise YamlError(number + 1, _TOO_DEEP) from None
         line = "".join(text.split("\n")[number : number + 1])
         is_tabbed = "\t" in line[: len(line) - len(line.lstrip())]
         hint = "Indent with spaces, not tabs." if is_tabbed else f"Check the indentation. {_QUOTE}"
@@ -98,7 +101,7 @@ def _build(events: Any) -> list[Node]:
         else:
             continue
         if len(stack) + (node.depth if node else 0) > _DEEPEST:
-            raise YamlError(line, f"This is nested too deeply. Triggers may have {MOST_LEVELS} levels.")
+            raise YamlError(line, _TOO_DEEP)
         if total > _LARGEST:
             raise YamlError(line, f"With its aliases, the file is over {_LARGEST:,} characters. Split it.")
         if node:
