@@ -59,11 +59,12 @@ class OracleSchema:
 
     engine = "oracle"
 
-    def __init__(self, url, name=None):
+    def __init__(self, url, name=None, exists=False):
         self.url, self.name = url, name or f"S_{secrets.token_hex(4).upper()}"
         self._connection = self.connect()
         self.run("ALTER SESSION SET TIME_ZONE = '+00:00'")
-        self.run("CREATE USER {s} NO AUTHENTICATION", "GRANT UNLIMITED TABLESPACE TO {s}")
+        if not exists:
+            self.run("CREATE USER {s} NO AUTHENTICATION", "GRANT UNLIMITED TABLESPACE TO {s}")
 
     def connect(self):
         return oracledb.connect(self.url)
@@ -107,6 +108,9 @@ class OracleSchema:
 
     def drop(self):
         self.run("DROP USER {s} CASCADE")
+        self.close()
+
+    def close(self):
         self._connection.close()
 
 

@@ -1,5 +1,6 @@
 """A table as Oracle's dictionary describes it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,14 +18,9 @@ SELECT object_type, object_id FROM all_objects
 WHERE owner = :owner AND object_name = :name AND object_type IN ('TABLE', 'VIEW', 'MATERIALIZED VIEW', 'SYNONYM')
 ORDER BY object_type
 """
-# ALL_TAB_COLS alone also has the columns that Oracle made for itself; ALL_TAB_COLUMNS does not say which are virtual.
-_COLUMNS = """
-SELECT column_name, data_type, data_length, data_precision, data_scale, char_length, char_used, nullable,
-       virtual_column, identity_column, data_default
-FROM all_tab_cols WHERE owner = :owner AND table_name = :name
-  AND column_name IN (SELECT column_name FROM all_tab_columns WHERE owner = :owner AND table_name = :name)
-ORDER BY column_id, column_name
-"""
+_COLUMNS = (
+    "SELECT * FROM all_tab_cols WHERE owner = :owner AND table_name = :name ORDER BY column_id, column_name"
+)
 _CONSTRAINTS = (
     "SELECT * FROM all_constraints WHERE owner = :owner AND table_name = :name ORDER BY constraint_name"
 )
@@ -53,6 +49,7 @@ _BY_DRIVER = {
     oracledb.DB_TYPE_JSON: "JSON",
     oracledb.DB_TYPE_XMLTYPE: "XMLTYPE",
 }
+OUR_TABLES = re.compile(r"DATATRANS_(RECEIPTS|ASIDE|O[0-9A-F]{12}|S[0-9A-F]{14}\d+)")
 ON_DELETE = {"CASCADE": "ON DELETE CASCADE", "SET NULL": "ON DELETE SET NULL"}
 DEFERRALS = {"IMMEDIATE": "DEFERRABLE", "DEFERRED": "DEFERRABLE INITIALLY DEFERRED"}
 
@@ -112,7 +109,14 @@ def list_foreign_keys(session: Session, table: TableName) -> list[ForeignKey]:
         *session.read_records(_CONSTRAINTS, **bind(table)),
         *session.read_records(_INCOMING, **bind(table)),
     ]
-    enabled = (r for r in records if r["constraint_type"] == "R" and r["status"] == "ENABLED")
+    # The table that a REPLACE is about to drop is nobody's child.
+    enabled = (
+        r
+        for r in records
+        if r["constraint_type"] == "R"
+        and r["status"] == "ENABLED"
+        and not OUR_TABLES.fullmatch(r["table_name"])
+    )
     return list(dict.fromkeys(filter(None, (_to_foreign_key(session, record) for record in enabled))))
 
 
@@ -124,7 +128,7 @@ def list_triggers(session: Session, table: TableName) -> list[Trigger]:
 
 
 def _list_columns(session: Session, table: TableName) -> list[Column]:
-    records = list(session.read_records(_COLUMNS, **bind(table)))
+    records = list(filter(_is_users, session.read_records(_COLUMNS, **bind(table))))
     if not records:
         return []
     # How values will arrive is the driver's to say. This also fails at once if the table may not be read.
@@ -152,6 +156,12 @@ def _list_columns(session: Session, table: TableName) -> list[Column]:
             )
         )
     return columns
+
+
+def _is_users(column: Record) -> bool:
+    """An invisible column is hidden too, like those that Oracle makes for indexes and unused columns."""
+    is_oracles = column.get("user_generated") == "NO" or column["column_name"].startswith("SYS_")
+    return column["hidden_column"] == "NO" or not is_oracles
 
 
 def _is_not_null(check: Record, columns: list[Column]) -> bool:

@@ -5,10 +5,10 @@ import re
 from datatrans.connections import Connection
 from datatrans.names import TableName
 from datatrans_workers.database import Listed
+from datatrans_workers.oracle.catalog import OUR_TABLES
 from datatrans_workers.oracle.session import Record, Session
 
 ORDINARY = re.compile(r"[^\W\d][\w$#]*")
-_OURS = re.compile(r"DATATRANS_(RECEIPTS|ASIDE|O[0-9A-F]{12}|S[0-9A-F]{14}\d+)")
 # Oracle's own tables in users' schemas: the recycle bin, logs of materialised views, text indexes.
 _ORACLES = re.compile(r"BIN\$|MLOG\$_|RUPD\$_|DR\$")
 _NOT_OF_SYSTEM = "WHERE owner NOT IN ('SYS', 'SYSTEM')"
@@ -56,7 +56,10 @@ def _holds_users_rows(table: Record) -> bool:
     is_part = table["iot_name"] or table.get("nested") == "YES" or table.get("secondary") == "Y"
     is_temporary = table["duration"] is not None
     return not (
-        is_part or is_temporary or _OURS.fullmatch(table["table_name"]) or _ORACLES.match(table["table_name"])
+        is_part
+        or is_temporary
+        or OUR_TABLES.fullmatch(table["table_name"])
+        or _ORACLES.match(table["table_name"])
     )
 
 

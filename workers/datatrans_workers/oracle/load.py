@@ -23,7 +23,14 @@ from datatrans_workers.oracle.plan import (
 )
 from datatrans_workers.oracle.refill import Refill
 from datatrans_workers.oracle.rows import OracleRows
-from datatrans_workers.oracle.session import NAME_TAKEN, NOT_ALLOWED, Session, has_code, qualify
+from datatrans_workers.oracle.session import (
+    NAME_TAKEN,
+    NO_SUCH_TABLE,
+    NOT_ALLOWED,
+    Session,
+    has_code,
+    qualify,
+)
 from datatrans_workers.portable import digest
 from datatrans_workers.portable.stream import Stream
 from datatrans_workers.portable.table import Batch, ForeignKey, Rows
@@ -31,6 +38,7 @@ from datatrans_workers.portable.table import Batch, ForeignKey, Rows
 # Staged rows are worth waiting for: giving way would mean reading them again.
 _STAGED_PATIENCE = 60
 _USER_EXISTS = "ORA-01920"
+_NO_SUCH_CONSTRAINT = "ORA-02443"
 
 
 def name_program(order: Order, attempt: object) -> str:
@@ -223,7 +231,12 @@ class Load:
 
     def _drop_key(self, key: ForeignKey) -> None:
         self._has_set_aside = True
-        self._aside.drop_key(key)
+        try:
+            self._aside.drop_key(key)
+        except DatatransError as error:
+            if has_code(error, NO_SUCH_TABLE, _NO_SUCH_CONSTRAINT):
+                raise BusyError(f"foreign key {key.name} was changed meanwhile") from None
+            raise
         if is_within_run(self._order, key):
             self._awaited.append(key)
 

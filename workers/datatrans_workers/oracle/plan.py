@@ -91,7 +91,10 @@ def _plan_creation(
     if lost:
         raise DatatransError(f"REPLACE would also drop {name_some(lost)}. Use table_action=TRUNCATE.")
     names = [column.name for column in made.columns]
-    made.after += privileges.copy_grants(session, old.name, built_as, names)
+    grants, is_complete = privileges.copy_grants(session, old.name, built_as, names)
+    made.after += grants
+    if not is_complete:
+        made.notes.append(f"any grants on the old table that {session.user} cannot see")
     refill = Refill(old, built_as, names, TableAction.REPLACE)
     return LoadPlan(TableAction.REPLACE, pairing, built_as, old, made, refill, notes=made.notes)
 

@@ -3,12 +3,22 @@
 from datatrans.errors import DatatransError, name_some
 from datatrans.names import TableName
 from datatrans_workers.oracle.catalog import bind
-from datatrans_workers.oracle.session import NO_SUCH_TABLE, NOT_ALLOWED, Session, has_code, qualify, spell
+from datatrans_workers.oracle.session import (
+    NO_SUCH_TABLE,
+    NOT_ALLOWED,
+    Session,
+    has_code,
+    ignoring,
+    qualify,
+    spell,
+)
 
-_GRANTS = """
-SELECT grantee, privilege, grantable, NULL FROM all_tab_privs WHERE table_schema = :owner AND table_name = :name
-UNION SELECT grantee, privilege, grantable, column_name FROM all_col_privs WHERE table_schema = :owner AND table_name = :name
+_GRANTS_IN = """
+SELECT grantee, privilege, grantable, NULL FROM {0}_tab_privs WHERE {1} = :owner AND table_name = :name
+UNION SELECT grantee, privilege, grantable, column_name FROM {0}_col_privs WHERE {1} = :owner AND table_name = :name
 """
+_GRANTS = _GRANTS_IN.format("all", "table_schema")
+_EVERY_GRANT = _GRANTS_IN.format("dba", "owner")
 _SEES_ALL = "session_privs WHERE privilege IN ('SELECT ANY TABLE', 'DELETE ANY TABLE')"
 _HIDDEN_CHILDREN = """
 SELECT owner, table_name FROM dba_constraints c WHERE status = 'ENABLED' AND delete_rule <> 'NO ACTION'
@@ -18,13 +28,21 @@ SELECT owner, table_name FROM dba_constraints c WHERE status = 'ENABLED' AND del
 """
 
 
-def copy_grants(session: Session, old: TableName, new: TableName, columns: list[str]) -> list[str]:
-    return [
+def copy_grants(
+    session: Session, old: TableName, new: TableName, columns: list[str]
+) -> tuple[list[str], bool]:
+    """The statements, and whether those are sure to be all."""
+    grants, is_complete = session.query(_GRANTS, **bind(old)), session.user == old.schema
+    if not is_complete:
+        with ignoring(NO_SUCH_TABLE, NOT_ALLOWED):
+            grants, is_complete = session.query(_EVERY_GRANT, **bind(old)), True
+    statements = [
         f"GRANT {privilege}{f' ({spell(column)})' if column else ''} ON {qualify(new)} "
         f"TO {grantee if grantee == 'PUBLIC' else spell(grantee)}{' WITH GRANT OPTION' * (grantable == 'YES')}"
-        for grantee, privilege, grantable, column in session.query(_GRANTS, **bind(old))
+        for grantee, privilege, grantable, column in grants
         if grantee not in (old.schema, session.user) and column in (None, *columns)
     ]
+    return statements, is_complete
 
 
 def check_sees_children(session: Session, table: TableName) -> None:

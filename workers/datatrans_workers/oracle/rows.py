@@ -63,7 +63,7 @@ class OracleRows:
                 ) from None
 
     def check_readable(self, columns: Sequence[Column]) -> None:
-        self._session.ask(f"SELECT {Decoder(columns).select_list} FROM {self._rows} FETCH FIRST 1 ROWS ONLY")
+        self._session.finds(self._rows)
 
     def interrupt(self) -> None:
         self._session.interrupt()

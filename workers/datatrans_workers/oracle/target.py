@@ -64,9 +64,9 @@ class OracleTarget(Endpoint):
         try:
             return load.run(source)
         except DatatransError as error:
-            self._load = None
             if left := load.abandon():
                 raise type(error)(f"{error} {left}") from None
+            self._load = None
             raise
 
     def commit(self) -> None:

@@ -65,8 +65,8 @@ def to_portable_type(column: Record, character_set: str) -> Type:
         sql = name if scale is None else f"NUMBER({precision or '*'},{scale})"
         return Type(Kind.NUMBER, sql, precision, scale, is_centesimal=True)
     if name == "FLOAT":
-        digits = math.ceil(precision * 0.30103)
-        return Type(Kind.NUMBER, f"FLOAT({precision})", significant=digits, is_centesimal=True)
+        bits = precision or 126
+        return Type(Kind.NUMBER, f"FLOAT({bits})", significant=math.ceil(bits * 0.30103), is_centesimal=True)
     if name in ("VARCHAR2", "CHAR"):
         sql = f"{name}({length} CHAR)" if column["char_used"] == "C" else f"{name}({size or 1} BYTE)"
         return replace(text, sql=sql, length=length or None, size=size, is_padded=name == "CHAR")
