@@ -11,8 +11,10 @@ from datatrans_workers.postgres.feed import Feed, open_feed
 from datatrans_workers.postgres.keys import ForeignKey, list_keys, restore_key
 from datatrans_workers.postgres.locks import Handle, Mode, find_handle, lock_tables
 from datatrans_workers.postgres.merge import INCOMING
+from datatrans_workers.postgres.native_feed import NativeFeed
 from datatrans_workers.postgres.plan import LoadPlan, choose_keys, place_left_out, plan_load
 from datatrans_workers.postgres.session import Session, has_state, qualify
+from datatrans_workers.postgres.split import Split, can_split, locate_staging
 from datatrans_workers.postgres.supplies import ALREADY_EXISTS, create_supplies
 
 EXISTS = "It exists, and table_action is SKIP."
@@ -40,6 +42,8 @@ class Load:
         self._session, self._order, self._source, self._progress = session, order, source, progress
         self._keys: list[ForeignKey] = []
         self._dropped: list[ForeignKey] = []
+        self.staging: str | None = None
+        """A table that may have to be dropped if this load is rolled back."""
 
     def run(self) -> Loaded:
         session, order = self._session, self._order
@@ -119,7 +123,7 @@ class Load:
         )
         if plan.merge:
             plan.merge.begin(session)
-        rows = feed.pour(INCOMING if plan.merge else qualify(order.target), self._progress)
+        rows = self._pour(plan, feed, old)
         if plan.merge:
             plan.merge.finish(session)
         if table and checksum:
@@ -147,6 +151,17 @@ class Load:
             replaced = plan.starts_empty and not table.left_out
             plan.notes += sequences.move_sequences(session, table.root, loaded, states, replaced)
         return Loaded(rows, notes=plan.notes, links=[*plan.links, *links])
+
+    def _pour(self, plan: LoadPlan, feed: Feed, old: Tree | None) -> int:
+        into = INCOMING if plan.merge else qualify(self._order.target)
+        # A key of the table to itself is checked after each statement, so its rows must come in one.
+        is_linked = any(
+            key.is_incoming and key.is_outgoing and key not in self._dropped for key in self._keys
+        )
+        if isinstance(feed, NativeFeed) and can_split(self._order, feed, old) and not is_linked:
+            self.staging = locate_staging(self._order)
+            return Split(self._order, feed, self._session, plan.columns, self._progress).pour(into)
+        return feed.pour(into, self._progress)
 
     def _describe_new(self, feed: Feed) -> Tree:
         new = describe(self._session, self._order.target)

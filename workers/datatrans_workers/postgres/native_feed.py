@@ -29,18 +29,19 @@ class _Pair:
 
 class NativeFeed:
     def __init__(self, order: Order, source: PostgresSource, target: Session) -> None:
-        self._order, self._source, self._target = order, source.session, target
+        self._order, self.source, self._target = order, source.session, target
         self.tree = source.open_table(order)
         self._rows = self.tree.select_rows(order.conditions)
         self._pairs: list[_Pair] = []
+        self._is_raw, self._target_encoding = self.source.encoding == "SQL_ASCII", target.encoding
 
     def find_needs(self) -> Needs:
-        return read_needs(self._source, self.tree)
+        return read_needs(self.source, self.tree)
 
     def match(self, columns: Sequence[Column], is_new: bool = False) -> list[Column]:
         self._pairs = []
         for source, target in pair_columns(self.tree.root.columns, columns):
-            base = find_base(self._source, source)
+            base = find_base(self.source, source)
             other = self._find_new_base(target, base) if is_new else find_base(self._target, target)
             self._pairs.append(
                 _Pair(
@@ -48,7 +49,7 @@ class NativeFeed:
                 )
             )
         if self._order.conditions or self.tree.root.kind == "v":
-            self._source.open_path()
+            self.source.open_path()
         return [pair.target for pair in self._loaded]
 
     def _find_new_base(self, column: Column, base: Base) -> Base:
@@ -58,7 +59,7 @@ class NativeFeed:
 
     def check_readable(self) -> None:
         values = ", ".join(pair.fit.value for pair in self._pairs)
-        self._source.ask(f"SELECT to_json(count(*)) FROM (SELECT {values} FROM {self._rows} LIMIT 0) nothing")
+        self.source.ask(f"SELECT to_json(count(*)) FROM (SELECT {values} FROM {self._rows} LIMIT 0) nothing")
 
     @property
     def _loaded(self) -> list[_Pair]:
@@ -71,23 +72,31 @@ class NativeFeed:
         column = quote(pair.source.name)
         rows = self.tree.select_rows([*self._order.conditions, pair.fit.misfit or ""])
         where = f"Column {column} does not fit the target's {pair.target.type}"
-        self._source.run("SAVEPOINT fit")
+        self.source.run("SAVEPOINT fit")
         try:
-            value = self._source.ask(f"SELECT to_json(left({column}::text, 60)) FROM {rows} LIMIT 1")
+            value = self.source.ask(f"SELECT to_json(left({column}::text, 60)) FROM {rows} LIMIT 1")
         except PassingError:
             raise
         except DatatransError as error:
-            self._source.run("ROLLBACK TO fit")
+            self.source.run("ROLLBACK TO fit", "RELEASE fit")
             return f"{where}. {error}"
+        self.source.run("RELEASE fit")
         return None if value is None else f"{where}: {value!r} would be changed.{pair.fit.hint}"
 
     def pour(self, into: str, progress: Progress) -> int:
-        reading = CopyOut(self._source, self.build_copy_out())
-        written = copy_in(self._target, self.build_copy_in(into), reading, progress)
+        return self.pour_between(self.source, self._target, into, progress)
+
+    def pour_between(
+        self, source: Session, target: Session, into: str, progress: Progress, *conditions: str
+    ) -> int:
+        """The same for some of the rows, over sessions that are set up like this feed's own."""
+        copy_out, statement = self._build_copy_out(*conditions), self._build_copy_in(into)
+        reading = CopyOut(source, copy_out)
+        written = copy_in(target, statement, reading, progress)
         check_counts(reading.rows, written)
         return written
 
-    def build_copy_out(self, *more_conditions: str) -> str:
+    def _build_copy_out(self, *more_conditions: str) -> str:
         values = ", ".join(pair.fit.value for pair in self._loaded)
         root, conditions = self.tree.root, [*self._order.conditions, *more_conditions]
         plain = all(
@@ -99,13 +108,13 @@ class NativeFeed:
             rows = f"(SELECT {values} FROM {self.tree.select_rows(conditions)})"
         return f"COPY {rows} TO STDOUT ({self._options('SQL_ASCII')})"
 
-    def build_copy_in(self, into: str) -> str:
+    def _build_copy_in(self, into: str) -> str:
         columns = ", ".join(quote(pair.target.name) for pair in self._loaded)
-        options = self._options(self._order.job.source_encoding or self._target.encoding)
+        options = self._options(self._order.job.source_encoding or self._target_encoding)
         return f"COPY {into} {columns and f'({columns})'} FROM STDIN ({options})"
 
     def _options(self, raw_encoding: str) -> str:
-        if self._source.encoding == "SQL_ASCII":
+        if self._is_raw:
             # The bytes pass as they are. CSV, since a backslash can be half of a character in some encodings.
             return f"FORMAT csv, ENCODING {literal(raw_encoding)}"
         same = all(
@@ -144,19 +153,19 @@ class NativeFeed:
             return f"CASE WHEN {fit.misfit} THEN {text(column)} ELSE {text(fit.value)} END"
 
         encoding = None
-        if self._source.encoding == "SQL_ASCII" and self._target.encoding != "SQL_ASCII":
-            encoding = self._order.job.source_encoding or self._target.encoding
-        return digest.Side(self._source, self._rows, [*map(show, self._pairs)], [*map(show, key)], encoding)
+        if self._is_raw and self._target_encoding != "SQL_ASCII":
+            encoding = self._order.job.source_encoding or self._target_encoding
+        return digest.Side(self.source, self._rows, [*map(show, self._pairs)], [*map(show, key)], encoding)
 
     def _target_side(self, rows: str, key: Sequence[_Pair]) -> digest.Side:
         names = [[quote(pair.target.name) for pair in pairs] for pairs in (self._pairs, key)]
         return digest.Side(self._target, rows, names[0], names[1])
 
     def read_sequences(self) -> dict[str, sequences.SequenceState]:
-        states = sequences.read_states(self._source, self.tree.root)
+        states = sequences.read_states(self.source, self.tree.root)
         return {
             pair.target.name: states[pair.source.name] for pair in self._pairs if pair.source.name in states
         }
 
     def finish(self) -> None:
-        self._source.commit()
+        self.source.commit()

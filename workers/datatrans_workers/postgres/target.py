@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from datatrans.errors import DatatransError, UsageError
@@ -17,6 +18,7 @@ from datatrans_workers.postgres.load import Load, begin_turn
 from datatrans_workers.postgres.plan import place_left_out
 from datatrans_workers.postgres.session import qualify
 from datatrans_workers.postgres.source import SNAPSHOT, PostgresSource
+from datatrans_workers.postgres.split import list_left_over
 
 _SEES_LOCK = """
 SELECT to_json(true) FROM pg_locks WHERE locktype = 'advisory' AND classid = $1::oid AND objid = $2::oid
@@ -42,6 +44,7 @@ SELECT to_json(min(pair)) FROM (
 
 class PostgresTarget(Endpoint):
     role = "target"
+    _load: Load | None = None
 
     def from_portable_name(self, name: str) -> str:
         return name
@@ -63,10 +66,21 @@ class PostgresTarget(Endpoint):
             )
 
     def load(self, order: Order, source: Source, progress: Progress) -> Loaded:
-        return Load(self.session, order, source, progress).run()
+        self._load = Load(self.session, order, source, progress)
+        return self._load.run()
 
     def commit(self) -> None:
         self.session.commit()
+        self._load = None
+
+    def rollback(self) -> None:
+        load, self._load = self._load, None
+        if load and load.staging:
+            # If this fails too, the next attempt or the table's next split load drops it.
+            with suppress(DatatransError):
+                self.session.begin(then=f"DROP TABLE IF EXISTS {load.staging}")
+                self.session.commit()
+        self.session.rollback()
 
     def has_landed(self, order: Order, rows: int) -> bool:
         session, action, landed = self.session, order.job.table_action, False
@@ -81,7 +95,9 @@ class PostgresTarget(Endpoint):
         return landed
 
     def clear_up(self, order: Order) -> None:
-        pass
+        begin_turn(self.session, order)
+        self.session.run(*(f"DROP TABLE {table}" for table in list_left_over(self.session, order)))
+        self.session.commit()
 
     def complete_link(self, detail: dict[str, Any]) -> bool:
         return links.complete_link(self.session, detail)

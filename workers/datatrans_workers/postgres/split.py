@@ -1,0 +1,181 @@
+"""Copies one large table in several streams, where a single one leaves the target waiting.
+
+The load's own connections take page ranges straight into the table. Further streams read other ranges in
+the same snapshot and put them in a staging table, which the load's transaction takes over and drops.
+"""
+
+import hashlib
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing, suppress
+
+from datatrans.errors import DatatransError
+from datatrans.names import TableName, quote
+from datatrans_workers.database import Order, Progress
+from datatrans_workers.postgres.catalog import Column, Tree
+from datatrans_workers.postgres.native_feed import NativeFeed
+from datatrans_workers.postgres.pipe import check_counts
+from datatrans_workers.postgres.session import Session, literal, qualify
+from datatrans_workers.postgres.source import SNAPSHOT
+
+_PAGE = 8192
+_RANGES_A_STREAM = 32
+_MOST_STREAMS = 16
+# Streams are added if the target's backend is waiting for data in this share of the looks at it.
+_LOOKS, _LOOK_EVERY, _STARVED = 20, 0.02, 0.7
+_IS_WAITING = "SELECT to_json(wait_event = 'ClientRead') FROM pg_stat_get_activity($1::int)"
+_MAY_STAGE = "SELECT to_json(has_schema_privilege(oid, 'CREATE')) FROM pg_namespace WHERE nspname = $1"
+_LEFT_OVER = """
+SELECT json_agg(c.oid::regclass) FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE nspname = $1 AND starts_with(relname, $2) AND relkind = 'r' AND pg_has_role(relowner, 'USAGE')
+"""
+
+
+def _staging_prefix(order: Order) -> str:
+    return f"datatrans_staging_{hashlib.sha256(order.target.name.encode()).hexdigest()[:12]}_"
+
+
+def locate_staging(order: Order) -> str:
+    return qualify(TableName(order.target.schema, f"{_staging_prefix(order)}{order.token}_{order.attempt}"))
+
+
+def list_left_over(session: Session, order: Order) -> list[str]:
+    """The table's staging tables. To whoever has the table's turn, they are all of dead attempts."""
+    return session.query(_LEFT_OVER, order.target.schema, _staging_prefix(order)) or []
+
+
+def can_split(order: Order, feed: NativeFeed, old: Tree | None) -> bool:
+    job = order.job
+    return (
+        job.degree > 1
+        and 0 < job.split_above * 1_000_000 <= feed.tree.size
+        and all(member.kind in "rpm" for member in feed.tree.members)
+        # Before 14, reading a page range scans the whole table.
+        and feed.source.pgconn.server_version >= 140000
+        # Several statements would set off triggers several times, and an INSERT would set off rules.
+        and not job.fire_triggers
+        and not (old and old.root.has_rules)
+    )
+
+
+class Split:
+    def __init__(
+        self, order: Order, feed: NativeFeed, target: Session, columns: list[Column], progress: Progress
+    ) -> None:
+        self._order, self._feed, self._target, self._columns, self._progress = (
+            order,
+            feed,
+            target,
+            columns,
+            progress,
+        )
+        self._staging = locate_staging(order)
+        self._ranges = self._cut_ranges()
+        self._lock, self._is_over = threading.Lock(), threading.Event()
+        self._streams: list[Future[int]] = []
+        self._sessions: list[Session] = []
+
+    def pour(self, into: str) -> int:
+        target = self._target
+        target.run(*(f"DROP TABLE {table}" for table in list_left_over(target, self._order)))
+        if not (self._columns and target.query(_MAY_STAGE, self._order.target.schema)):
+            return self._feed.pour(into, self._progress)
+        snapshot = self._feed.source.ask("SELECT to_json(pg_export_snapshot())")
+        backend = target.ask("SELECT to_json(pg_backend_pid())")
+        with ThreadPoolExecutor(_MOST_STREAMS, "stream") as pool:
+            try:
+                widening = pool.submit(self._widen, pool, snapshot, backend)
+                own = self._copy_ranges(self._feed.source, target, into)
+                self._is_over.set()
+                self._wait_for([widening])
+                staged = sum(self._wait_for(self._streams))
+            except BaseException:
+                self._is_over.set()
+                for session in self._sessions:
+                    session.interrupt()
+                raise
+        if self._streams:
+            columns = ", ".join(quote(column.name) for column in self._columns)
+            check_counts(
+                staged,
+                target.run(f"INSERT INTO {into} ({columns}) OVERRIDING SYSTEM VALUE TABLE {self._staging}"),
+            )
+            target.run(f"DROP TABLE {self._staging}")
+        return own + staged
+
+    def _cut_ranges(self) -> Iterator[str]:
+        """The last has no end, so every row is in exactly one, whatever the sizes said."""
+        pages = max(member.size for member in self._feed.tree.members) // _PAGE
+        step = max(1, pages // (_RANGES_A_STREAM * min(self._order.job.degree, _MOST_STREAMS)))
+        for first in range(0, pages + 1, step):
+            yield f"ctid >= '({first},0)'" + (
+                f" AND ctid < '({first + step},0)'" if first + step <= pages else ""
+            )
+
+    def _copy_ranges(self, source: Session, target: Session, into: str) -> int:
+        rows = 0
+        while True:
+            with self._lock:
+                pages = next(self._ranges, None)
+            if pages is None:
+                return rows
+            rows += self._feed.pour_between(source, target, into, self._progress, pages)
+            for stream in self._streams:
+                if stream.done():
+                    stream.result()
+
+    def _wait_for(self, futures: list[Future[int]]) -> list[int]:
+        while wait(futures, timeout=0.2).not_done:
+            self._progress.advance(0, 0)
+        return [future.result() for future in futures]
+
+    def _open(self, like: Session) -> closing[Session]:
+        self._sessions.append(session := Session(like.connection, like.role))
+        return closing(session)
+
+    def _widen(self, pool: ThreadPoolExecutor, snapshot: str, backend: int) -> int:
+        """Add streams whenever the target starves and slots are idle. Failing to is no fault of the load."""
+        with suppress(DatatransError), self._open(self._target) as control:
+            while not self._is_over.is_set():
+                if self._is_starved(control, backend):
+                    wanted = min(self._order.borrow_slots(), _MOST_STREAMS - 1)
+                    if wanted and not self._streams:
+                        columns = ", ".join(f"{quote(column.name)} {column.type}" for column in self._columns)
+                        control.begin(self._order.session_name)
+                        control.run(
+                            f"CREATE UNLOGGED TABLE {self._staging} ({columns}) WITH (autovacuum_enabled = off)"
+                        )
+                        control.commit()
+                    self._streams += [
+                        pool.submit(self._stream, snapshot) for _ in range(wanted - len(self._streams))
+                    ]
+                self._is_over.wait(2)
+        return len(self._streams)
+
+    def _is_starved(self, control: Session, backend: int) -> bool:
+        control.begin(self._order.session_name, "READ ONLY")
+        waiting = 0
+        for _ in range(_LOOKS):
+            if self._is_over.wait(_LOOK_EVERY):
+                return False
+            control.run("SELECT pg_stat_clear_snapshot()")
+            waiting += bool(control.query(_IS_WAITING, backend))
+        control.commit()
+        return waiting >= _STARVED * _LOOKS
+
+    def _stream(self, snapshot: str) -> int:
+        name = self._order.session_name
+        with self._open(self._feed.source) as source, self._open(self._target) as target:
+            try:
+                source.begin(name, SNAPSHOT, f"SET TRANSACTION SNAPSHOT {literal(snapshot)}")
+                target.begin(name)
+            except DatatransError:
+                # No range is lost: the other streams take them all.
+                return 0
+            target.open_path()
+            if self._order.conditions:
+                source.open_path()
+            rows = self._copy_ranges(source, target, self._staging)
+            target.commit()
+            return rows
