@@ -37,7 +37,7 @@ def run_flower(settings: Settings, address: Address) -> None:
         )
     login = read_login(address)
     options.address, options.port = address
-    options.basic_auth = [login] if login else None
+    options.basic_auth = [login] if login else []
     options.read_only, options.enable_events, options.max_tasks = True, False, 20_000
     options.tasks_columns = "name,args,state,result,runtime,started,worker"
     # The API shows no more than the pages do, so it is open where they are.

@@ -1,5 +1,7 @@
 """The long-running processes, and the demo."""
 
+import signal
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -48,6 +50,24 @@ def flower(
 
     configure_logging(log_level, log_json)
     run_flower(Settings.load(), Address(host, port))
+
+
+@app.command()
+def web(
+    port: Port = 8080, host: Host = LOOPBACK, log_level: LogLevel = "INFO", log_json: LogJson = False
+) -> None:
+    """Serve the read-only page of runs and schedules. Beyond loopback it needs DATATRANS_LOGIN=USER:PASSWORD."""
+    from datatrans.health import Address
+    from datatrans.logs import configure_logging
+    from datatrans_console.login import read_login
+    from datatrans_console.web.server import WebServer
+
+    configure_logging(log_level, log_json)
+    address = Address(host, port)
+    login = read_login(address)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        WebServer(open_store(wait=True), address, login).run()
 
 
 @app.command()

@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 from datatrans.states import OPEN, TaskState
 from datatrans.store import Store, measures
 from datatrans.store.processes import Role
+from datatrans.store.schedules import read_clock
 
 # On a PostgreSQL store, transactions can commit out of the order of their timestamps.
 _OVERLAP = 15
@@ -38,12 +39,12 @@ class Metrics:
         self._lag = Histogram("firing_lag_seconds", "From an instant to its firing", buckets=_SECONDS, **into)
         for state in set(TaskState) - set(OPEN):
             self._transfers.labels(state)
-        self._since = self._began = store.insist(measures.read_clock)
+        self._since = self._began = store.insist(read_clock)
         self._counted: set[tuple[str, int]] = set()
 
     def render(self) -> bytes:
         with self._lock, self._store.read() as db:
-            now = measures.read_clock(db)
+            now = read_clock(db)
             waiting, running = measures.count_open_tasks(db)
             alive = measures.count_alive(db)
             transfers, firings = measures.list_ends(db, self._since), measures.list_lags(db, self._since)

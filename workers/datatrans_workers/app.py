@@ -13,7 +13,7 @@ from typing import Any
 
 from celery import Celery, signals
 from celery.exceptions import SecurityWarning
-from celery.utils.log import current_process_index
+from celery.utils.log import current_process_index  # type: ignore[attr-defined]
 
 from datatrans.errors import PassingError, UsageError
 from datatrans.health import STUCK_AFTER_LEASES, Address, serve_health

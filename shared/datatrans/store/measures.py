@@ -18,10 +18,6 @@ class End(NamedTuple):
     delay: float | None
 
 
-def read_clock(db: Db) -> float:
-    return db.execute(sa.select(now())).scalar_one()
-
-
 def count_open_tasks(db: Db) -> tuple[int, int]:
     """Those that wait, and those that run."""
     live = sa.select(runs.c.id).where(runs.c.state == "running")

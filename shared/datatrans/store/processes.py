@@ -30,6 +30,13 @@ class Process:
     name: str = field(default_factory=name_process)
 
 
+@dataclass(frozen=True)
+class Presence:
+    role: Role
+    name: str
+    is_alive: bool
+
+
 ALIVE = sa.select(processes.c.id).where(processes.c.alive_until > now())
 
 
@@ -52,6 +59,15 @@ def find_missing_roles(db: Db) -> list[Role]:
     """What the shared runs need and no live process does."""
     alive = set(db.scalars(sa.select(processes.c.role).where(processes.c.alive_until > now())))
     return [role for role in (Role.SCHEDULER, Role.WORKER) if role not in alive]
+
+
+def list_presences(db: Db) -> list[Presence]:
+    """A process that stopped well is gone at once; one that was killed shows as silent until it is pruned."""
+    found = sa.select(processes.c.role, processes.c.name, processes.c.alive_until > now())
+    return [
+        Presence(Role(role), name, alive)
+        for role, name, alive in db.execute(found.order_by(processes.c.role, processes.c.name))
+    ]
 
 
 def prune_processes(db: Db) -> None:

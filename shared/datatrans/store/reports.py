@@ -76,16 +76,24 @@ def list_ended_transfers(
     return sorted((t for t in new if t.id not in known), key=lambda t: t.finished_at or t.queued_at)
 
 
+def _is_latest_failure(run_id: int) -> sa.ColumnElement[bool]:
+    turns = tasks.alias()
+    last = sa.select(sa.func.max(turns.c.id)).where(
+        turns.c.run_id == run_id, turns.c.kind == TaskKind.TRANSFER, turns.c.state != TaskState.WITHDRAWN
+    )
+    is_last = tasks.c.id.in_(last.group_by(turns.c.watched_id))
+    return sa.and_(tasks.c.run_id == run_id, tasks.c.state == TaskState.FAILED, is_last)
+
+
 def list_latest_failures(db: Db, run_id: int) -> list[int]:
     """The watched tables whose last turn in this run failed."""
-    last = (
-        sa.select(sa.func.max(tasks.c.id))
-        .where(tasks.c.run_id == run_id, tasks.c.state != TaskState.WITHDRAWN)
-        .where(tasks.c.kind == TaskKind.TRANSFER)
-        .group_by(tasks.c.watched_id)
-    )
-    failed = sa.select(tasks.c.watched_id).where(tasks.c.id.in_(last), tasks.c.state == TaskState.FAILED)
-    return list(db.scalars(failed))
+    return list(db.scalars(sa.select(tasks.c.watched_id).where(_is_latest_failure(run_id))))
+
+
+def list_failed_transfers(db: Db, run_id: int, most: int) -> list[TransferResult]:
+    """The first few of those last turns."""
+    found = _TRANSFERS.where(_is_latest_failure(run_id)).order_by(tasks.c.id).limit(most)
+    return [_transfer(row) for row in db.execute(found, {"run": run_id})]
 
 
 def list_notices(db: Db, run_id: int) -> list[WaitingTable]:

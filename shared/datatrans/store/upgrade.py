@@ -41,8 +41,9 @@ def _change_schema(store: "Store") -> None:
     with store.write() as db:
         if db.dialect.name == "postgresql":
             db.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))
-        if _revision(db) is not None:
-            migrate(db)
+        if revision := _revision(db):
+            if revision != REVISION:
+                migrate(db)
             return
         # A new store skips Alembic, whose import would take longer than a small job.
         schedule_schema.metadata.create_all(db, checkfirst=False)

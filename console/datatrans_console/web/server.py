@@ -1,0 +1,72 @@
+"""Serves the pages: on loopback, or behind a login."""
+
+import base64
+import logging
+import secrets
+import socket
+import threading
+from collections.abc import Awaitable, Callable
+
+import uvicorn
+from fastapi import Request, Response
+from fastapi.responses import PlainTextResponse
+
+from datatrans.health import Address
+from datatrans.store import Store
+from datatrans_console.login import is_loopback
+from datatrans_console.web.pages import build_app
+
+log = logging.getLogger(__name__)
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+class WebServer:
+    def __init__(
+        self,
+        store: Store,
+        address: Address,
+        login: str | None,
+        find_trouble: Callable[[], str | None] = lambda: None,
+    ) -> None:
+        try:
+            family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+            self._socket = socket.create_server(address, family=family)
+        except OSError as error:
+            raise address.refuse(error) from None
+        self._login = login
+        app = build_app(store, find_trouble)
+        app.middleware("http")(self._guard)
+        self._server = uvicorn.Server(
+            uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
+        )
+        log.info("The web page is at http://%s:%d", address.host, self._socket.getsockname()[1])
+
+    def run(self) -> None:
+        """In the main thread, until SIGTERM or SIGINT."""
+        self._server.run([self._socket])
+
+    def start(self) -> None:
+        """In a thread of its own, until the process ends."""
+        threading.Thread(target=self.run, name="web", daemon=True).start()
+
+    async def _guard(self, request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        response = self._refuse(request) or await answer(request)
+        response.headers.update(_HEADERS)
+        return response
+
+    def _refuse(self, request: Request) -> Response | None:
+        if request.scope["path"] == "/healthz":
+            return None
+        if self._login is None:
+            # Any web site can point a name of its own at 127.0.0.1, and then read what is served there.
+            if is_loopback(request.url.hostname or ""):
+                return None
+            return PlainTextResponse("Without DATATRANS_LOGIN, this page answers only to localhost.\n", 403)
+        expected = b"Basic " + base64.b64encode(self._login.encode())
+        if secrets.compare_digest(request.headers.get("Authorization", "").encode(), expected):
+            return None
+        return PlainTextResponse("A login is needed.\n", 401, {"WWW-Authenticate": 'Basic realm="datatrans"'})
