@@ -12,6 +12,7 @@ import psutil
 
 from tests.support.waiting import wait_for
 
+ROOT = Path(__file__).parents[2]
 EXECUTABLE = str(Path(sys.executable).with_name("datatrans"))
 
 
@@ -22,6 +23,7 @@ class Command:
             self.process = subprocess.Popen(
                 arguments,
                 env=environment,
+                cwd=ROOT,
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,
@@ -66,6 +68,9 @@ class Command:
         with suppress(psutil.NoSuchProcess):
             return psutil.Process(self.process.pid).children(recursive=True)
         return []
+
+    def processes(self):
+        return [psutil.Process(self.process.pid), *self.descendants()]
 
     def kill(self):
         """kill -9 of it and of everything that it started."""

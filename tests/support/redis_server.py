@@ -11,7 +11,7 @@ from tests.support.waiting import wait_for
 
 class RedisServer:
     def __init__(self, folder):
-        self._folder = folder
+        self.folder = folder
         self.port, self.password = find_free_port(), secrets.token_hex(8)
         self.url = f"redis://:{self.password}@127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url)
@@ -22,7 +22,7 @@ class RedisServer:
 
     def start(self):
         self._process = subprocess.Popen(
-            ["redis-server", "redis.conf"], cwd=self._folder, stdout=subprocess.DEVNULL
+            ["redis-server", "redis.conf"], cwd=self.folder, stdout=subprocess.DEVNULL
         )
         wait_for(self._answers, "Redis to start")
 

@@ -1,0 +1,13 @@
+{{- $it := dict "root" . "component" "scheduler" "replicas" .Values.scheduler.replicas "definitions" true }}
+{{- $_ := set $it "args" (list "scheduler" "/etc/datatrans/schedules.yaml") }}
+{{ include "datatrans.deployment" $it }}
+---
+{{ include "datatrans.budget" $it }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "datatrans.metadata" $it | nindent 2 }}
+data:
+  schedules.yaml: |
+    {{- toYaml .Values.definitions | nindent 4 }}

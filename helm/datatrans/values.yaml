@@ -1,0 +1,54 @@
+image:
+  # No image is published: build the Dockerfile and push it to your own registry.
+  repository: datatrans
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# A Secret that you make. Each key becomes an environment variable. It must hold DATATRANS_STORE,
+# DATATRANS_BROKER, DATATRANS_SECRET_KEY and DATATRANS_LOGIN, and whatever `definitions` has placeholders for.
+existingSecret: datatrans
+# More variables, not secret: DATATRANS_HISTORY, TZ and the like.
+env: {}
+logJson: true
+
+# The jobs and schedules, as in a file for `datatrans apply`. The schedulers apply them when they start.
+definitions:
+  jobs: {}
+  schedules: {}
+
+scheduler:
+  replicas: 2
+  resources:
+    requests: {cpu: 100m, memory: 192Mi}
+    limits: {memory: 512Mi}
+
+worker:
+  # Used when autoscaling is off.
+  replicas: 2
+  concurrency: 4
+  # How long running transfers may go on once a pod is told to stop. The pod's grace period is 30 s longer.
+  drainSeconds: 300
+  autoscaling:
+    enabled: true
+    minReplicas: 2
+    maxReplicas: 10
+    targetCPUUtilizationPercentage: 60
+  resources:
+    requests: {cpu: 500m, memory: 512Mi}
+    limits: {memory: 2Gi}
+
+flower:
+  enabled: true
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+
+web:
+  enabled: true
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+
+nodeSelector: {}
+tolerations: []
