@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo test chaos bench
 
 demo: .venv/product
 	@scripts/install-system-packages postgresql
@@ -14,6 +14,22 @@ test: .venv/tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 3 --dist worksteal
+
+# For example: make chaos ARGS="--faults 50 --seed 7"
+chaos: .venv/tools
+	@scripts/install-system-packages postgresql redis-server
+	$(BIN)/python -m tests.chaos.campaign $(ARGS)
+
+# For example: make bench ARGS="tiny small --rounds 1"
+bench: .venv/tools .venv-bench/peers
+	@scripts/install-system-packages postgresql redis-server pgcopydb
+	$(BIN)/python -m benchmarks.run $(ARGS)
+	$(BIN)/python benchmarks/oracle_conversion.py
+
+.venv-bench/peers: benchmarks/peers-constraints.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/pip install -q -c $< 'dlt[postgres,sql_database]' connectorx pyarrow 'celery[redis]' celery-redbeat
+	@touch $@
 
 .venv/product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

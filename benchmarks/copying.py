@@ -1,0 +1,194 @@
+"""Copying, beside the peers."""
+
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import closing
+from functools import partial
+
+from benchmarks.capping import CappedProxy
+from benchmarks.rig import PEERS, Figure
+from tests.support.commands import ROOT
+from tests.support.databases import Database, Repository
+
+
+def _pgcopydb(rig, source, target):
+    rig.run_shell(
+        f"pgcopydb clone --source {source.url} --target {target.url} --dir {rig.make_folder()} --table-jobs 2 --index-jobs 2"
+    )
+
+
+def _pg_dump(rig, source, target):
+    rig.run_shell(f"pg_dump {source.url} | psql -q -v ON_ERROR_STOP=1 {target.url}")
+
+
+def _pipe(rig, source, target):
+    load = f"psql -q -v ON_ERROR_STOP=1 {target.url}"
+    rig.run_shell(
+        f"pg_dump --section=pre-data {source.url} | {load}; "
+        f"psql {source.url} -c 'COPY t0 TO STDOUT (FORMAT binary)' | {load} -c 'COPY t0 FROM STDIN (FORMAT binary)'; "
+        f"pg_dump --section=post-data {source.url} | {load}"
+    )
+
+
+def _dlt(rig, source, target):
+    rig.run_shell(
+        f"{PEERS} {ROOT}/benchmarks/peers/dlt_copy.py {source.url} {target.url} t0 {rig.make_folder()}"
+    )
+
+
+def _compare(work, times, peer, most):
+    ratio = times["datatrans"] / times[peer]
+    measured = f"{times['datatrans']:.1f} s; {peer} {times[peer]:.1f} s: **{ratio:.2f}**"
+    return Figure(work, measured, f"at most {most:.2f}", ratio <= most)
+
+
+def large(rig):
+    work = "10M rows, 3 indexes"
+    peers = {"pgcopydb": _pgcopydb, "pg_dump | psql": _pg_dump, "psql binary pipe": _pipe}
+    copiers = {"datatrans": rig.run_datatrans, **{name: partial(peer, rig) for name, peer in peers.items()}}
+    times = rig.race(work, rig.make_source(10_000_000), copiers)
+    for peer, most in zip(peers, (0.70, 1, 1.25), strict=True):
+        yield _compare(work, times, peer, most)
+
+
+def data_alone(rig):
+    work, copies = "2M rows, no indexes", []
+
+    def ours(source, target):
+        copies.append(rig.run_datatrans(source, target)[0]["transfers"][0]["seconds"])
+
+    def checksum(database):
+        # dlt chooses its own column types.
+        values = "id, customer, region, amount::numeric(12, 2), ratio, paid, day::date, at, token::uuid, code, name, note"
+        return database.checksum(f"(SELECT {values} FROM t0)")
+
+    copiers = {"datatrans": ours, "psql binary pipe": partial(_pipe, rig), "dlt": partial(_dlt, rig)}
+    times = rig.race(work, rig.make_source(2_000_000, indexes=0), copiers, checksum=checksum)
+    whole, copy, pipe = times["datatrans"], statistics.median(copies), times["psql binary pipe"]
+    measured = f"{copy:.1f} s, and {whole - copy:.1f} s to start and stop; psql binary pipe {pipe:.1f} s: **{copy / pipe:.2f}**"
+    yield Figure(f"{work}, the copy alone", measured, "at most 1.25", copy <= 1.25 * pipe)
+    faster = times["dlt"] / whole
+    yield Figure(
+        work,
+        f"{whole:.1f} s; dlt {times['dlt']:.1f} s: **{faster:.1f} times as fast**",
+        "at least 8",
+        faster >= 8,
+    )
+
+
+def small(rig):
+    work = "1,000 tables of 1,000 rows"
+    copiers = {
+        "datatrans": partial(rig.run_datatrans, degree=2),
+        "pgcopydb": partial(_pgcopydb, rig),
+        "pg_dump | psql": partial(_pg_dump, rig),
+    }
+    times = rig.race(work, rig.make_source(1000, tables=1000, indexes=1), copiers)
+    yield _compare(work, times, "pgcopydb", 0.35)
+    yield _compare(work, times, "pg_dump | psql", 2)
+
+
+def many(rig):
+    def copy(source, target):
+        with closing(Repository(rig.source_server)) as repository:
+            tables = source.column("SELECT upper(tablename) FROM pg_tables WHERE schemaname = 'public'")
+            repository.run("ALTER TABLE dt_repo_table_status ADD PRIMARY KEY (owner, table_name)")
+            repository.run(
+                "INSERT INTO dt_repo_table_status SELECT 'PUBLIC', unnest(%s::text[]), 'Y', 'READY'", tables
+            )
+            rig.run_datatrans(source, target, repository=repository, until="all", degree=2)
+
+    each = {}
+    for tables in (1000, 10_000):
+        source = rig.make_source(1000, tables=tables, indexes=1)
+        times = rig.race(
+            f"{tables:,} tables with a repository",
+            source,
+            {"datatrans": copy},
+            rounds=1 if tables > 1000 else None,
+        )
+        each[tables] = 1000 * times["datatrans"] / tables
+    ratio = each[10_000] / each[1000]
+    measured = f"{each[10_000]:.1f} ms a table; with 1,000 tables {each[1000]:.1f} ms: **{ratio:.2f}**"
+    yield Figure("10,000 such tables with a repository", measured, "at most 1.30", ratio <= 1.3)
+
+
+def memory(rig):
+    def measure(source, table="t0"):
+        target = Database(rig.target_server)
+        peak = rig.run_datatrans(source, target, schemas="", tables=f"public.{table}")[1]
+        assert target.checksum(table) == source.checksum(table)
+        target.drop()
+        return peak
+
+    source = rig.make_source(2_000_000, indexes=0)
+    source.run("CREATE VIEW tenfold AS SELECT t0.* FROM t0, generate_series(1, 10)")
+    peaks = measure(source), measure(source, "tenfold")
+    source.run("DROP VIEW tenfold")
+    yield Figure(
+        "a worker's peak memory, 2M and 20M rows",
+        "**{:.0f} MB** and **{:.0f} MB**".format(*peaks),
+        "under 150 MB",
+        max(peaks) < 150,
+    )
+    with closing(Database(rig.source_server)) as wide:
+        wide.run(
+            "CREATE TABLE t0 AS SELECT repeat(md5(n::text), 50000000 / 32) AS value FROM generate_series(1, 20) n"
+        )
+        peak = measure(wide)
+    rows = (peak - peaks[0]) / 50
+    yield Figure(
+        "the same with 20 values of 50 MB",
+        f"**{peak:.0f} MB**: {rows:.1f} rows' worth more",
+        "a few rows' worth",
+        rows <= 5,
+    )
+
+
+def tiny(rig):
+    imports = []
+
+    def time_imports():
+        start = time.perf_counter()
+        subprocess.run(
+            [sys.executable, "-c", "from celery import Celery; import sqlalchemy, psycopg"], check=True
+        )
+        imports.append(time.perf_counter() - start)
+
+    wholes = []
+    for _ in range(rig.rounds * 2 + 1):
+        time_imports()
+        wholes.append(
+            rig.race("one tiny table", rig.make_source(10), {"datatrans": rig.run_datatrans}, rounds=1)[
+                "datatrans"
+            ]
+        )
+    whole, bare = statistics.median(wholes), statistics.median(imports)
+    yield Figure(
+        "one tiny table",
+        f"**{whole:.2f} s**; the bare imports take {bare:.2f} s",
+        f"at most 1.5 times the imports plus 1 s = {1.5 * bare + 1:.2f} s",
+        whole <= 1.5 * bare + 1,
+    )
+
+
+def split(rig):
+    work = "2M rows, each connection capped at 5 MB/s"
+    with (
+        closing(CappedProxy(rig.source_server.port, 5e6)) as out,
+        closing(CappedProxy(rig.target_server.port, 5e6)) as into,
+    ):
+
+        def copy(source, target, degree):
+            rig.run_datatrans(out.reroute(source.url), into.reroute(target.url), degree=degree)
+
+        copiers = {f"degree={degree}": partial(copy, degree=degree) for degree in (4, 1)}
+        four, one = rig.race(work, rig.make_source(2_000_000, indexes=0), copiers, rounds=1).values()
+    yield Figure(
+        work,
+        f"`degree=4` {four:.1f} s; `degree=1` {one:.1f} s: **{one / four:.1f} times as fast**",
+        "at least 3",
+        one / four >= 3,
+    )

@@ -1,0 +1,144 @@
+"""Two durable PostgreSQL servers, sample tables, and a fair way to time copiers between them."""
+
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import psutil
+
+from datatrans_console.private_postgres import PrivatePostgres
+from tests.support.commands import EXECUTABLE, ROOT, Datatrans
+from tests.support.databases import Database
+
+PEERS = ROOT / ".venv-bench" / "bin" / "python"
+SERVER = {
+    "shared_buffers": "1GB",
+    "max_wal_size": "16GB",
+    "checkpoint_timeout": "1h",
+    "max_locks_per_transaction": "512",
+}
+COLUMNS = """
+    n::bigint AS id, (n::bigint * 7919 % 1000003)::int AS customer, (n % 100)::smallint AS region,
+    (n % 1000003 / 100.0)::numeric(12, 2) AS amount, n / 7.0::float8 AS ratio, n % 3 = 0 AS paid,
+    date '2020-01-01' + n % 2000 AS day, timestamptz '2020-01-01 00:00+00' + n * interval '1 s' AS at,
+    md5(n::text)::uuid AS token, ('C' || n % 9973)::varchar(10) AS code, md5((-n)::text) AS name,
+    CASE WHEN n % 10 > 0 THEN 'note on order ' || n END AS note
+"""
+
+
+class Figure(NamedTuple):
+    work: str
+    measured: str
+    target: str
+    is_met: bool
+
+
+class Rig:
+    def __init__(self, stack, rounds):
+        self.rounds = rounds
+        self.folder = Path(stack.enter_context(TemporaryDirectory(prefix="datatrans-bench-")))
+        self.source_server, self.target_server = (
+            stack.enter_context(PrivatePostgres(SERVER)) for _ in range(2)
+        )
+        self.races = {}
+        self._stack, self._made, self._number = stack, {}, 0
+
+    def make_folder(self):
+        self._number += 1
+        return self.folder / str(self._number)
+
+    def make_installation(self, **variables):
+        installation = Datatrans(self.make_folder(), **variables)
+        del installation.environment["DATATRANS_LEASE"]
+        self._stack.callback(installation.close)
+        return installation
+
+    def make_source(self, rows, tables=1, indexes=3):
+        """Tables t0, t1... of twelve mixed columns. Made once."""
+        key = (rows, tables, indexes)
+        if key not in self._made:
+            self._made[key] = source = Database(self.source_server)
+            self._stack.callback(source.close)
+            source.run("SET synchronous_commit = off; SET maintenance_work_mem = '1GB'")
+            for number in range(tables):
+                content = "TABLE t0" if number else f"SELECT {COLUMNS} FROM generate_series(1, {rows}) n"
+                keys = [
+                    "ALTER TABLE {} ADD PRIMARY KEY (id)",
+                    "CREATE INDEX ON {} (customer)",
+                    "CREATE INDEX ON {} (at)",
+                ]
+                source.run(
+                    "; ".join(
+                        [
+                            f"CREATE TABLE t{number} AS {content}",
+                            *(sql.format(f"t{number}") for sql in keys[:indexes]),
+                        ]
+                    )
+                )
+            source.run("VACUUM (FREEZE, ANALYZE)")
+            source.run("CHECKPOINT")
+        return self._made[key]
+
+    def race(self, title, source, copiers, rounds=None, checksum=None):
+        """Each round runs every copier once, into an empty database. Returns their median seconds."""
+        checksum = checksum or sum_tables
+        expected, times = checksum(source), {name: [] for name in copiers}
+        for _ in range(rounds or self.rounds):
+            for name, copier in copiers.items():
+                target = Database(self.target_server)
+                target.run("CHECKPOINT")
+                start = time.perf_counter()
+                copier(source, target)
+                times[name].append(time.perf_counter() - start)
+                assert checksum(target) == expected, f"{name} made a wrong copy"
+                target.drop()
+                print(f"  {title}: {name} {times[name][-1]:.2f} s", file=sys.stderr)
+        self.races[title] = {name: statistics.median(seconds) for name, seconds in times.items()}
+        return self.races[title]
+
+    def run_datatrans(self, source, target, **parameters):
+        """The whole command, in a new home. Returns its output, and the largest peak memory of its workers in MB."""
+        words = [
+            f"{key}={getattr(value, 'url', value)}"
+            for key, value in {"source": source, "target": target, "schemas": "public", **parameters}.items()
+        ]
+        environment, peak = self.make_installation().environment, 0
+        with (self.folder / "output").open("w+") as output, (self.folder / "errors").open("w+") as errors:
+            command = psutil.Popen(
+                [EXECUTABLE, "--json", *words], env=environment, stdout=output, stderr=errors
+            )
+            waiting = threading.Thread(target=command.wait)
+            waiting.start()
+            while waiting.is_alive():
+                waiting.join(0.5)
+                with suppress(psutil.Error, OSError, TypeError):
+                    for worker in command.children(recursive=True):
+                        status = Path(f"/proc/{worker.pid}/status").read_text()
+                        peak = max(peak, int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6)
+        run = json.loads((self.folder / "output").read_text() or "{}")
+        assert run.get("state") == "succeeded", (self.folder / "errors").read_text()[-2000:]
+        return run, peak
+
+    def run_shell(self, command):
+        environment = {**os.environ, "PATH": f"{self.source_server.binaries}:{os.environ['PATH']}"}
+        done = subprocess.run(
+            ["bash", "-eo", "pipefail", "-c", command], capture_output=True, text=True, env=environment
+        )
+        assert done.returncode == 0, done.stderr[-2000:]
+
+
+def sum_tables(database):
+    tables = database.column("SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY 1")
+    indexes = database.value("SELECT count(*) FROM pg_indexes WHERE schemaname = 'public'")
+    return indexes, [
+        database.rows(f"SELECT count(*), sum(hash_record_extended(t, 0)) FROM {table} t") for table in tables
+    ]

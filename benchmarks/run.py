@@ -1,0 +1,50 @@
+"""Measures datatrans beside its peers: python -m benchmarks.run [SECTION...]"""
+
+import argparse
+from contextlib import ExitStack
+from pathlib import Path
+
+from benchmarks import copying, scheduling
+from benchmarks.chart import draw_chart
+from benchmarks.rig import Rig
+
+SECTIONS = {
+    section.__name__: section
+    for section in (
+        *(
+            copying.tiny,
+            copying.data_alone,
+            copying.memory,
+            copying.split,
+            copying.small,
+            copying.large,
+            copying.many,
+        ),
+        *(scheduling.reaction, scheduling.firing, scheduling.events),
+    )
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; all by default")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--chart", type=Path, help="write an SVG chart of the races to this file")
+    options = parser.parse_args()
+    if unknown := set(options.sections) - SECTIONS.keys():
+        parser.error(f"no such section: {', '.join(unknown)}")
+    with ExitStack() as stack:
+        rig = Rig(stack, options.rounds)
+        print("| work | measured | target | met |\n|---|---|---|---|")
+        for name in options.sections or SECTIONS:
+            for figure in SECTIONS[name](rig):
+                cells = (*figure[:3], "yes" if figure.is_met else "**no**")
+                print("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |", flush=True)
+    if options.chart:
+        options.chart.write_text(
+            draw_chart({title: times for title, times in rig.races.items() if len(times) > 1})
+        )
+
+
+if __name__ == "__main__":
+    main()

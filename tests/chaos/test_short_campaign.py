@@ -1,0 +1,14 @@
+from contextlib import ExitStack
+
+import pytest
+
+from tests.chaos.campaign import Campaign
+
+
+@pytest.mark.timeout(400)
+def test_one_round_of_every_fault_breaks_no_promise():
+    with ExitStack() as stack:
+        campaign = Campaign(stack, seed=1, lease_check=True)
+        assert campaign.run(faults=14) == []
+        assert campaign.workload.loads >= 4
+        assert campaign.firings > 0

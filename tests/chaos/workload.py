@@ -1,0 +1,135 @@
+"""Tables that are loaded over and over, and the promises checked on them from outside.
+
+Each READY is a batch: all of a source table's rows carry its number. Each target row notes the
+transaction that wrote it, so a load that is partial, mixed or doubled shows.
+"""
+
+from contextlib import suppress
+
+import psycopg
+
+from tests.support.databases import Database, Repository
+
+ROWS = 4000
+ACTIONS = {"appended": "APPEND", "truncated": "TRUNCATE"}
+TABLES = [(schema, f"{schema[0]}{number}") for schema in ACTIONS for number in range(2)]
+
+
+class Workload:
+    def __init__(self, server, chance):
+        self._chance = chance
+        self.source, self.target, self.repository = Database(server), Database(server), Repository(server)
+        self.violations = []
+        self.loads = self.split_loads = 0
+        self._batch = dict.fromkeys(TABLES, 0)
+        self._unanswered = dict.fromkeys(TABLES, 0)
+        self._staging_seen = set()
+        self.target.run("SET lock_timeout = '20ms'")
+        for schema in ACTIONS:
+            for database in (self.source, self.target):
+                database.run(f"CREATE SCHEMA {schema}")
+        for schema, name in TABLES:
+            self.source.run(
+                f"CREATE TABLE {schema}.{name} AS SELECT n, 0 AS batch, repeat('x', 300) AS pad FROM generate_series(1, {ROWS}) n"
+            )
+            self.target.run(
+                f"CREATE TABLE {schema}.{name} (n int, batch int, pad text, load xid8 DEFAULT pg_current_xact_id())"
+            )
+            self.target.run(f"CREATE INDEX ON {schema}.{name} (n)")
+            self.repository.add(name, owner=schema, status="COMPLETED")
+            if schema == "truncated":
+                self.target.run(f"INSERT INTO {schema}.{name} SELECT generate_series(1, {ROWS}), 0")
+        self.faults = {
+            "cut the source": lambda: self._cut(self.source),
+            "cut the target": lambda: self._cut(self.target),
+            "cut the repository": lambda: self._cut(self.repository),
+            "READY in mid-copy": self._ready_again,
+        }
+
+    def describe_job(self, schema):
+        """The filter passes every row, slowly, so that faults find copies under way and tables are split."""
+        return {
+            "source": self.source.url,
+            "target": self.target.url,
+            "repository": self.repository.url,
+            "schemas": schema,
+            "table_action": ACTIONS[schema],
+            "query": f"{schema}.*:n % 100 <> 0 OR pg_sleep(0.02)::text = ''",
+            "jobname": schema,
+            "until": "stopped",
+            "polling_frequency": 0.2,
+            "degree": 3,
+            "retries": 1000,
+            "split_above": 1,
+        }
+
+    def tend(self, go_on=True):
+        """Check each table, and give those that are COMPLETED their next batch. True if all were."""
+        statuses = self.repository.statuses()
+        self._staging_seen.update(self.list_staging())
+        self.split_loads = len(self._staging_seen)
+        for table in TABLES:
+            with suppress(psycopg.errors.LockNotAvailable):
+                self._check(table, statuses[table[1]])
+                if go_on and statuses[table[1]] == "COMPLETED":
+                    self._set_ready(table)
+        return not any(self._unanswered.values())
+
+    def list_staging(self):
+        return self.target.column(
+            "SELECT relname FROM pg_class WHERE relname ~ '^datatrans_staging' AND relkind = 'r'"
+        )
+
+    def count_indexes(self):
+        return self.target.value("SELECT count(*) FROM pg_indexes WHERE indexname ~ '_n_idx$'")
+
+    def close(self):
+        for database in (self.source, self.target, self.repository):
+            database.close()
+
+    def _check(self, table, status):
+        name, readies = ".".join(table), self._unanswered[table]
+        loads = self.target.rows(
+            f"SELECT count(*), count(DISTINCT n), min(batch), max(batch) FROM {name} GROUP BY load ORDER BY load"
+        )
+        problems = [
+            f"a load is partial or mixed: {load}" for load in loads if load != (ROWS, ROWS, load[2], load[2])
+        ]
+        if status == "FAILED":
+            problems.append(
+                f"it failed: {self.repository.column('SELECT message FROM dt_repo_table_status')}"
+            )
+        if table[0] == "truncated" and len(loads) != 1:
+            problems.append(f"it holds {len(loads)} loads")
+        if table[0] == "appended" and len(loads) > readies:
+            problems.append(f"{readies} READY landed {len(loads)} times")
+        if status == "COMPLETED" and readies:
+            # A READY that comes before the last one's rows have landed may share its load.
+            if not loads or loads[-1][2] != self._batch[table]:
+                problems.append(f"it is COMPLETED without batch {self._batch[table]}: {loads}")
+            if table[0] == "appended":
+                self.target.run(f"TRUNCATE {name}")
+            self._unanswered[table] = 0
+            self.loads += len(loads)
+        self.violations += [
+            text for problem in problems if (text := f"{name}: {problem}") not in self.violations
+        ]
+
+    def _set_ready(self, table):
+        self._batch[table] += 1
+        self._unanswered[table] += 1
+        self.source.run(f"UPDATE {'.'.join(table)} SET batch = %s", self._batch[table])
+        self.source.run(f"VACUUM (TRUNCATE off) {'.'.join(table)}")
+        self.repository.set(table[1])
+
+    def _ready_again(self):
+        statuses = self.repository.statuses()
+        running = [table for table in TABLES if statuses[table[1]] == "RUNNING"]
+        if not running:
+            return False
+        self._set_ready(self._chance.choice(running))
+        return True
+
+    def _cut(self, database):
+        cut = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND application_name ~ '^datatrans'"
+        return bool(database.rows(cut))
