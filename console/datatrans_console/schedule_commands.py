@@ -63,7 +63,7 @@ def preview(
     else:
         report = datatrans.Client().explain(name, instants=count, history=0)
         instants = list(report.next_instants)
-        remark = describe_wait(report) if report.awaited or not instants else ""
+        remark = "" if instants and report.fires_at == instants[0] else describe_wait(report)
     if as_json:
         return print_json(instants)
     for line in filter(None, [*map(format_instant, instants), remark]):

@@ -66,7 +66,7 @@ def describe_wait(report: ScheduleReport) -> str:
         )
         return f"It waits for events: {name_some(report.awaited)}.{then}"
     if report.trigger and report.trigger.is_met:
-        return "Its last firing was skipped, so its events are still held. The next event fires it again."
+        return "Its events are still held after a skipped firing or a change. The next one fires it."
     return (
         "It waits for its run to end." if report.running or report.waiting else "It has no further instant."
     )

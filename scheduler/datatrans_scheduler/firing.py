@@ -16,7 +16,9 @@ from datatrans.store.firings import Judged
 from datatrans_scheduler.shift import Shift
 
 log = logging.getLogger(__name__)
-_BUSY_PAUSE, _IDLE_PAUSE = 0.05, 0.25
+_BUSY_PAUSE, _IDLE_PAUSE = 0.05, 0.5
+# One firing often leads to another, so the next rounds come quickly for this long.
+_ALERT_SECONDS = 2
 # These keep a transaction short: the store ends one that is silent for most of a lease.
 _MOST_SCHEDULES, _MOST_INSTANTS = 500, 2500
 _BROKEN_PAUSE = 60
@@ -37,6 +39,7 @@ class Firer:
     ):
         """`measure_lag` gives the seconds by which the stream's reader is behind. `wake` tells of new runs."""
         self._store, self._shift, self._measure_lag, self._wake = store, shift, measure_lag, wake
+        self._alert_until = 0.0
 
     def step(self) -> float:
         """One round. Returns the seconds until the next."""
@@ -45,8 +48,10 @@ class Firer:
         moment = Moment(outlook.now, outlook.now - self._measure_lag(), self._shift.attend(outlook.now))
         ahead = _IDLE_PAUSE if outlook.next_at is None else outlook.next_at - outlook.now
         if ahead > 0 and not outlook.has_arrivals and not outlook.has_ends:
-            return min(ahead, _BUSY_PAUSE if outlook.awaits_ends else _IDLE_PAUSE)
+            is_alert = outlook.awaits_ends or outlook.now < self._alert_until
+            return min(ahead, _BUSY_PAUSE if is_alert else _IDLE_PAUSE)
         if fire_due(self._store, moment):
+            self._alert_until = outlook.now + _ALERT_SECONDS
             self._wake()
             return 0
         # What is due is in another scheduler's hands, or waits for the stream.
@@ -117,4 +122,5 @@ def _tell(judged: list[Judged]) -> None:
         return
     for name, firing in fired:
         run = f", run {firing.run.id}" if firing.run else ""
-        log.info("Schedule %s, by %s: %s%s. %s", name, firing.cause, firing.outcome, run, firing.reason or "")
+        reason = f" {firing.reason}" if firing.reason else ""
+        log.info("Schedule %s, by %s: %s%s.%s", name, firing.cause, firing.outcome, run, reason)

@@ -42,6 +42,28 @@ def test_a_scheduler_starts_and_stops_inside_a_program(client):
         client.find_run("sales").wait(timeout=0)
 
 
+@pytest.mark.parametrize("waits", [True, False])
+def test_stopping_awaits_the_work_in_hand_only_if_asked(client, waits):
+    scheduler = Scheduler(
+        1, "slow-", await_termination=waits, await_termination_period="1m", store=client.store
+    )
+    release, done = threading.Event(), []
+    scheduler.start()
+    scheduler._pool.submit("poll", lambda: release.wait(60) and done.append(threading.current_thread().name))
+    if waits:
+        threading.Timer(1, release.set).start()
+    scheduler.stop()
+    assert done == (["slow-1"] if waits else [])
+    release.set()
+
+
+def test_a_cron_time_takes_the_zone_of_the_system_that_stores_it():
+    program = "from datatrans import Cron; print(Cron('@daily').timezone)"
+    assert (
+        subprocess.check_output([sys.executable, "-c", program], env={"TZ": "Asia/Seoul"}) == b"Asia/Seoul\n"
+    )
+
+
 def test_explain_tells_what_is_held_even_before_a_scheduler_has_seen_it(client):
     client.schedule(
         "s", Cron("0 9 * * *", "Asia/Seoul") & (E1 | E2) & Event("new_logic", "s"), job=Job(**JOB)

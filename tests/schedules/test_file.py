@@ -41,7 +41,7 @@ def with_triggers(**triggers):
         CLEAN.replace("\n", "\r"),
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "  \n\n"),
-        CLEAN.rstrip(),
+        CLEAN.rstrip().replace("morning:", "morning\u00a0:"),
         f"---\n# Größe\n{CLEAN}---\n",
         CLEAN.replace("trigger:", "Trigger:").replace("and:", "AND:").replace("jobs:", "JOBS:"),
         CLEAN.replace("skip", "SKIP")
@@ -148,6 +148,15 @@ def test_a_bad_file_is_refused_with_its_cause(client, write, text, words):
     (problem,) = refuse(client, write(text))
     assert words in problem
     assert "hunter2" not in problem
+
+
+def test_a_connection_in_the_wrong_place_is_not_repeated(client, write):
+    url = "postgresql://app:not-for-eyes@erp.example/erp"
+    text = with_triggers(a=f"{{cron: '{url}'}}").replace(
+        "schemas", "repository: APP/a,not-for-eyes@repo.example/R, schemas"
+    )
+    problems = refuse(client, write(text))
+    assert len(problems) == 3 and "eyes" not in str(problems)
 
 
 def test_a_file_in_another_encoding_is_refused(client, write):

@@ -74,10 +74,11 @@ def test_random_trees_events_and_outages_follow_the_model(any_bench, seed):
             any_bench.publish(event, second - 0.5)
         if second in edges[1::2]:
             any_bench.come_back(second)
-        elif not any(start <= second < end for start, end in outages):
-            # A scheduler that is merely slow skips rounds, but not the last before it goes.
-            if chance.random() < 0.3 or second + 1 in edges or second == END:
-                any_bench.fire(second)
+        elif any(start <= second < end for start, end in outages):
+            continue
+        # A scheduler that is merely slow skips rounds, but not the last before it goes.
+        if chance.random() < 0.3 or second + 1 in edges or second == END:
+            any_bench.fire(second)
         if chance.random() < 0.05:
             any_bench.end_runs(second)
 

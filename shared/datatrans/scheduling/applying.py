@@ -10,7 +10,7 @@ from time import time
 import sqlalchemy as sa
 
 from datatrans.errors import UsageError, did_you_mean
-from datatrans.events import EventType
+from datatrans.events import EventType, Topic
 from datatrans.job import Job
 from datatrans.scheduling import circles
 from datatrans.scheduling.definitions import Definitions
@@ -106,13 +106,7 @@ def _check_jobs_exist(db: Db, definitions: Definitions, find_job: Callable[[str]
 
 def _check_circles(db: Db, definitions: Definitions, find_job: Callable[[str], Job | None]) -> None:
     given = definitions.schedules
-    if not definitions.jobs and not any(list_topics(schedule.trigger) for schedule in given.values()):
-        return
-    stored = []
-    for record in schedules.list_listeners(db, circles.OF_RUNS):
-        # A damaged schedule starts nothing, and must not keep others from being stored.
-        with suppress(UsageError):
-            stored += [] if record.key in given else [record.read_schedule()]
+    stored = _list_downstream(db, definitions, find_job)
     if circle := circles.find_circle([*given.values(), *stored], find_job):
         place = next((definitions.places[name.upper()] for name in circle if name.upper() in given), None)
         definitions.problems.add(
@@ -120,6 +114,29 @@ def _check_circles(db: Db, definitions: Definitions, find_job: Callable[[str], J
             f"This circle would start itself for ever by events alone: {' -> '.join(circle)}. "
             "Put a time under `and` in one of its triggers.",
         )
+
+
+def _list_downstream(
+    db: Db, definitions: Definitions, find_job: Callable[[str], Job | None]
+) -> list[Schedule]:
+    """The stored schedules that the new definitions could set off by events alone. A new circle is among them."""
+    found: list[Schedule] = []
+    seen, asked = set(definitions.schedules), set[Topic]()
+    topics = {topic for job in definitions.jobs.values() if job for topic in circles.list_tables(job)}
+    sources = list(definitions.schedules.values())
+    while sources or topics:
+        for schedule in filter(circles.needs_no_time, sources):
+            topics.update(circles.list_emitted(schedule, find_job))
+        sources, topics = [], topics - asked
+        for record in schedules.list_listeners(db, topics):
+            if record.key not in seen:
+                seen.add(record.key)
+                # A damaged schedule starts nothing, and must not keep others from being stored.
+                with suppress(UsageError):
+                    sources.append(record.read_schedule())
+        asked |= topics
+        found, topics = found + sources, set()
+    return found
 
 
 def _list_doubts(

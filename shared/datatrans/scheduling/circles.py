@@ -11,8 +11,7 @@ from datatrans.scheduling.schedule import Schedule
 from datatrans.triggers import list_topics
 
 OF_SCHEDULES = (EventType.SCHEDULE_SUCCEEDED, EventType.SCHEDULE_FAILED)
-OF_JOBS = (EventType.JOB_SUCCEEDED, EventType.DATA_UPDATED)
-OF_RUNS = (*OF_SCHEDULES, *OF_JOBS, EventType.TABLE_UPDATED)
+_OF_JOBS = (EventType.JOB_SUCCEEDED, EventType.DATA_UPDATED)
 
 
 def find_circle(schedules: Iterable[Schedule], find_job: Callable[[str], Job | None]) -> list[str]:
@@ -20,8 +19,8 @@ def find_circle(schedules: Iterable[Schedule], find_job: Callable[[str], Job | N
 
     A circle that needs a time or an outside event on each round stops by itself, and is none.
     """
-    left = {s.name: s for s in schedules if is_met(s.trigger, list_topics(s.trigger))}
-    emitted = {name: set(_list_emitted(s, find_job(s.job) if s.job else None)) for name, s in left.items()}
+    left = {s.name: s for s in schedules if needs_no_time(s)}
+    emitted = {name: set(list_emitted(s, find_job)) for name, s in left.items()}
     sources: dict[Topic, set[str]] = {}
     listeners = defaultdict(list)
     for name, schedule in left.items():
@@ -67,14 +66,21 @@ def may_start_itself(schedule: Schedule, job: Job) -> bool:
     return is_met(schedule.trigger, {topic for topic in tables if is_written(topic.subject)})
 
 
-def _list_emitted(schedule: Schedule, job: Job | None) -> Iterator[Topic]:
+def needs_no_time(schedule: Schedule) -> bool:
+    return is_met(schedule.trigger, list_topics(schedule.trigger))
+
+
+def list_emitted(schedule: Schedule, find_job: Callable[[str], Job | None]) -> Iterator[Topic]:
     yield from (Topic(kind, schedule.name.upper()) for kind in OF_SCHEDULES)
-    if job:
-        yield from (Topic(kind, job.name.upper()) for kind in OF_JOBS)
-        for table in job.tables if _always_copies(job) and not job.exclude_tables else ():
-            yield Topic(
-                EventType.TABLE_UPDATED, f"{_remap(job, table.owner).text}.{table.table.text}".upper()
-            )
+    if schedule.job and (job := find_job(schedule.job)):
+        yield from (Topic(kind, job.name.upper()) for kind in _OF_JOBS)
+        yield from list_tables(job)
+
+
+def list_tables(job: Job) -> Iterator[Topic]:
+    """The updates of tables that every run of the job is sure to make."""
+    for table in job.tables if _always_copies(job) and not job.exclude_tables else ():
+        yield Topic(EventType.TABLE_UPDATED, f"{_remap(job, table.owner).text}.{table.table.text}".upper())
 
 
 def _always_copies(job: Job) -> bool:

@@ -58,8 +58,9 @@ class Definitions:
             self.schedules[key] = schedule
         self.places.setdefault(key, place)
         for written, job in mapping.items() if isinstance(mapping, dict) else ():
-            if normalise_key(written) == "job" and isinstance(job, str) and job.isprintable():
-                self.job_of[key] = job.strip()
+            if normalise_key(written) == "job" and job is not None:
+                with self.problems.at(*place, "job"):
+                    self.job_of[key] = parse_name(job, "name of a stored job")
 
     def add_functions(self, module: ModuleType, placeholders: Placeholders, place: Place) -> None:
         """The module's @scheduled functions."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from datatrans.errors import UsageError, did_you_mean
 from datatrans.job import ParameterError
+from datatrans.redaction import redact
 
 Place = tuple[str | int, ...]
 
@@ -54,8 +55,9 @@ class Problems:
         return {key: item for key, item in given.items() if item is not None}
 
     def describe(self, place: Place) -> str:
-        path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
-        return f"{path[1:]}: {self.found[place]}" if place else self.found[place]
+        # A comma in a password that is not in quotes makes the rest of the connection a key.
+        path = "".join(f"[{s}]" if isinstance(s, int) else ".***" if "@" in s else f".{s}" for s in place)
+        return redact(f"{path[1:]}: {self.found[place]}" if place else self.found[place])
 
     def raise_any(self) -> None:
         if self.found:

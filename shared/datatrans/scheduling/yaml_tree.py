@@ -117,15 +117,13 @@ def _pair(items: list[Node]) -> dict[str, Node]:
     for key, node in zip(items[::2], items[1::2], strict=True):
         if not isinstance(key.value, str):
             raise YamlError(key.line, f"A key must be text. {_QUOTE}")
-        if key.value == "<<":
+        if (name := key.value.strip()) == "<<":
             for source in node.value if isinstance(node.value, list) else [node]:
                 if not isinstance(source.value, dict):
                     raise YamlError(key.line, "<< takes a mapping, or a list of them.")
                 merged = {**source.value, **merged}
-        elif key.value in own:
-            raise YamlError(
-                key.line, f"The key {key.value} is also on line {own[key.value].line}. Give it once."
-            )
+        elif name in own:
+            raise YamlError(key.line, f"The key {name} is also on line {own[name].line}. Give it once.")
         else:
-            own[key.value] = Node(node.value, key.line, node.size, node.depth)
+            own[name] = Node(node.value, key.line, node.size, node.depth)
     return {**merged, **own}

@@ -1,5 +1,6 @@
 """Names of time zones."""
 
+import time
 from functools import cache, lru_cache
 from zoneinfo import available_timezones
 
@@ -19,7 +20,7 @@ def find_system_zone() -> str:
     from tzlocal import get_localzone_name
 
     try:
-        return find_zone(get_localzone_name() or "")
+        return find_zone(get_localzone_name() or ("UTC" if set(time.tzname) == {"UTC"} else ""))
     except (LookupError, ValueError, OSError):
         raise UsageError("This system's time zone has no name. Give a timezone, or set TZ to one.") from None
 

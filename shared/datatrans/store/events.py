@@ -9,7 +9,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from datatrans.events import EventType, Topic
-from datatrans.store.database import Db, insert
+from datatrans.store.bulk import insert_many
+from datatrans.store.database import Db
 from datatrans.store.schedule_schema import arrivals, events, schedules, subscriptions
 from datatrans.store.schema import now
 
@@ -59,8 +60,7 @@ def record_published(db: Db, published: Sequence[Published]) -> int:
         }
         for topic, at, given_id in published
     ]
-    new = insert(db, events).on_conflict_do_nothing().returning(events.c.id)
-    ids = db.scalars(new, rows).all() if rows else []
+    ids = [row.id for row in insert_many(db, events, rows, returning=["id"], skip_repeats=True)]
     if ids:
         db.execute(_DELIVER, {"ids": ids})
     return len(ids)

@@ -11,6 +11,7 @@ from datatrans.scheduling.judging import Firing, Judge
 from datatrans.scheduling.states import Cause
 from datatrans.states import RunState, TaskKind
 from datatrans.store import due, jobs, tasks
+from datatrans.store.bulk import insert_many
 from datatrans.store.database import Db
 from datatrans.store.runs import describe_function
 from datatrans.store.schedule_schema import arrivals, firings, schedules
@@ -49,8 +50,9 @@ def record_firings(db: Db, judged: Sequence[Judged], at: float) -> None:
         for record, _ in active
     }
     started = [*_release_runs(db, active, descriptions, at), *_insert_runs(db, active, descriptions, at)]
-    tasks.queue_steps(db, [run_id for record, run_id in started if record.job], TaskKind.PREPARE)
-    tasks.queue_steps(db, [run_id for record, run_id in started if not record.job], TaskKind.CALL)
+    tasks.queue_first_steps(
+        db, {i: TaskKind.PREPARE if record.job else TaskKind.CALL for record, i in started}
+    )
     _write_history(db, active)
     _write_states(db, judged)
 
@@ -80,11 +82,9 @@ def _insert_runs(db: Db, judged: Sequence[Judged], descriptions: _Descriptions, 
         }
         for run, record in new.items()
     ]
-    if not rows:
-        return
     ids = defaultdict(list)
     # The rows come back in no promised order, but those of one schedule and state are alike.
-    inserted = db.execute(runs.insert().returning(runs.c.id, runs.c.schedule, runs.c.state), rows)
+    inserted = insert_many(db, runs, rows, returning=("id", "schedule", "state"))
     for run_id, name, state in sorted(inserted, reverse=True):
         ids[name, state is RunState.WAITING].append(run_id)
     for run, record in new.items():
@@ -108,8 +108,7 @@ def _write_history(db: Db, judged: Sequence[Judged]) -> None:
         for record, judge in judged
         for firing in judge.firings
     ]
-    if rows:
-        db.execute(firings.insert().values(recorded_at=now()), rows)
+    insert_many(db, firings, rows, recorded_at=now())
 
 
 def _write_states(db: Db, judged: Sequence[Judged]) -> None:

@@ -7,9 +7,14 @@ import sqlalchemy as sa
 
 from datatrans.errors import UsageError, did_you_mean, name_some
 from datatrans.job import Job
+from datatrans.scheduling.wording import parse_name
 from datatrans.store.cipher import Cipher
 from datatrans.store.database import Db, insert
 from datatrans.store.schedule_schema import jobs, schedules
+
+
+def _to_key(name: str) -> str:
+    return parse_name(name, "job's name").upper()
 
 
 def list_job_names(db: Db) -> list[str]:
@@ -23,7 +28,7 @@ def find_descriptions(db: Db, keys: Collection[str]) -> dict[str, dict[str, Any]
 
 
 def find_job(db: Db, name: str, cipher: Cipher) -> Job | None:
-    description = db.scalar(sa.select(jobs.c.description).where(jobs.c.key == name.strip().upper()))
+    description = db.scalar(sa.select(jobs.c.description).where(jobs.c.key == _to_key(name)))
     return None if description is None else Job(**cipher.decrypt(description["definition"]))
 
 
@@ -44,7 +49,7 @@ def save_job(db: Db, description: dict[str, Any]) -> None:
 
 
 def delete_job(db: Db, name: str) -> None:
-    key = name.strip().upper()
+    key = _to_key(name)
     if users := db.scalars(sa.select(schedules.c.name).where(schedules.c.job == key)).all():
         raise UsageError(f"The job {name} is started by {name_some(users)}. Delete those schedules first.")
     if not db.execute(jobs.delete().where(jobs.c.key == key)).rowcount:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from datatrans.errors import UsageError
 from datatrans.events import Topic
-from datatrans.scheduling.instants import NEVER, Origin, Timetable, is_met, tick_before
+from datatrans.scheduling.instants import NEVER, Origin, Timetable, is_met
 from datatrans.scheduling.reports import FiringReport, ScheduleReport, TriggerReport, UpcomingFiring
 from datatrans.scheduling.trigger_format import load_trigger, write_trigger
 from datatrans.store import due
@@ -96,9 +96,6 @@ def _report(
     zone = ZoneInfo(next((part.timezone for part in trigger.walk() if isinstance(part, Cron)), "UTC"))
     held, origin = {**unjudged, **record.read_held()}, record.origin
     start = max(at, record.judged_to)
-    # An interval's first instant is "at once": it stays the next one until a scheduler has judged it.
-    if record.next_at == record.anchor:
-        start = tick_before(record.anchor)
     coming = () if record.paused else _iterate(Timetable(trigger, origin, list_topics(trigger)), start)
     fires_at = record.next_at or NEVER
     if unjudged and not record.paused:

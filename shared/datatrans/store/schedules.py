@@ -1,7 +1,7 @@
 """Schedules: storing, pausing and deleting them."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, fields
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -15,7 +15,9 @@ from datatrans.scheduling.instants import NEVER, Origin, Timetable, choose_ancho
 from datatrans.scheduling.schedule import Policy, Schedule
 from datatrans.scheduling.states import Missed, Overlap
 from datatrans.scheduling.trigger_format import dump_trigger, load_trigger
+from datatrans.scheduling.wording import parse_name
 from datatrans.states import RunState
+from datatrans.store.bulk import insert_many
 from datatrans.store.database import Db
 from datatrans.store.schedule_schema import arrivals, schedules, subscriptions
 from datatrans.store.schema import now, runs
@@ -87,7 +89,7 @@ def dump_held(held: Mapping[Topic, float]) -> str:
 
 
 def find_schedule(db: Db, name: str, lock: bool = False) -> ScheduleRecord:
-    found = RECORDS.where(schedules.c.key == name.strip().upper())
+    found = RECORDS.where(schedules.c.key == parse_name(name, "schedule's name").upper())
     if row := db.execute(found.with_for_update() if lock else found).first():
         return ScheduleRecord(*row)
     hint = did_you_mean(name, list_schedule_names(db))
@@ -103,18 +105,26 @@ def find_folder(db: Db, name: str) -> str | None:
     return folder
 
 
-def list_listeners(db: Db, kinds: Sequence[EventType]) -> list[ScheduleRecord]:
-    """The schedules that wait for some event of these types."""
-    listening = sa.select(subscriptions.c.schedule_id).where(subscriptions.c.type.in_(kinds))
-    return [ScheduleRecord(*row) for row in db.execute(RECORDS.where(schedules.c.id.in_(listening)))]
+def list_listeners(db: Db, topics: Set[Topic]) -> Iterator[ScheduleRecord]:
+    """The schedules that wait for any of these events. One may come more than once."""
+    for subjects in in_chunks(list({topic.subject for topic in topics})):
+        found = RECORDS.add_columns(subscriptions.c.type, subscriptions.c.subject).where(
+            subscriptions.c.subject.in_(subjects), subscriptions.c.schedule_id == schedules.c.id
+        )
+        yield from (
+            ScheduleRecord(*row[:-2]) for row in db.execute(found).all() if Topic(*row[-2:]) in topics
+        )
 
 
 def save_schedules(db: Db, given: Sequence[Schedule], at: float) -> list[Change]:
     """A schedule keeps its timing unless its trigger changes, and those held events that it still names."""
-    stored: dict[str, ScheduleRecord] = {}
-    for keys in in_chunks(sorted(schedule.name.upper() for schedule in given)):
-        found = db.execute(RECORDS.where(schedules.c.key.in_(keys)).with_for_update())
-        stored.update((row.key, ScheduleRecord(*row)) for row in found)
+    # In parts, because the store ends a transaction that is silent for long.
+    return [change for part in in_chunks(given, 1000) for change in _save_part(db, part, at)]
+
+
+def _save_part(db: Db, given: Sequence[Schedule], at: float) -> list[Change]:
+    found = RECORDS.where(schedules.c.key.in_([schedule.name.upper() for schedule in given]))
+    stored = {row.key: ScheduleRecord(*row) for row in db.execute(found.with_for_update())}
     changes, new, edited, retimed = [], [], [], []
     topics: dict[str, frozenset[Topic]] = {}
     for schedule in given:
@@ -139,9 +149,7 @@ def save_schedules(db: Db, given: Sequence[Schedule], at: float) -> list[Change]
         changes.append(Change.CREATED if old is None else Change.CHANGED)
         topics[key] = list_topics(trigger)
     ids = {key: record.id for key, record in stored.items()}
-    if new:
-        inserted = db.execute(schedules.insert().returning(schedules.c.key, schedules.c.id), new)
-        ids.update((key, schedule_id) for key, schedule_id in inserted)
+    ids.update((row.key, row.id) for row in insert_many(db, schedules, new, returning=("key", "id")))
     for rows in filter(None, (edited, retimed)):
         db.execute(_UPDATE, rows)
     _subscribe(db, {ids[key]: wanted for key, wanted in topics.items()})
@@ -175,11 +183,9 @@ def _begin_timing(trigger: Trigger, at: float, held: dict[Topic, float]) -> dict
 
 
 def _subscribe(db: Db, topics: dict[int, frozenset[Topic]]) -> None:
-    for ids in in_chunks(list(topics)):
-        db.execute(subscriptions.delete().where(subscriptions.c.schedule_id.in_(ids)))
+    db.execute(subscriptions.delete().where(subscriptions.c.schedule_id.in_(topics)))
     rows = [{"schedule_id": key, **topic._asdict()} for key, wanted in topics.items() for topic in wanted]
-    if rows:
-        db.execute(subscriptions.insert(), rows)
+    insert_many(db, subscriptions, rows)
 
 
 def pause_schedule(db: Db, name: str) -> None:

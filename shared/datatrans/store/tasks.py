@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from datatrans.repository import StatusRow
 from datatrans.states import TaskKind, TaskState
+from datatrans.store.bulk import insert_many
 from datatrans.store.database import Db, insert
 from datatrans.store.schema import now, tasks
 from datatrans.store.watched import WatchedTable
@@ -45,6 +46,15 @@ def _queue(db: Db, rows: list[dict[str, object]]) -> None:
 def queue_steps(db: Db, run_ids: Iterable[int], kind: TaskKind) -> None:
     """Queue a task that is not a transfer, in each run that has no open one of that kind."""
     _queue(db, [{"run_id": run_id, "kind": kind, "label": kind, "rank": _STEP_RANK} for run_id in run_ids])
+
+
+def queue_first_steps(db: Db, kinds: dict[int, TaskKind]) -> None:
+    """Queue the first task of each of many runs that have just started."""
+    step = {"rank": _STEP_RANK, "state": TaskState.QUEUED}
+    rows = [
+        {"run_id": i, "kind": k, "label": k, "token": secrets.token_hex(8), **step} for i, k in kinds.items()
+    ]
+    insert_many(db, tasks, rows, queued_at=now())
 
 
 def queue_transfers(db: Db, run_id: int, transfers: Iterable[NewTransfer], by_hand: bool = False) -> None:
