@@ -109,7 +109,7 @@ def cancel(
         with store.write() as db:
             if not is_orphan(store, db, latest := runs.lock_run(db, found.id)):
                 raise UsageError(f"Run {found.id} has just been started again. Cancel it once more.")
-            adopt_run(db, latest, owner)
+            adopt_run(store, db, latest, owner)
         return found.id
 
     if was_killed:

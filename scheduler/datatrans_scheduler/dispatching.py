@@ -81,7 +81,7 @@ class Dispatcher:
                 tasks.withdraw_unbegun(db, run.id, kinds)
         if not run.stop and run.prepared and run.until and (run.next_poll_at or 0) <= run.read_at:
             self._start_poll(run)
-        needs_links = item.has_due_links and run.stop is not Stop.ABORT
+        needs_links = item.has_due_links and run.stop is not Stop.ABORT and not run.error
         if item.has_room and (needs_links or item.has_queued):
             self._send(partial(self._fill_slots, run=run, needs_links=needs_links))
         elif not item.is_open:

@@ -43,11 +43,11 @@ def _needs_last_poll(db: Db, run: RunRecord) -> bool:
 
 
 def _is_over(db: Db, run: RunRecord) -> bool:
-    if run.stop is Stop.ABORT:
+    if run.stop is Stop.ABORT or run.error:
         return True
     if links.list_links(db, run.id, due=True):
         return False
-    if run.stop or run.error or run.until is None or not reports.count_watched(db, run.id):
+    if run.stop or run.until is None or not reports.count_watched(db, run.id):
         return True
     if run.until is Until.ALL:
         return not watched.list_unturned(db, run.id, 1)

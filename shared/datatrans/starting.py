@@ -1,6 +1,7 @@
 """Starting a run by hand: a new one, the rest of a killed one, or the failed tables of another."""
 
 import fcntl
+import shutil
 import subprocess
 import sys
 import threading
@@ -40,7 +41,15 @@ def start_job(store: Store, job: Job, owner: str | None, retry_of: int | None = 
             if live.retry_of:
                 del description["until"]
             adopt_run(
-                db, live, owner, **description, stop=None, stop_cause=None, error=None, started_at=now()
+                store,
+                db,
+                live,
+                owner,
+                **description,
+                stop=None,
+                stop_cause=None,
+                error=None,
+                started_at=now(),
             )
             tasks.requeue_stopped(db, live.id)
             return live.id, True
@@ -72,9 +81,12 @@ def submit_job(store: Store, job: Job) -> int:
     return run_id
 
 
-def adopt_run(db: Db, run: RunRecord, owner: str | None, **columns: Any) -> None:
+def adopt_run(store: Store, db: Db, run: RunRecord, owner: str | None, **columns: Any) -> None:
     runs.update_run(db, run.id, owner=owner, next_poll_at=0, polled_at=None, **columns)
     leases.revoke_leases(db, run.id)
+    if run.owner:
+        processes.leave(db, run.owner)
+        shutil.rmtree(store.settings.locate_queue(run.owner), ignore_errors=True)
 
 
 def is_orphan(store: Store, db: Db, run: RunRecord) -> bool:

@@ -225,3 +225,12 @@ def test_waiting_for_a_lock_spends_no_attempt(source, target, inline):
         run = inline.start(source=source, target=target, schemas="public", table_action="TRUNCATE", retries=0)
         wait_for(lambda: any("another session" in (t.message or "") for t in inline.step(run).transfers))
     assert inline.finish(run).succeeded
+
+
+def test_replace_does_not_take_a_table_out_of_its_parent(source, target, copy):
+    for database in (source, target):
+        database.run(
+            "CREATE TABLE tool (n int); CREATE TABLE saw () INHERITS (tool); INSERT INTO saw VALUES (1)"
+        )
+    copy(tables="public.saw", table_action="REPLACE", fails="out of public.tool")
+    assert target.column("TABLE tool") == [1]

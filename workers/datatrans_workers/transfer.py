@@ -2,6 +2,7 @@
 
 import logging
 import random
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -49,7 +50,7 @@ class Transfer:
         """The lease is won. Each step either ends the attempt with an outcome, or leaves it to the next."""
         attempt = self._attempt
         if attempt.outcome:
-            return self._report(Outcome(attempt.outcome, attempt.rows, attempt.message))
+            return self._report(Outcome(attempt.outcome, attempt.committing or 0, attempt.message))
         try:
             outcome = self._take_over() or self._stand_down() or self._claim() or self._copy()
         except Exception as error:
@@ -68,12 +69,13 @@ class Transfer:
                 self._order, attempt.committing
             )
             site.target.clear_up(self._order)
-            site.source.end_attempts(self._order)
         except DatatransError:
             # An attempt that was never cleared to commit cannot: there is nothing that must be known.
             if self._in_doubt:
                 raise
             return None
+        with suppress(DatatransError):
+            site.source.end_attempts(self._order)
         if landed:
             return Outcome(TaskState.COMPLETED, attempt.committing or 0)
         if self._in_doubt:
@@ -188,7 +190,7 @@ class Transfer:
             self._store.insist(lambda db: watched.set_notice(db, self._watched_id, notice))
             lease.back_off()
             return Outcome(TaskState.QUEUED, message=notice)
-        lease.finish(outcome.state, written_status=status)
+        lease.finish(outcome.state, written_status=status, rows=outcome.rows)
         return outcome
 
     def _write_status(self, status: str | None, rows: int | None, message: str | None) -> None:

@@ -32,7 +32,6 @@ class Attempt:
     claimed: bool
     committing: int | None
     outcome: TaskState | None
-    rows: int
     message: str | None
     stop: Stop | None
     owner: str | None

@@ -25,6 +25,8 @@ class Column:
     storage: str | None = None
     statistics: int | None = None
     comment: str | None = None
+    compression: str | None = None
+    options: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,8 @@ class Relation:
     is_owned: bool = True
     has_rules: bool = False
     has_row_security: bool = False
-    has_grants: bool = False
-    has_tablespace: bool = False
+    traits: Sequence[str] = ()
+    """Grants, a tablespace and other things that are particular to one database, in words."""
     attachments: Sequence[str] = ()
     """Policies, extended statistics and publications, in words."""
 
@@ -101,6 +103,16 @@ class Relation:
     def primary_key(self) -> list[Column]:
         numbers = next((key.columns for key in self.constraints if key.kind == "p"), ())
         return [column for number in numbers for column in self.columns if column.number == number]
+
+    def list_dependents(self) -> list[str]:
+        """In words: what hangs on the table, and is neither copied with it nor safe to lose."""
+        triggers = [f"trigger {trigger.name}" for trigger in self.triggers]
+        return [
+            *triggers,
+            *self.attachments,
+            *["rules"] * self.has_rules,
+            *["row-level security"] * self.has_row_security,
+        ]
 
     def find_backed(self, index: Index) -> Constraint | None:
         """The key that the index exists for. The two always share a name."""

@@ -34,6 +34,8 @@ class Definition:
     links: list[Link] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     columns: list[Column] = field(default_factory=list)
+    parents: list[TableName] = field(default_factory=list)
+    """What the table will inherit from, or be a partition of."""
     adopted: list[TableName] = field(default_factory=list)
     """Tables that were copied by themselves before, and now become partitions."""
 
@@ -159,6 +161,12 @@ class Builder:
             alter = f"ALTER TABLE ONLY {qualify(place)} ALTER {quote(column.name)} SET"
             if column.storage:
                 self._result.before.append(f"{alter} STORAGE {_STORAGE[column.storage]}")
+            if column.compression:
+                self._result.before.append(
+                    f"{alter} COMPRESSION {'lz4' if column.compression == 'l' else 'pglz'}"
+                )
+            if column.options:
+                self._result.after.append(f"{alter} ({_options(column.options)})")
             if column.statistics is not None:
                 self._result.after.append(f"{alter} STATISTICS {column.statistics}")
             self._comment(f"COLUMN {qualify(place)}.{quote(column.name)}", column.comment)
@@ -236,18 +244,11 @@ class Builder:
             after.append(
                 f"ALTER TABLE {place} REPLICA IDENTITY {'FULL' if table.replica_identity == 'f' else 'NOTHING'}"
             )
-        for trigger in table.triggers:
-            self._note(table, f"trigger {trigger.name}")
-        for present, what in (
-            (table.has_rules, "rules"),
-            (table.has_row_security, "row-level security"),
-            (table.has_grants, "grants"),
-            (table.has_tablespace, "the tablespace"),
-        ):
-            if present:
-                self._note(table, what)
-        for what in table.attachments:
+        for what in table.list_dependents() + list(table.traits):
             self._note(table, what)
+        for column in table.columns:
+            if column.type.rpartition(".")[2] in ("oid", "lo"):
+                self._note(table, f"any large objects that column {quote(column.name)} points to")
 
     def _join_parents(self, root: Relation) -> bool:
         """Returns whether the table becomes a partition."""
@@ -258,6 +259,7 @@ class Builder:
             is_renamed = any(renames(remap, root.name) for remap in order.job.remap_table)
             if not is_renamed and (self._look_up(parent) or " ")[0] == "p":
                 self._result.after.append(self._attach(root, parent))
+                self._result.parents.append(parent)
                 return True
             if not order.scope.find_by_source(*ancestors):
                 self._note(root, f"being a partition of {ancestors[0]} (it is not in this run)")
@@ -265,6 +267,7 @@ class Builder:
         for name in root.parents:
             if peer := order.scope.find_by_source(name):
                 self._result.links.append(build_inherit_link(order.watch, peer))
+                self._result.parents.append(peer.placement.target)
             else:
                 self._note(root, f"inheritance from {name} (it is not in this run)")
         return False

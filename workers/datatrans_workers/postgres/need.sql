@@ -12,7 +12,7 @@ SELECT json_build_object(
   'comment', obj_description(o.oid, o.catalog::text),
   -- Arrays and multiranges come with the type that they are made of.
   'made_of', coalesce(CASE WHEN t.typcategory = 'A' AND t.typtype = 'b' THEN t.typelem END,
-                      (SELECT rngtypid FROM pg_range r WHERE to_jsonb(r) ->> 'rngmultitypid' = t.oid::text))::bigint,
+                      (SELECT rngtypid FROM pg_range WHERE rngmultitypid = t.oid))::bigint,
   'definition', CASE
     WHEN t.typtype = 'e' THEN (
       SELECT format('AS ENUM (%s)', string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder))

@@ -105,8 +105,8 @@ def _plan_creation(
     if old:
         places = _place_partitions(order, feed.tree)
         kept = {order.target, *(places[member.name] for member in feed.tree.members)}
-        if old.root.parents and not feed.tree.root.parents:
-            raise DatatransError(f"REPLACE would take the table out of {old.root.parents[0]}. Use TRUNCATE.")
+        if left := [parent for parent in old.root.parents if parent not in made.parents]:
+            raise DatatransError(f"REPLACE would take the table out of {left[0]}. Use TRUNCATE.")
         replacing = reload.plan_replace(session, old, kept, [column.name for column in made.columns])
         plan.action, plan.before, plan.after = (
             "REPLACE",

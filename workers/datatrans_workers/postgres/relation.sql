@@ -5,7 +5,8 @@ SELECT json_agg(json_build_object(
   'kind', c.relkind,
   'size', CASE WHEN c.relkind IN ('r', 'm') THEN pg_relation_size(c.oid) ELSE 0 END,
   'unlogged', c.relpersistence = 'u',
-  'options', CASE WHEN c.relkind = 'r' THEN c.reloptions END,
+  'options', CASE WHEN c.relkind = 'r' THEN c.reloptions || ARRAY(
+     SELECT 'toast.' || unnest(reloptions) FROM pg_class WHERE oid = c.reltoastrelid) END,
   'comment', (SELECT description FROM pg_description
               WHERE objoid = c.oid AND classoid = 'pg_class'::regclass AND objsubid = 0),
   'partition_key', CASE WHEN c.relkind = 'p' THEN pg_get_partkeydef(c.oid) END,
@@ -17,8 +18,12 @@ SELECT json_agg(json_build_object(
   'is_owned', pg_has_role(c.relowner, 'USAGE'),
   'has_rules', c.relkind IN ('r', 'p') AND c.relhasrules AND EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid),
   'has_row_security', c.relrowsecurity,
-  'has_grants', c.relacl IS NOT NULL,
-  'has_tablespace', c.reltablespace <> 0,
+  'traits', array_remove(ARRAY[
+     CASE WHEN c.relacl IS NOT NULL OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attacl IS NOT NULL)
+          THEN 'grants' END,
+     CASE WHEN c.reltablespace <> 0 THEN 'the tablespace' END,
+     CASE WHEN c.relam > 2 THEN 'the access method' END,
+     CASE WHEN c.reloftype <> 0 THEN 'being a typed table' END], NULL),
   'attachments', ARRAY(SELECT pg_describe_object(classid, objid, 0) FROM pg_depend
      WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid AND deptype = 'a'
        AND classid IN ('pg_policy'::regclass, 'pg_statistic_ext'::regclass, 'pg_publication_rel'::regclass) GROUP BY 1),
@@ -38,6 +43,8 @@ SELECT json_agg(json_build_object(
        'identity', a.attidentity,
        'generated', a.attgenerated,
        'storage', nullif(a.attstorage, t.typstorage),
+       'compression', nullif(a.attcompression, ''),
+       'options', a.attoptions,
        'statistics', nullif(a.attstattarget, -1),
        'comment', (SELECT description FROM pg_description
                    WHERE objoid = c.oid AND classoid = 'pg_class'::regclass AND objsubid = a.attnum)

@@ -99,8 +99,7 @@ def plan_replace(session: Session, old: Tree, kept_names: set[TableName], column
     oids = [table.oid for table in tables]
     lost = list(session.query(_DEPENDENTS, oids) or ())
     for table in tables:
-        lost += [f"trigger {trigger.name}" for trigger in table.triggers] + list(table.attachments)
-        lost += ["its rules"] * table.has_rules + ["its row-level security"] * table.has_row_security
+        lost += table.list_dependents()
         if table.name not in kept_names:
             lost.append(f"partition {table.name}")
     if lost:

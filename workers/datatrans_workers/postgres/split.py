@@ -51,8 +51,6 @@ def can_split(order: Order, feed: NativeFeed, old: Tree | None) -> bool:
         job.degree > 1
         and 0 < job.split_above * 1_000_000 <= feed.tree.size
         and all(member.kind in "rpm" for member in feed.tree.members)
-        # Before 14, reading a page range scans the whole table.
-        and feed.source.pgconn.server_version >= 140000
         # Several statements would set off triggers several times, and an INSERT would set off rules.
         and not job.fire_triggers
         and not (old and old.root.has_rules)
