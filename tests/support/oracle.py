@@ -30,7 +30,16 @@ def start_mirror(postgres):
     """Yields its connection string."""
     database, port, password = Database(postgres), find_free_port(), secrets.token_hex(8)
     url = f"APP/{password}@127.0.0.1:{port}/TESTPDB"
-    options = ["--port", str(port), "--log-level", "ERROR", "postgres", database.url]
+    options = [
+        "--port",
+        str(port),
+        "--log-level",
+        "ERROR",
+        "--encryption",
+        "accepted",
+        "postgres",
+        database.url,
+    ]
     process = subprocess.Popen(
         [sys.executable, str(Path(__file__).with_name("mirror_server.py")), *options],
         env={**os.environ, "MIRROR_USERS": f"APP:{password}"},
@@ -62,7 +71,6 @@ class OracleSchema:
     def __init__(self, url, name=None, exists=False):
         self.url, self.name = url, name or f"S_{secrets.token_hex(4).upper()}"
         self._connection = self.connect()
-        self.run("ALTER SESSION SET TIME_ZONE = '+00:00'")
         if not exists:
             self.run("CREATE USER {s} NO AUTHENTICATION", "GRANT UNLIMITED TABLESPACE TO {s}")
 

@@ -17,6 +17,7 @@ from datatrans_workers.oracle.session import NAME_TAKEN, Session, ignoring, qual
 from datatrans_workers.portable.table import ForeignKey
 
 _COLUMNS = "target VARCHAR2(512) NOT NULL, attempt VARCHAR2(100) NOT NULL, detail VARCHAR2(4000) NOT NULL"
+_NO_SUCH_CONSTRAINT = "ORA-02443"
 _NO_SUCH_TRIGGER = "ORA-04080"
 
 
@@ -29,7 +30,9 @@ class Aside:
 
     def drop_key(self, key: ForeignKey) -> None:
         self._note(asdict(key))
-        self._session.run(f"ALTER TABLE {qualify(key.child)} DROP CONSTRAINT {spell(key.name)}")
+        # The load of its other table may have been quicker.
+        with ignoring(_NO_SUCH_CONSTRAINT):
+            self._session.run(f"ALTER TABLE {qualify(key.child)} DROP CONSTRAINT {spell(key.name)}")
 
     def disable_trigger(self, trigger: TableName) -> None:
         self._note({"trigger": trigger})

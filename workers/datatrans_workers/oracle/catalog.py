@@ -188,12 +188,14 @@ def _find_deferral(record: Record) -> str:
 
 def _to_foreign_key(session: Session, record: Record) -> ForeignKey | None:
     parent, parent_columns = _read_key(session, record["r_owner"], record["r_constraint_name"])
-    if parent is None:
+    columns = _read_key(session, record["owner"], record["constraint_name"])[1]
+    # Each query sees the dictionary anew, so a key may be gone by now.
+    if parent is None or not columns:
         return None
     return ForeignKey(
         record["constraint_name"],
         TableName(record["owner"], record["table_name"]),
-        _read_key(session, record["owner"], record["constraint_name"])[1],
+        columns,
         TableName(record["r_owner"], parent),
         parent_columns,
         ON_DELETE.get(record["delete_rule"], ""),

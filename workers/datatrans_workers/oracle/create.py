@@ -37,6 +37,11 @@ def define_table(table: TableName, columns: Iterable[Column]) -> str:
     return f"CREATE TABLE {qualify(table)} (\n    " + ",\n    ".join(parts) + "\n)"
 
 
+def define_staging(table: TableName, columns: Iterable[Column]) -> str:
+    """The target's defaults and triggers may still fill in a NULL."""
+    return define_table(table, (replace(column, not_null=False) for column in columns))
+
+
 def define_schema(session: Session, schema: str) -> list[str]:
     """Nothing if it exists. A schema is a user, in this case one who cannot log in."""
     if schema == "PUBLIC":

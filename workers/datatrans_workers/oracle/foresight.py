@@ -4,7 +4,7 @@ from datatrans.errors import DatatransError, PassingError
 from datatrans.job import TableAction
 from datatrans_workers.database import Forecast, Order, Source
 from datatrans_workers.oracle.catalog import list_foreign_keys, look_up
-from datatrans_workers.oracle.create import define_table
+from datatrans_workers.oracle.create import define_staging, define_table
 from datatrans_workers.oracle.keys import define_key, is_within_run
 from datatrans_workers.oracle.plan import EXISTS, LoadPlan, check_is_table, list_firing, plan_load
 from datatrans_workers.oracle.session import Session, qualify
@@ -53,7 +53,8 @@ def _list_statements(session: Session, order: Order, plan: LoadPlan) -> list[str
             *map(define_key, made.links),
         ]
     if plan.refill:
-        return plan.refill.list_statements(list_foreign_keys(session, order.target))
+        staged = define_staging(plan.into, plan.pairing.targets)
+        return [staged, *plan.refill.list_statements(list_foreign_keys(session, order.target))]
     return [f"DELETE FROM {qualify(order.target)}"] * (plan.action == TableAction.TRUNCATE)
 
 

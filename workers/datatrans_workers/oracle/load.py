@@ -1,7 +1,6 @@
 """One table's load. Whatever other sessions see of it changes in one commit, or one rename."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from datatrans.errors import BusyError, DatatransError, PassingError
 from datatrans.job import TableAction, Verify
@@ -9,7 +8,7 @@ from datatrans_workers.database import Loaded, Order, Progress, Source
 from datatrans_workers.oracle import receipts, staging
 from datatrans_workers.oracle.aside import Aside
 from datatrans_workers.oracle.catalog import list_foreign_keys, look_up
-from datatrans_workers.oracle.create import Definition, define_table
+from datatrans_workers.oracle.create import Definition, define_staging, define_table
 from datatrans_workers.oracle.insert import Inserter
 from datatrans_workers.oracle.keys import build_link, is_within_run
 from datatrans_workers.oracle.locks import lock_tables
@@ -37,8 +36,8 @@ from datatrans_workers.portable.table import Batch, ForeignKey, Rows
 
 # Staged rows are worth waiting for: giving way would mean reading them again.
 _STAGED_PATIENCE = 60
+_ROWS_A_CALL = 2000
 _USER_EXISTS = "ORA-01920"
-_NO_SUCH_CONSTRAINT = "ORA-02443"
 
 
 def name_program(order: Order, attempt: object) -> str:
@@ -177,9 +176,7 @@ class Load:
 
     def _stage_and_refill(self, plan: LoadPlan, refill: Refill, stream: Stream) -> None:
         session, order, target = self._session, self._order, qualify(self._order.target)
-        session.run(
-            define_table(plan.into, (replace(column, not_null=False) for column in plan.pairing.targets))
-        )
+        session.run(define_staging(plan.into, plan.pairing.targets))
         self._pour(plan, stream)
         session.commit()
         keys = self._clear_way(plan, refill)
@@ -234,7 +231,7 @@ class Load:
         try:
             self._aside.drop_key(key)
         except DatatransError as error:
-            if has_code(error, NO_SUCH_TABLE, _NO_SUCH_CONSTRAINT):
+            if has_code(error, NO_SUCH_TABLE):
                 raise BusyError(f"foreign key {key.name} was changed meanwhile") from None
             raise
         if is_within_run(self._order, key):
@@ -243,7 +240,7 @@ class Load:
     def _pour(self, plan: LoadPlan, stream: Stream) -> None:
         inserter, written = Inserter(self._session, qualify(plan.into), plan.pairing.targets), 0
         with stream as batches:
-            for batch in batches:
+            for batch in (part for whole in batches for part in whole.split(_ROWS_A_CALL)):
                 written += inserter.insert(batch)
                 self._progress.advance(batch.rows, _measure(batch))
         _check_counts(stream.rows, written)

@@ -20,7 +20,7 @@ def lock_tables(
     deadline = time.monotonic() + seconds
     while True:
         try:
-            session.run(*statements)
+            session.run("SAVEPOINT locking", *statements)
             return
         except BusyError:
             session.rollback()

@@ -1,7 +1,5 @@
 """Whether source and target are one database, and whether a table would be copied onto itself."""
 
-import secrets
-
 from datatrans.names import TableName
 from datatrans.placement import Placement
 from datatrans_workers.oracle.catalog import bind, look_up
@@ -21,9 +19,8 @@ WHERE owner = :owner AND name = :name AND referenced_type IN ('TABLE', 'VIEW', '
 
 def is_same_database(source: Session, target: Session) -> bool:
     """In doubt it is: that only refuses to copy a table onto its own name."""
-    program = f"datatrans-{secrets.token_hex(8)}"
     source.begin()
-    target.begin(program)
+    target.begin()
     (*database, instance, host), (*other_database, other_instance, other_host) = (
         session.query(_IDENTITY)[0] for session in (source, target)
     )
@@ -32,7 +29,7 @@ def is_same_database(source: Session, target: Session) -> bool:
         return database == other_database
     # A clone has all the same names. Only a session seen from the other side proves it.
     with ignoring(NO_SUCH_TABLE, NOT_ALLOWED):
-        return bool(source.ask("SELECT 1 FROM v$session WHERE program = :program", program=program))
+        return bool(source.ask("SELECT 1 FROM v$session WHERE program = :program", program=target.program))
     return bool(host == other_host)
 
 

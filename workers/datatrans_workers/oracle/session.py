@@ -1,5 +1,6 @@
 """One connection. Oracle has no BEGIN, and commits before and after each DDL statement."""
 
+import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -13,12 +14,11 @@ from datatrans.names import TableName
 
 # Pinned, so that neither the database's language nor a logon trigger can change a value.
 _SETTINGS = (
-    "ALTER SESSION SET TIME_ZONE = '+00:00'",
-    "ALTER SESSION SET NLS_CALENDAR = 'GREGORIAN' NLS_DATE_LANGUAGE = 'AMERICAN' NLS_NUMERIC_CHARACTERS = '.,' "
-    "NLS_DATE_FORMAT = 'YYYY-MM-DD HH24:MI:SS' NLS_COMP = 'BINARY' NLS_SORT = 'BINARY'",
-    "ALTER SESSION SET DDL_LOCK_TIMEOUT = 3",
+    "ALTER SESSION SET TIME_ZONE = '+00:00' NLS_CALENDAR = 'GREGORIAN' NLS_DATE_LANGUAGE = 'AMERICAN' "
+    "NLS_NUMERIC_CHARACTERS = '.,' NLS_DATE_FORMAT = 'YYYY-MM-DD HH24:MI:SS' NLS_COMP = 'BINARY' "
+    "NLS_SORT = 'BINARY' DDL_LOCK_TIMEOUT = 3"
 )
-_CHARACTER_SET = "SELECT value FROM nls_database_parameters WHERE parameter = 'NLS_CHARACTERSET'"
+_WHO_AND_WHAT = "SELECT USER, value FROM nls_database_parameters WHERE parameter = 'NLS_CHARACTERSET'"
 NO_SUCH_TABLE = "ORA-00942"
 NOT_ALLOWED = "ORA-01031"
 NAME_TAKEN = ("ORA-00955", "ORA-02264")
@@ -41,7 +41,7 @@ class Session:
     def __init__(self, connection: Connection, role: str) -> None:
         self.connection, self.role = connection, role
         self._client: oracledb.Connection | None = None
-        self._program = self.character_set = self.user = ""
+        self.program = self.character_set = self.user = ""
         self._is_cut = False
 
     @property
@@ -54,15 +54,14 @@ class Session:
     def begin(self, program: str | None = None) -> None:
         """End what is open, and make sure of a connection. V$SESSION shows it as `program`, if one is given."""
         self.rollback()
-        if program not in (None, self._program):
+        if program not in (None, self.program):
             self.close()
         if self._client is None:
-            self._program = program or "datatrans"
-            self._client = driver.connect(self.connection, self.role, self._program)
+            self.program = program or f"datatrans-{secrets.token_hex(8)}"
+            self._client = driver.connect(self.connection, self.role, self.program)
             try:
-                self.run(*_SETTINGS)
-                self.character_set = self.ask(_CHARACTER_SET)
-                self.user = self.ask("SELECT USER FROM dual")
+                self.run(_SETTINGS)
+                [(self.user, self.character_set)] = self.query(_WHO_AND_WHAT)
             except BaseException:
                 self.close()
                 raise

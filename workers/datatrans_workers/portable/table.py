@@ -1,6 +1,6 @@
 """A table's description, and the stream of its rows."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
@@ -157,6 +157,12 @@ class Batch(NamedTuple):
 
     columns: Sequence[Values]
     rows: int
+
+    def split(self, most: int) -> Iterator["Batch"]:
+        for start in range(0, self.rows, most):
+            yield Batch(
+                [values[start : start + most] for values in self.columns], min(most, self.rows - start)
+            )
 
 
 Batches = Generator[Batch, None, None]
