@@ -1,9 +1,23 @@
 """Keeps the store and the stream from growing for ever."""
 
+import time
+
 from datatrans.store import Store, events, firings, intake, processes, runs, shifts
 from datatrans.stream import Stream
 
-_PAUSE, _PAUSE_WITH_MORE = 60, 0.05
+_PAUSE, _PAUSE_WITH_MORE, _PAUSE_AFTER_FAULT = 60, 0.05, 10
+
+
+class Pruner:
+    def __init__(self, store: Store, stream: Stream | None) -> None:
+        self._store, self._stream, self._due = store, stream, 0.0
+
+    def step(self) -> float:
+        """It comes round once a lease even with nothing to do, or a health check would take it for stuck."""
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + _PAUSE_AFTER_FAULT
+            self._due = prune(self._store, self._stream) + time.monotonic()
+        return min(self._store.settings.lease, max(0, self._due - time.monotonic()))
 
 
 def prune(store: Store, stream: Stream | None) -> float:

@@ -1,7 +1,6 @@
 """The whole scheduler: it fires schedules, reads the stream, serves the shared runs and prunes history."""
 
 from contextlib import suppress
-from functools import partial
 from typing import Self
 
 from datatrans.durations import parse_duration
@@ -16,7 +15,7 @@ from datatrans_scheduler.firing import Firer
 from datatrans_scheduler.intake import Intake
 from datatrans_scheduler.loop import Loop
 from datatrans_scheduler.pool import Pool
-from datatrans_scheduler.pruning import prune
+from datatrans_scheduler.pruning import Pruner
 from datatrans_scheduler.service import RunService
 from datatrans_scheduler.shift import Shift
 
@@ -53,7 +52,7 @@ class Scheduler:
         self._own_loops = [
             self._firing,
             *([Loop("intake", self._intake.step)] if self._intake else []),
-            Loop("pruning", partial(prune, self.store, self._stream)),
+            Loop("pruning", Pruner(self.store, self._stream).step),
         ]
         self.loops = [*self._own_loops, *self._service.loops]
 

@@ -87,7 +87,8 @@ def test_under_up_a_schedule_copies_tables_and_its_success_starts_another(
     cluster, cluster_client, redis, erp, source, target
 ):
     client, file = cluster_client, EXAMPLES / "schedules.yaml"
-    cluster.environment.update(erp)
+    # A zone in which it is noon, far from the file's cron times.
+    cluster.environment.update(erp, BUSINESS_ZONE=f"Etc/GMT{time.gmtime().tm_hour - 12:+}")
     assert "created   schedule morning" in cluster.run("apply", file).stdout
     for subject in ("orders-export", "customers-export"):
         words = ["XADD", STREAM, "*", "type", "media_set_updated", "subject", subject]

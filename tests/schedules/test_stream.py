@@ -123,6 +123,13 @@ def test_pruning_takes_old_history_and_only_entries_that_were_read(client, redis
         client.find_run(ended)
 
 
+def test_a_running_scheduler_prunes(client):
+    client.run_schedule("s")
+    assert count_firings(client) == 1
+    with closing(Store(replace(client.settings, history=1))) as store, Scheduler(store=store):
+        wait_for(lambda: count_firings(client) == 0)
+
+
 def test_an_event_that_commits_after_a_later_one_is_not_skipped(client):
     with Scheduler(store=client.store):
         with client.store.write() as slow:

@@ -31,6 +31,7 @@ def call_function(lease: Lease) -> None:
     except _Interrupted:
         lease.check()
         raise DatatransError("The function was interrupted.") from None
+    # The scheduler looks at a run again only once it is prepared.
     lease.finish(TaskState.COMPLETED, lambda db: runs.update_run(db, lease.attempt.run_id, prepared=True))
 
 
