@@ -1,0 +1,43 @@
+import os
+import pty
+import re
+import select
+import subprocess
+
+from tests.support.commands import EXECUTABLE
+from tests.support.databases import Gate
+from tests.support.waiting import wait_for
+
+
+def test_a_terminal_gets_bars_and_names_stay_text(datatrans, source, target):
+    source.run(
+        "CREATE TABLE \"[red]:smile:\" AS SELECT n, repeat('x', 99) AS pad FROM generate_series(1, 40000) n; ANALYZE"
+    )
+    source.run('CREATE TABLE "\x1b[2J<script>" AS SELECT 1 AS n')
+    gate = Gate(source)
+    gate.close()
+    ours, theirs = pty.openpty()
+    words = [f"source={source.url}", f"target={target.url}", "schemas=public", "query=public.*:gate(n)"]
+    environment = {**datatrans.environment, "TERM": "xterm", "COLUMNS": "120"}
+    screen = bytearray()
+
+    def shows(pattern):
+        while select.select([ours], [], [], 0)[0]:
+            screen.extend(os.read(ours, 65536))
+        return re.search(pattern, re.sub(r"\x1b\[[\d;]*m", "", screen.decode(errors="replace")))
+
+    with subprocess.Popen([EXECUTABLE, *words], env=environment, stdout=theirs, stderr=theirs) as run:
+        try:
+            wait_for(
+                lambda: shows(r"public\.\[red\]:smile: +━.* 1\d,\d{3} rows +[\d,]+/s +\d+s left"),
+                screen.decode,
+            )
+            gate.open()
+            wait_for(lambda: shows("succeeded"), screen.decode)
+        finally:
+            run.kill()
+    assert shows(r"completed public\.\[red\]:smile:  40,000 rows")
+    assert shows(r"completed public\.\\x1b\[2J<script>")
+    assert b"\x1b[2J" not in screen
+    for end in (ours, theirs):
+        os.close(end)
