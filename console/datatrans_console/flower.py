@@ -35,7 +35,7 @@ def run_flower(settings: Settings, address: Address) -> None:
         raise UsageError(
             "Flower watches a cluster. Set DATATRANS_BROKER, or use `datatrans web` on one machine."
         )
-    login = read_login(address)
+    login = read_login(address.host)
     options.address, options.port = address
     options.basic_auth = [login] if login else []
     options.read_only, options.enable_events, options.max_tasks = True, False, 20_000

@@ -2,11 +2,9 @@
 
 import fcntl
 import shutil
-import signal
-import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from typing import TextIO
 
 from datatrans.results import RunResult
@@ -14,6 +12,7 @@ from datatrans.states import Stop, StopCause
 from datatrans.store import Store, StoreUnavailableError, processes, reports, runs
 from datatrans.store.processes import Process, Role
 from datatrans_console.following import Follower
+from datatrans_console.signals import count_signals
 from datatrans_console.worker_group import WorkerGroup
 
 _LOOK_EVERY, _SHOW_EVERY = 0.04, 0.25
@@ -29,7 +28,9 @@ def launch(
     """`begin` starts or adopts the run for an owner (None in a cluster), and returns its id."""
     if store.settings.broker and owner is None:
         return follow(store, begin(None), file)
+    from datatrans_scheduler.loop import Loop
     from datatrans_scheduler.pool import Pool
+    from datatrans_scheduler.pruning import Pruner
     from datatrans_scheduler.service import RunService
 
     process = Process(Role.COMMAND, owner) if owner else Process(Role.COMMAND)
@@ -48,12 +49,17 @@ def launch(
         service = RunService(store, process, Pool(1, "polling-"))
         service.start()
         stack.callback(service.stop)
+        # No scheduler may ever run on this store, and its history must still end somewhere.
+        pruning = Loop("pruning", Pruner(store, None).step)
+        pruning.start()
+        stack.callback(pruning.stop, wait=5)
         return follow(store, run_id, file, workers.keep_alive)
 
 
 def follow(store: Store, run_id: int, file: TextIO, tend: Callable[[], None] = lambda: None) -> RunResult:
     follower, handled, shown = Follower(file), 0, 0.0
-    with _counting_signals() as signals, closing(follower.display):
+    signals = count_signals(most=len(_ON_SIGNAL))
+    with closing(follower.display):
         while True:
             with suppress(StoreUnavailableError):
                 if handled < len(signals):
@@ -71,20 +77,3 @@ def follow(store: Store, run_id: int, file: TextIO, tend: Callable[[], None] = l
                         return reports.report_run(db, run)
             tend()
             time.sleep(_LOOK_EVERY)
-
-
-@contextmanager
-def _counting_signals() -> Iterator[list[int]]:
-    received: list[int] = []
-
-    def note(number: int, _: object) -> None:
-        if len(received) == len(_ON_SIGNAL):
-            sys.exit(1)
-        received.append(number)
-
-    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

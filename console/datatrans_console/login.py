@@ -5,7 +5,6 @@ import os
 
 from datatrans import redaction
 from datatrans.errors import UsageError
-from datatrans.health import Address
 
 
 def is_loopback(host: str) -> bool:
@@ -15,15 +14,13 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def read_login(address: Address) -> str | None:
+def read_login(host: str) -> str | None:
     """USER:PASSWORD. It comes from the environment only, since anyone can read a process's arguments."""
     login = os.environ.get("DATATRANS_LOGIN", "").strip()
     user, _, password = login.partition(":")
     if login and not (user and password):
         raise UsageError("DATATRANS_LOGIN must be of the form USER:PASSWORD.")
-    if not login and not is_loopback(address.host):
-        raise UsageError(
-            f"{address.host} is not loopback, so a login is needed. Set DATATRANS_LOGIN=USER:PASSWORD."
-        )
+    if not login and not is_loopback(host):
+        raise UsageError(f"{host} is not loopback, so a login is needed. Set DATATRANS_LOGIN=USER:PASSWORD.")
     redaction.remember(password)
     return login or None

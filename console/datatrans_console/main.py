@@ -1,5 +1,6 @@
 """The `datatrans` command. Each command imports what it needs when it runs, since start-up time counts."""
 
+import io
 import os
 import sys
 
@@ -51,6 +52,9 @@ def _hide_arguments(arguments: list[str]) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks must not end a run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:] or ["--help"]
     first = next((word for word in arguments if not word.startswith("-")), None)
     if first is None:

@@ -7,8 +7,11 @@ from typing import Any
 
 from datatrans.errors import UsageError
 from datatrans.job import Job
+from datatrans.text_files import read_text
 
 _PAIR = re.compile(r"\s*([A-Za-z_][\w-]*)\s*=(.*)", re.DOTALL)
+# An empty one of these is likely an unset shell variable.
+_NARROWING = {"query", "repository", "completed_target_query", "working_target_query"}
 _LARGEST_PARFILE = 10_000_000
 # In these, "Name" is a quoted name. Elsewhere, quotes around a value only mark its ends.
 _NAME_KEYS = {
@@ -48,27 +51,15 @@ def _key(word: str) -> str:
 def _collect(pairs: list[tuple[str, str, str]]) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for key, value, place in pairs:
+        if key in _NARROWING and not value:
+            raise UsageError(
+                f"{key} is empty in {place}. Without it more would be copied, so give it a value or leave it out."
+            )
         if key == "query":
             given.setdefault(key, []).append(value)
         elif given.setdefault(key, value) != value:
             raise UsageError(f"{key} is given twice, the second time in {place}. Give it once.")
     return given
-
-
-def read_text(path: Path, largest: int) -> str:
-    """A file that a user wrote, in UTF-8."""
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(largest + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    if "\0" in text:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.")
-    if len(text) > largest:
-        raise UsageError(f"{path} has more than {largest:,} characters.")
-    return text
 
 
 def _read_parfile(path: Path) -> list[tuple[str, str, str]]:

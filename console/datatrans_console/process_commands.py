@@ -1,6 +1,9 @@
 """The long-running processes, and the demo."""
 
+import os
 import signal
+import sys
+import time
 from contextlib import suppress
 from typing import Annotated
 
@@ -35,7 +38,10 @@ def worker(
         parse_duration(drain).total_seconds(),
         Address(host, port) if port and not child_of else None,
     )
-    run_worker(open_store(wait=True), owner, context.args, seconds, health)
+    has_crashed = not run_worker(open_store(wait=True), owner, context.args, seconds, health)
+    if has_crashed and not child_of:
+        time.sleep(1)
+        os.execv(sys.executable, [sys.executable, "-m", "datatrans_console", *sys.argv[1:]])
 
 
 @app.command()
@@ -60,14 +66,13 @@ def web(
     from datatrans.health import Address
     from datatrans.logs import configure_logging
     from datatrans_console.login import read_login
-    from datatrans_console.web.server import WebServer
+    from datatrans_console.web.server import WebServer, listen
 
     configure_logging(log_level, log_json)
-    address = Address(host, port)
-    login = read_login(address)
+    login = read_login(host)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        WebServer(open_store(wait=True), address, login).run()
+        WebServer(open_store(wait=True), listen(Address(host, port)), login).run()
 
 
 @app.command()

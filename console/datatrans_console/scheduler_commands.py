@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from datatrans_console.options import LogJson, LogLevel, open_store
+from datatrans.errors import UsageError
+from datatrans_console.options import LOOPBACK, HealthPort, Host, LogJson, LogLevel, open_store
 
 app = typer.Typer()
 File = Annotated[
@@ -14,13 +15,20 @@ File = Annotated[
 
 
 @app.command()
-def scheduler(file: File = None, log_level: LogLevel = "INFO", log_json: LogJson = False) -> None:
+def scheduler(
+    file: File = None,
+    port: HealthPort = None,
+    host: Host = LOOPBACK,
+    log_level: LogLevel = "INFO",
+    log_json: LogJson = False,
+) -> None:
     """Fire schedules, read events, and hand runs to the workers. Any number may run at once."""
+    from datatrans.health import Address
     from datatrans.logs import configure_logging
     from datatrans_console.serving import make_scheduler, serve_scheduler
 
     configure_logging(log_level, log_json)
-    serve_scheduler(make_scheduler(open_store(wait=True), file))
+    serve_scheduler(make_scheduler(open_store(wait=True), file), Address(host, port) if port else None)
 
 
 @app.command()
@@ -28,21 +36,39 @@ def up(
     file: File = None,
     concurrency: Annotated[int, typer.Option(min=1, max=256, help="Worker processes.")] = 4,
     drain: Annotated[str, typer.Option(help="How long running work may go on after SIGTERM.")] = "60s",
+    port: Annotated[
+        int | None,
+        typer.Option(
+            envvar="DATATRANS_LISTEN_PORT", min=1, max=65535, help="The web page's (8080, or a free one)."
+        ),
+    ] = None,
+    host: Host = LOOPBACK,
     log_level: LogLevel = "INFO",
     log_json: LogJson = False,
 ) -> None:
-    """Run a scheduler and workers together on this machine."""
+    """Run a scheduler, workers and the web page together on this machine."""
     from datatrans.durations import parse_duration
+    from datatrans.health import Address
     from datatrans.logs import configure_logging
+    from datatrans_console.login import read_login
     from datatrans_console.serving import make_scheduler, serve_together
     from datatrans_console.worker_group import WorkerGroup
 
     configure_logging(log_level, log_json)
+    login = read_login(host)
     seconds, store = parse_duration(drain).total_seconds(), open_store(wait=True)
     workers = WorkerGroup(store, None, [f"--concurrency={concurrency}"], seconds)
     # Before the file is read, because a module that it imports may start threads.
     workers.start()
     try:
-        serve_together(make_scheduler(store, file), workers, seconds)
+        from datatrans_console.web.server import WebServer, listen
+
+        try:
+            listener = listen(Address(host, port or 8080))
+        except UsageError:
+            listener = listen(Address(host, port or 0))
+        scheduler = make_scheduler(store, file)
+        WebServer(store, listener, login, scheduler.find_trouble).start()
+        serve_together(scheduler, workers, seconds)
     finally:
         workers.kill()

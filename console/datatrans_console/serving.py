@@ -2,16 +2,17 @@
 
 import logging
 import os
-import signal
 import socket
 import time
 from contextlib import suppress
 from pathlib import Path
 
+from datatrans.health import Address, serve_health
 from datatrans.scheduling.applying import apply_definitions
 from datatrans.store import Store, StoreUnavailableError
 from datatrans.store.busy_workers import list_busy_workers
 from datatrans_console.schedule_text import reporting_problems
+from datatrans_console.signals import count_signals
 from datatrans_console.worker_group import WorkerGroup
 from datatrans_scheduler import Scheduler
 
@@ -37,8 +38,12 @@ def make_scheduler(store: Store, file: Path | None) -> Scheduler:
     return scheduler
 
 
-def serve_scheduler(scheduler: Scheduler) -> None:
-    signals = _count_signals(most=1)
+def serve_scheduler(scheduler: Scheduler, health: Address | None) -> None:
+    signals = count_signals(most=1)
+    if health:
+        from datatrans.metrics import Metrics
+
+        serve_health(health, scheduler.find_trouble, Metrics(scheduler.store).render)
     with scheduler:
         log.info("The scheduler is ready")
         while not signals:
@@ -47,7 +52,7 @@ def serve_scheduler(scheduler: Scheduler) -> None:
 
 
 def serve_together(scheduler: Scheduler, workers: WorkerGroup, drain: float) -> None:
-    signals = _count_signals(most=2)
+    signals = count_signals(most=2)
     with scheduler:
         log.info("The scheduler is ready")
         while not signals:
@@ -63,20 +68,6 @@ def serve_together(scheduler: Scheduler, workers: WorkerGroup, drain: float) -> 
             time.sleep(_LOOK_EVERY)
         workers.kill()
     log.info("The scheduler has stopped")
-
-
-def _count_signals(most: int) -> list[int]:
-    """One more than `most` ends the process on the spot."""
-    received: list[int] = []
-
-    def note(number: int, _: object) -> None:
-        if len(received) == most:
-            os._exit(1)
-        received.append(number)
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, note)
-    return received
 
 
 def _are_busy(store: Store) -> bool:

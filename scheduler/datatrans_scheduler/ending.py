@@ -66,7 +66,7 @@ def _end(db: Db, run: RunRecord) -> None:
     notice = None
     if put_off := [noted.link.label for noted in left if not noted.error]:
         notice = f"Left for the next run of these tables: {name_some(put_off)}."
-    elif run.prepared and not reports.count_watched(db, run.id):
+    elif run.prepared and run.definition and not reports.count_watched(db, run.id):
         notice = "No table is both in scope and listed by the repository, so there is nothing to copy."
 
     if cut or run.stop_cause is StopCause.CANCEL:

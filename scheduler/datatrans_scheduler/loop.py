@@ -24,7 +24,7 @@ class Loop:
     @property
     def silence(self) -> float:
         """Seconds since a round last ended, well or not. An outage is waited out, and is not being stuck."""
-        return time.monotonic() - self._last_round
+        return 0 if self._stopping else time.monotonic() - self._last_round
 
     def start(self) -> None:
         self._thread.start()

@@ -3,8 +3,9 @@
 from contextlib import suppress
 from typing import Self
 
-from datatrans.durations import parse_duration
+from datatrans.durations import format_duration, parse_duration
 from datatrans.errors import UsageError
+from datatrans.health import STUCK_AFTER_LEASES
 from datatrans.scheduling.wording import parse_count
 from datatrans.settings import Settings
 from datatrans.store import Store, StoreUnavailableError
@@ -69,6 +70,12 @@ class Scheduler:
     def wake(self) -> None:
         """Look at the schedules now, and not at the next round."""
         self._firing.wake()
+
+    def find_trouble(self) -> str | None:
+        """Why a health check should fail, if it should."""
+        limit = self.store.settings.lease * STUCK_AFTER_LEASES
+        stuck = [loop.name for loop in self.loops if loop.silence > limit]
+        return f"Stuck for over {format_duration(limit)}: {', '.join(stuck)}." if stuck else None
 
     def stop_firing(self) -> None:
         """Start no more runs, but go on serving those that are live."""

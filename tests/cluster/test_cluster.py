@@ -131,7 +131,7 @@ def test_health_checks_fail_while_a_process_is_stuck(cluster, store_database, ga
     with store_database.connect() as blocker:
         blocker.execute("BEGIN; LOCK runs")
         frozen.send_signal(signal.SIGSTOP)
-        assert "dispatching" in wait_for_status(ports["scheduler"], "/healthz", 503).text
+        assert "Stuck for over 12s" in wait_for_status(ports["scheduler"], "/healthz", 503).text
         assert "not tended its lease" in wait_for_status(ports["worker"], "/healthz", 503).text
     frozen.send_signal(signal.SIGCONT)
     for port in ports.values():

@@ -3,6 +3,7 @@
 No image is built and no container engine is used.
 """
 
+import json
 import re
 import subprocess
 import sys
@@ -110,8 +111,10 @@ def test_the_charts_containers_copy_a_table(datatrans, redis, store_database, so
         wait_for_status(port, path)
     wait_for(lambda: target.has_table("t"))
     assert target.column("TABLE t") == [7]
-    logs = [yaml.safe_load(line) for command in datatrans.commands for line in command.stderr.splitlines()]
-    assert any("public.t: completed" in line["message"] for line in logs)
+    wait_for(lambda: any("public.t: completed" in command.stderr for command in datatrans.commands))
+    datatrans.close()
+    lines = [line for command in datatrans.commands for line in command.stderr.splitlines()]
+    assert all(json.loads(line)["message"] for line in lines)
 
 
 @pytest.fixture

@@ -77,6 +77,7 @@ def test_an_unclear_parfile_is_refused_with_the_place(read_parfile, text, messag
         ("tables=ORDERS", "OWNER.TABLE"),
         ("timeout=600", "ambiguous"),
         ("polling_frequency=nan", "polling_frequency"),
+        ("repository=", "repository is empty"),
         ("remap_schema=A", "OLD:NEW"),
         ("query=A.B", "OWNER.TABLE:condition"),
         ("working_target_query=SELECT 1", "needs a repository"),

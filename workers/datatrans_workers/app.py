@@ -60,7 +60,7 @@ class _MainProcess:
     def __init__(self, store: Store, vitals: Vitals) -> None:
         self._store, self._vitals = store, vitals
         self._process = Process(Role.WORKER)
-        self._consumer_seen = time.monotonic()
+        self._consumer_seen, self.has_started = time.monotonic(), False
         self._forking = threading.Lock()
         os.register_at_fork(
             before=self._before_fork,
@@ -74,6 +74,7 @@ class _MainProcess:
         self._store.close()
 
     def announce(self, **_: Any) -> None:
+        self.has_started = True
         threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
         log.info("Worker %s is ready", self._process.name)
 
@@ -120,8 +121,11 @@ class _MainProcess:
 
 def run_worker(
     store: Store, owner: str | None, celery_flags: Sequence[str], drain: float, health: Address | None = None
-) -> None:
-    """Serve until SIGTERM: the runs of one command if `owner` names it, else the shared ones."""
+) -> bool:
+    """Serve until SIGTERM: the runs of one command if `owner` names it, else the shared ones.
+
+    False if Celery gave up after it had started, as it does when a pool process dies at the wrong moment.
+    """
     vitals = Vitals()
     app, main = build_app(store, owner, vitals), _MainProcess(store, vitals)
 
@@ -142,7 +146,13 @@ def run_worker(
     with warnings.catch_warnings():
         # Root is the user's choice, and the danger that Celery means is pickle, which is not accepted here.
         warnings.simplefilter("ignore", SecurityWarning)
-        app.worker_main(["--quiet", "worker", "--pool=prefork", *flags])
+        try:
+            app.worker_main(["--quiet", "worker", "--pool=prefork", *flags])
+        except SystemExit as ending:
+            if ending.code and not main.has_started:
+                raise
+    main.leave()
+    return vitals.is_draining
 
 
 def die_with(parent: int) -> None:

@@ -36,7 +36,7 @@ def make_app(settings: Settings, owner: str | None = None) -> Celery:
         folder = str(locate_messages(settings, owner))
         folders = {"data_folder_in": folder, "data_folder_out": folder, "control_folder": f"{folder}-control"}
         app.conf.update(
-            broker_url="filesystem://",
+            broker_url="filesystem://localhost",
             broker_transport_options={**folders, "polling_interval": 0.02},
             worker_enable_remote_control=False,
         )

@@ -24,26 +24,30 @@ _HEADERS = {
 }
 
 
+def listen(address: Address) -> socket.socket:
+    try:
+        return socket.create_server(
+            address, family=socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        )
+    except OSError as error:
+        raise address.refuse(error) from None
+
+
 class WebServer:
     def __init__(
         self,
         store: Store,
-        address: Address,
+        listener: socket.socket,
         login: str | None,
         find_trouble: Callable[[], str | None] = lambda: None,
     ) -> None:
-        try:
-            family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-            self._socket = socket.create_server(address, family=family)
-        except OSError as error:
-            raise address.refuse(error) from None
-        self._login = login
+        self._socket, self._login = listener, login
         app = build_app(store, find_trouble)
         app.middleware("http")(self._guard)
         self._server = uvicorn.Server(
             uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
         )
-        log.info("The web page is at http://%s:%d", address.host, self._socket.getsockname()[1])
+        log.info("The web page is at http://%s:%d", *listener.getsockname()[:2])
 
     def run(self) -> None:
         """In the main thread, until SIGTERM or SIGINT."""

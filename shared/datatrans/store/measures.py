@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from datatrans.scheduling.states import Outcome
 from datatrans.states import TaskState
 from datatrans.store.database import Db
 from datatrans.store.schedule_schema import firings
@@ -45,6 +46,6 @@ def list_ends(db: Db, since: float) -> list[End]:
 
 def list_lags(db: Db, since: float) -> list[tuple[int, float]]:
     lags = sa.select(firings.c.id, firings.c.recorded_at - firings.c.instant).where(
-        firings.c.recorded_at >= since
+        firings.c.recorded_at >= since, firings.c.outcome != Outcome.MISSED
     )
     return [(firing_id, max(lag, 0)) for firing_id, lag in db.execute(lags)]
