@@ -24,9 +24,7 @@ def test_missing_tables_are_created_with_their_keys_and_indexes(source, target, 
         "CREATE TABLE {s}.player (id NUMERIC(9), team NUMERIC REFERENCES {s}.team (id) ON DELETE CASCADE, "
         "coach NUMERIC(9), CONSTRAINT player_id PRIMARY KEY (id), FOREIGN KEY (coach) REFERENCES {s}.player (id))",
         "CREATE INDEX player_team ON {s}.player (team DESC, id)",
-        "INSERT INTO {s}.team VALUES (1, '서울')"
-        if source.engine != "oracle"
-        else "INSERT INTO {s}.team VALUES (1, '서')",
+        "INSERT INTO {s}.team VALUES (1, '서')",
         "INSERT INTO {s}.player VALUES (7, 1, 7)",
     )
     transfer(source, target, verify="checksum")

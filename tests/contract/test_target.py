@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from datatrans.errors import BusyError
+from datatrans.errors import BusyError, DatatransError
 from datatrans_workers.database import Order
 from datatrans_workers.scope import Scope
 from datatrans_workers.site import Site
@@ -79,7 +79,7 @@ def test_an_attempt_that_stalls_before_its_commit_is_ended_and_leaves_no_trace(f
     ):
         assert first.load().rows == 1
         assert not second.take_over(1)
-        with pytest.raises(Exception, match="The target"):
+        with pytest.raises(DatatransError, match="The target"):
             first.target.commit()
         first.site.rollback()
     assert [name for name in target.list_tables() if name != "datatrans_receipts"] == ["team"] * bool(action)

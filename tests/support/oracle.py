@@ -66,8 +66,6 @@ def start_mirror(postgres):
 class OracleSchema:
     """A new schema. In SQL, {s} stands for its name."""
 
-    engine = "oracle"
-
     def __init__(self, url, name=None, exists=False):
         self.url, self.name = url, name or f"S_{secrets.token_hex(4).upper()}"
         self._connection = self.connect()
@@ -124,8 +122,6 @@ class OracleSchema:
 
 class PostgresSchema:
     """The same for PostgreSQL, so that one test can run on both."""
-
-    engine = "postgresql"
 
     def __init__(self, database):
         self.database, self.url, self.name = database, database.url, f"s_{secrets.token_hex(4)}"

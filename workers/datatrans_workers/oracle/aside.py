@@ -13,7 +13,15 @@ from datatrans.names import TableName
 from datatrans_workers.database import Order
 from datatrans_workers.oracle.catalog import look_up
 from datatrans_workers.oracle.keys import choose_name, define_key, has_key, read_key
-from datatrans_workers.oracle.session import NAME_TAKEN, Session, ignoring, qualify, spell
+from datatrans_workers.oracle.session import (
+    NAME_TAKEN,
+    NOT_ALLOWED,
+    Session,
+    has_code,
+    ignoring,
+    qualify,
+    spell,
+)
 from datatrans_workers.portable.table import ForeignKey
 
 _COLUMNS = "target VARCHAR2(512) NOT NULL, attempt VARCHAR2(100) NOT NULL, detail VARCHAR2(4000) NOT NULL"
@@ -36,7 +44,13 @@ class Aside:
 
     def disable_trigger(self, trigger: TableName) -> None:
         self._note({"trigger": trigger})
-        self._session.run(f"ALTER TRIGGER {qualify(trigger)} DISABLE")
+        try:
+            self._session.run(f"ALTER TRIGGER {qualify(trigger)} DISABLE")
+        except DatatransError as error:
+            # Enabling it would be refused too, and would stop every later load.
+            if has_code(error, NOT_ALLOWED):
+                _strike_out(self._session, self._journal, {"trigger": trigger})
+            raise
 
     def put_back(self, only_own: bool = False, but: tuple[ForeignKey, ...] = ()) -> dict[ForeignKey, str]:
         """Returns the keys that cannot come back yet, with the reason."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import oracledb
 
 from datatrans.names import TableName
-from datatrans_workers.oracle.session import Record, Session, qualify
+from datatrans_workers.oracle.session import STAGING_TABLES, Record, Session, qualify
 from datatrans_workers.oracle.types import to_portable_type
 from datatrans_workers.portable.table import Column, ForeignKey, Index, Key, Table
 
@@ -49,7 +49,7 @@ _BY_DRIVER = {
     oracledb.DB_TYPE_JSON: "JSON",
     oracledb.DB_TYPE_XMLTYPE: "XMLTYPE",
 }
-OUR_TABLES = re.compile(r"DATATRANS_(RECEIPTS|ASIDE|O[0-9A-F]{12}|S[0-9A-F]{14}\d+)")
+OUR_TABLES = re.compile(f"DATATRANS_(RECEIPTS|ASIDE)|{STAGING_TABLES.pattern}")
 ON_DELETE = {"CASCADE": "ON DELETE CASCADE", "SET NULL": "ON DELETE SET NULL"}
 DEFERRALS = {"IMMEDIATE": "DEFERRABLE", "DEFERRED": "DEFERRABLE INITIALLY DEFERRED"}
 

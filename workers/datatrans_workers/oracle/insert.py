@@ -60,9 +60,11 @@ class Inserter:
             statement = f"{self._head} VALUES ({', '.join(values)})"
             types = [type_ for form in forms for type_ in form.types]
             with self._session.cursor() as cursor:
+                # The sizes of its binds change with each batch, so the driver need not keep the statement.
+                cursor.prepare(statement, cache_statement=False)
                 if types:
                     cursor.setinputsizes(*(_declare(type_, rows, at) for at, type_ in enumerate(types)))
-                cursor.executemany(statement, rows if types else len(rows))
+                cursor.executemany(None, rows if types else len(rows))
                 inserted += cursor.rowcount
         return inserted
 

@@ -7,35 +7,20 @@ from datatrans.job import TableAction, Verify
 from datatrans_workers.database import Loaded, Order, Progress, Source
 from datatrans_workers.oracle import receipts, staging
 from datatrans_workers.oracle.aside import Aside
-from datatrans_workers.oracle.catalog import list_foreign_keys, look_up
+from datatrans_workers.oracle.catalog import look_up
 from datatrans_workers.oracle.create import Definition, define_staging, define_table
 from datatrans_workers.oracle.insert import Inserter
 from datatrans_workers.oracle.keys import build_link, is_within_run
 from datatrans_workers.oracle.locks import lock_tables
-from datatrans_workers.oracle.plan import (
-    EXISTS,
-    LoadPlan,
-    check_empty,
-    check_is_table,
-    list_firing,
-    plan_load,
-)
+from datatrans_workers.oracle.plan import EXISTS, LoadPlan, check_empty, check_is_table, plan_load
 from datatrans_workers.oracle.refill import Refill
 from datatrans_workers.oracle.rows import OracleRows
-from datatrans_workers.oracle.session import (
-    NAME_TAKEN,
-    NO_SUCH_TABLE,
-    NOT_ALLOWED,
-    Session,
-    has_code,
-    qualify,
-)
+from datatrans_workers.oracle.session import NAME_TAKEN, NOT_ALLOWED, Session, has_code, qualify
+from datatrans_workers.oracle.way import Way
 from datatrans_workers.portable import digest
 from datatrans_workers.portable.stream import Stream
-from datatrans_workers.portable.table import Batch, ForeignKey, Rows
+from datatrans_workers.portable.table import Batch, Rows
 
-# Staged rows are worth waiting for: giving way would mean reading them again.
-_STAGED_PATIENCE = 60
 _ROWS_A_CALL = 2000
 _USER_EXISTS = "ORA-01920"
 
@@ -47,17 +32,14 @@ def name_program(order: Order, attempt: object) -> str:
 class Load:
     def __init__(self, session: Session, order: Order, progress: Progress) -> None:
         self._session, self._order, self._progress = session, order, progress
-        self._aside = Aside(session, order)
+        self._way = Way(session, order, progress)
         self._plan: LoadPlan | None = None
-        self._awaited: list[ForeignKey] = []
-        """The keys that come once both their tables are loaded."""
-        self._has_set_aside = False
 
     def run(self, source: Source) -> Loaded:
         session, order = self._session, self._order
         session.begin(name_program(order, order.attempt))
         staging.sweep(session, order)
-        stuck = self._aside.put_back()
+        stuck = Aside(session, order).put_back()
         while True:
             found = look_up(session, order.target)
             if found and order.job.table_action is TableAction.SKIP:
@@ -73,15 +55,14 @@ class Load:
         self._plan = plan
         count = self._execute(plan, rows)
         source.rollback()
-        self._awaited += (key for key in stuck if is_within_run(order, key))
+        awaited = [*self._way.awaited, *(key for key in stuck if is_within_run(order, key))]
+        awaited += plan.definition.links if plan.definition else ()
         notes = [
             f"foreign key {key.name} of {key.child} ({why})"
             for key, why in stuck.items()
-            if key not in self._awaited
+            if key not in awaited
         ]
-        return Loaded(
-            count, notes=plan.notes + notes, links=[build_link(order, key) for key in self._awaited]
-        )
+        return Loaded(count, notes=plan.notes + notes, links=[build_link(order, key) for key in awaited])
 
     def commit(self) -> None:
         session, plan = self._session, self._plan
@@ -96,8 +77,8 @@ class Load:
             # The rows have landed, and the next load of the table would sweep this away too.
             with suppress(DatatransError):
                 staging.drop(session, plan.into)
-        if self._has_set_aside and (stuck := self._aside.put_back(only_own=True, but=tuple(self._awaited))):
-            raise PassingError(_describe_stuck(stuck))
+        if stuck := self._way.put_back(has_landed=True):
+            raise PassingError(stuck)
 
     def abandon(self) -> str:
         """Roll back, and undo what a rollback cannot. Returns what could not be undone, in words."""
@@ -110,10 +91,10 @@ class Load:
             try:
                 staging.sweep(session, self._order, only_own=True)
             finally:
-                stuck = self._aside.put_back(only_own=True) if self._has_set_aside else {}
+                stuck = self._way.put_back(has_landed=False)
         except DatatransError as error:
             return f"The next load of this table will clear up after this one, which could not: {error}"
-        return _describe_stuck(stuck)
+        return stuck
 
     def _create_shared(self, statements: list[str]) -> None:
         try:
@@ -161,25 +142,15 @@ class Load:
             if has_code(error, *NAME_TAKEN):
                 raise BusyError(str(error)) from None
             raise
-        self._awaited += definition.links
         if plan.refill:
-            incoming = [
-                key
-                for key in list_foreign_keys(session, self._order.target)
-                if key.child != self._order.target
-            ]
-            for key in incoming:
-                if not is_within_run(self._order, key) and plan.refill.breaks(session, key, incoming):
-                    raise _blame(key)
-            for key in incoming:
-                self._drop_key(key)
+            self._way.clear_for_replace(plan.refill)
 
     def _stage_and_refill(self, plan: LoadPlan, refill: Refill, stream: Stream) -> None:
         session, order, target = self._session, self._order, qualify(self._order.target)
         session.run(define_staging(plan.into, plan.pairing.targets))
         self._pour(plan, stream)
         session.commit()
-        keys = self._clear_way(plan, refill)
+        keys = self._way.clear_for_refill(refill, plan.action)
         check_empty(session, order)
         refill.check_unique(session, keys)
         before = self._sum(plan, target) if plan.action == TableAction.APPEND else 0
@@ -189,53 +160,6 @@ class Load:
         self._check_sum(
             plan, refill.merged_rows if plan.action == TableAction.MERGE else target, before + stream.checksum
         )
-
-    def _clear_way(self, plan: LoadPlan, refill: Refill) -> list[ForeignKey]:
-        """End with the table locked and nothing in the way. Returns the foreign keys that stay in force."""
-        session, order = self._session, self._order
-        while True:
-            ours = [key for key in list_foreign_keys(session, order.target) if is_within_run(order, key)]
-            tables = [order.target, *(table for key in ours for table in (key.child, key.parent))]
-            lock_tables(session, tables, _STAGED_PATIENCE, lambda: self._progress.advance(0, 0))
-            keys = list_foreign_keys(session, order.target)
-            # Oracle checks the other keys well enough: they cannot cascade, and cannot be set aside.
-            doubtful = [
-                key
-                for key in keys
-                if is_within_run(order, key)
-                or (key.parent == order.target and plan.action == TableAction.TRUNCATE)
-            ]
-            broken = [key for key in doubtful if refill.breaks(session, key, keys)]
-            if outside := [key for key in broken if not is_within_run(order, key)]:
-                raise _blame(outside[0])
-            triggers = list_firing(session, order, plan.action)
-            if not broken and not triggers:
-                return keys
-            session.rollback()
-            for key in broken:
-                self._drop_key(key)
-            for trigger in triggers:
-                self._has_set_aside = True
-                try:
-                    self._aside.disable_trigger(trigger)
-                except DatatransError as error:
-                    if not has_code(error, NOT_ALLOWED):
-                        raise
-                    raise DatatransError(
-                        f"Trigger {trigger} would fire, and this user cannot turn it off. "
-                        "Connect as its owner, or give fire_triggers=true."
-                    ) from None
-
-    def _drop_key(self, key: ForeignKey) -> None:
-        self._has_set_aside = True
-        try:
-            self._aside.drop_key(key)
-        except DatatransError as error:
-            if has_code(error, NO_SUCH_TABLE):
-                raise BusyError(f"foreign key {key.name} was changed meanwhile") from None
-            raise
-        if is_within_run(self._order, key):
-            self._awaited.append(key)
 
     def _pour(self, plan: LoadPlan, stream: Stream) -> None:
         inserter, written = Inserter(self._session, qualify(plan.into), plan.pairing.targets), 0
@@ -265,17 +189,3 @@ def _check_counts(read: int, written: int) -> None:
 
 def _measure(batch: Batch) -> int:
     return sum(sum(map(len, filter(None, values))) for values in batch.columns)
-
-
-def _blame(key: ForeignKey) -> DatatransError:
-    remedy = "Mend the rows." if key.child == key.parent else "Copy both tables in one run, or mend the rows."
-    return DatatransError(
-        f"Rows of {key.child} would lose their parent in {key.parent} (foreign key {key.name}). {remedy}"
-    )
-
-
-def _describe_stuck(stuck: dict[ForeignKey, str]) -> str:
-    return " ".join(
-        f"Foreign key {key.name} of {key.child} stays set aside until the next load: {why}"
-        for key, why in stuck.items()
-    )

@@ -1,5 +1,6 @@
 """One connection. Oracle has no BEGIN, and commits before and after each DDL statement."""
 
+import re
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +20,7 @@ _SETTINGS = (
     "NLS_SORT = 'BINARY' DDL_LOCK_TIMEOUT = 3"
 )
 _WHO_AND_WHAT = "SELECT USER, value FROM nls_database_parameters WHERE parameter = 'NLS_CHARACTERSET'"
+STAGING_TABLES = re.compile(r"DATATRANS_(O[0-9A-F]{12}|S[0-9A-F]{14}\d+)")
 NO_SUCH_TABLE = "ORA-00942"
 NOT_ALLOWED = "ORA-01031"
 NAME_TAKEN = ("ORA-00955", "ORA-02264")
@@ -137,7 +139,9 @@ class Session:
             yield
         except oracledb.Error as error:
             ours = driver.explain(error)
-            raise type(ours)(f"The {self.role} says: {ours}") from error
+            # A staging table that vanishes was swept away by another load. The next attempt makes its own.
+            is_swept = driver.get_code(error) == NO_SUCH_TABLE and STAGING_TABLES.search(str(ours))
+            raise (PassingError if is_swept else type(ours))(f"The {self.role} says: {ours}") from error
         except OSError as error:
             raise PassingError(f"The connection to the {self.role} broke: {error}") from error
 
