@@ -91,7 +91,14 @@ services:
     image: gvenzl/oracle-free:23-slim
     environment:
       ORACLE_PASSWORD: ${ORACLE_PASSWORD:?run scripts/make-compose-env}
+      APP_USER: TESTER
+      APP_USER_PASSWORD: ${ORACLE_PASSWORD}
+    healthcheck:
+      test: [CMD, healthcheck.sh]
+      interval: 10s
+      retries: 60
     ports: ["127.0.0.1:51521:1521"]
+    volumes: ["./compose/oracle.sql:/container-entrypoint-initdb.d/oracle.sql:ro"]
 
 volumes:
   redis:

@@ -6,9 +6,9 @@ import sys
 
 import typer
 
-from datatrans.errors import DatatransError
+from datatrans.errors import DatatransError, UsageError
 from datatrans.logs import escape_controls
-from datatrans.redaction import describe_error
+from datatrans.redaction import describe_error, redact_connections
 from datatrans_console import (
     inspect_commands,
     job_commands,
@@ -18,6 +18,7 @@ from datatrans_console import (
     scheduler_commands,
 )
 
+_TAKE_PARAMETERS = ("run", "plan", "verify", "submit")
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for commands in (run_commands, inspect_commands, job_commands, schedule_commands):
     app.add_typer(commands.app)
@@ -69,6 +70,13 @@ def main() -> None:
     if any("=" in word and not word.startswith("-") for word in arguments):
         _hide_arguments(arguments)
     try:
+        if arguments[0] not in _TAKE_PARAMETERS and any(
+            redact_connections(word) != word for word in arguments
+        ):
+            # Any other refusal would repeat the word.
+            raise UsageError(
+                "This command takes no connection. Put key=value words first, or after plan, verify or submit."
+            )
         app(arguments, prog_name="datatrans")
     except DatatransError as error:
         print(f"datatrans: {escape_controls(describe_error(error))}", file=sys.stderr)

@@ -51,6 +51,11 @@ def _key(word: str) -> str:
 def _collect(pairs: list[tuple[str, str, str]]) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for key, value, place in pairs:
+        following = set(map(_key, re.findall(r"\s([\w-]+)\s*=", value))) & Job.model_fields.keys()
+        if following and not key.endswith("query"):
+            raise UsageError(
+                f"{key} in {place} runs on into {min(following)}=. Give each key=value a line or word of its own."
+            )
         if key in _NARROWING and not value:
             raise UsageError(
                 f"{key} is empty in {place}. Without it more would be copied, so give it a value or leave it out."

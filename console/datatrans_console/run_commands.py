@@ -136,7 +136,7 @@ def retry(run: RunName, as_json: AsJson = False) -> None:
     store, file = open_store(), _progress_file(as_json)
     with store.read() as db:
         found = runs.find_run(db, run)
-        failures = len(reports.list_latest_failures(db, found.id))
+        failures = len(reports.list_unmended(db, found))
     job = found.read_job(store.cipher).with_defaults(jobname=found.name)
     if failures and not requeue_failures(store, found):
         result = _launch(store, lambda owner: start_job(store, job, owner, found.id)[0], job.degree, file)
@@ -147,7 +147,7 @@ def retry(run: RunName, as_json: AsJson = False) -> None:
         say(
             f"Queued {failures} again in run {found.id}."
             if failures
-            else f"No table failed in run {found.id}."
+            else f"Run {found.id} has no failed table that is still to be copied."
         )
 
 

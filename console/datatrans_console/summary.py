@@ -4,7 +4,7 @@ from collections import Counter
 
 from datatrans.durations import format_duration
 from datatrans.errors import name_some
-from datatrans.results import RunResult, TransferResult
+from datatrans.results import RunResult, TransferResult, describe_failures
 from datatrans.states import TaskState
 from datatrans_console.output import count, format_size, one_line, print_table, say
 
@@ -28,9 +28,10 @@ def print_summary(run: RunResult, most_notes: int = 5) -> None:
     tally = ", ".join(f"{number:,} {state}" for state, number in states.items()) or "no transfers"
     verb = f"{run.state} after" if run.state.has_ended else f"is {run.state}, for"
     say(f"Run {run.id} ({run.name}) {verb} {format_duration(run.seconds)}: {tally}; {totals}.")
-    for transfer in run.transfers:
-        if transfer.state is TaskState.FAILED:
-            say(f"  Failed: {describe_transfer(transfer)}")
+    latest = {t.table: t for t in run.transfers if t.state is not TaskState.WITHDRAWN}
+    failed = [transfer for transfer in latest.values() if transfer.state is TaskState.FAILED]
+    for transfer in failed:
+        say(f"  Failed: {describe_transfer(transfer)}")
     for table, notes in {transfer.table: transfer.notes for transfer in done if transfer.notes}.items():
         more = f"; and more, which `datatrans status {run.id}` lists" if notes[most_notes:] else ""
         say(one_line(f"  Not carried over to {table}: {'; '.join(notes[:most_notes])}{more}"))
@@ -41,7 +42,8 @@ def print_summary(run: RunResult, most_notes: int = 5) -> None:
         say(
             one_line(f"  {'Never ready' if run.state.has_ended else 'Waiting for READY'}: {name_some(never)}")
         )
-    for remark in (run.notice, run.error):
+    untold = (run.error or "").replace(describe_failures(t.table for t in failed), "").strip()
+    for remark in (run.notice, untold):
         if remark:
             say(f"  {remark}")
 

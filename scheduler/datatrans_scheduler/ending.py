@@ -3,6 +3,7 @@
 from datatrans.durations import format_duration
 from datatrans.errors import name_some
 from datatrans.job import Until
+from datatrans.results import describe_failures
 from datatrans.states import OPEN, RunState, Stop, StopCause, TaskState
 from datatrans.store import Db, Store, links, reports, runs, tasks, watched
 from datatrans.store.runs import RunRecord
@@ -58,7 +59,7 @@ def _end(db: Db, run: RunRecord) -> None:
     faults = [run.error] if run.error else []
     if failed := set(reports.list_latest_failures(db, run.id)):
         names = [table.label for table in watched.list_watched(db, run.id) if table.id in failed]
-        faults.append(f"Failed: {name_some(names)}.")
+        faults.append(describe_failures(names))
     left = links.list_links(db, run.id)
     faults += [f"The {noted.link.label} is not valid: {noted.error}" for noted in left if noted.error]
     cut = _describe_cut(db, run) if run.stop and run.stop_cause is not StopCause.TIMEOUT else None

@@ -2,7 +2,7 @@
 
 from datatrans.errors import DatatransError
 from datatrans.job import Job
-from datatrans.repository import RUNNING, Poll, Repository
+from datatrans.repository import COMPLETED, FAILED, RUNNING, Poll, Repository
 from datatrans.states import RunState
 from datatrans.store import Db, Store, runs, tasks, watched
 from datatrans.store.runs import RunRecord
@@ -62,6 +62,9 @@ def _apply(db: Db, run: RunRecord, job: Job, poll: Poll) -> None:
             stale.append(task.id)
         if wanted and (task is None or task.status_row != seen):
             new.append(wanted)
+        if table.written_status not in (None, COMPLETED, FAILED) and table.key not in poll.ready:
+            # It failed unclaimed, and has been left alone since. Its next READY is a new one.
+            watched.forget_status(db, table.id)
         is_running = any(row.word == RUNNING for row in poll.rows.get(table.key, ()))
         notice = _STRANGER if is_running and table.row_key not in claimed else None
         if notice != table.notice:

@@ -21,7 +21,7 @@ from datatrans.connections import Connection, parse_connection
 from datatrans.durations import parse_duration
 from datatrans.errors import UsageError, did_you_mean
 from datatrans.names import Reference, Word, split_outside_quotes
-from datatrans.redaction import redact
+from datatrans.redaction import redact, redact_connections
 
 
 class TableAction(StrEnum):
@@ -76,7 +76,7 @@ class ParameterError(UsageError):
 
     def __init__(self, problems: Iterable[tuple[str, str]]) -> None:
         self.problems = list(problems)
-        super().__init__("\n".join(f"{key}: {message}" for key, message in self.problems))
+        super().__init__("\n".join(redact_connections(f"{key}: {message}") for key, message in self.problems))
 
 
 _Choice = TypeVar("_Choice", bound=StrEnum)

@@ -20,9 +20,17 @@ def remember(secret: str | None) -> None:
         _known = _known | {secret}
 
 
-def redact(text: str) -> str:
+def redact_connections(text: str) -> str:
+    """Hide what stands where a connection string has its password, unless it is that very word."""
     for shape in _SHAPES:
-        text = shape.sub(r"\1***", text)
+        text = shape.sub(
+            lambda found: found[0] if found[0] == f"{found[1]}password" else f"{found[1]}***", text
+        )
+    return text
+
+
+def redact(text: str) -> str:
+    text = redact_connections(text)
     for secret in sorted(_known, key=len, reverse=True):
         text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
     return text
@@ -30,5 +38,9 @@ def redact(text: str) -> str:
 
 def describe_error(error: BaseException) -> str:
     """One message for any exception, fit to be stored and shown."""
-    text = str(error) if isinstance(error, DatatransError) else redact(f"{type(error).__name__}: {error}")
+    text = (
+        redact_connections(str(error))
+        if isinstance(error, DatatransError)
+        else redact(f"{type(error).__name__}: {error}")
+    )
     return text.replace("\0", "\\0")[:4000]

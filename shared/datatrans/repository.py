@@ -135,15 +135,6 @@ class Repository:
                 "FINISHED_AT": "CURRENT_TIMESTAMP",
                 "ROW_COUNT": "NULL" if rows is None else f"{rows:d}",
             }
-        if message:
-            # Widths may count bytes, and the repository's encoding may lack some of the message's letters.
-            cut = message.encode()[: self._layout.message_width].decode(errors="ignore")
-            try:
-                return self._update(row, mark, self._is_ours, status, cut, stamps, confirm)
-            except PassingError:
-                raise
-            except DatatransError:
-                message = message.encode("ascii", "backslashreplace").decode()[: self._layout.message_width]
         return self._update(row, mark, self._is_ours, status, message, stamps, confirm)
 
     @property
@@ -153,6 +144,23 @@ class Repository:
         return f"({running} AND {message} LIKE :mark)" if message else running
 
     def _update(
+        self, row: StatusRow, mark: Mark, condition: str, status: str | None, message: str | None,
+        stamps: dict[str, str], confirm: Callable[[], None],
+    ) -> bool:  # fmt: skip
+        """The status matters more than its details, which are made plainer if the table refuses them."""
+        width = self._layout.message_width
+        try:
+            cut = message and message.encode()[:width].decode(errors="ignore")
+            return self._write(row, mark, condition, status, cut, stamps, confirm)
+        except PassingError:
+            raise
+        except DatatransError:
+            # Columns may be NOT NULL or too narrow, and the encoding may lack some of the message's letters.
+            plain = (message or " ").encode("ascii", "backslashreplace").decode()[:width]
+            times = {column: value for column, value in stamps.items() if value == "CURRENT_TIMESTAMP"}
+            return self._write(row, mark, condition, status, plain, times, confirm)
+
+    def _write(
         self, row: StatusRow, mark: Mark, condition: str, status: str | None, message: str | None,
         stamps: dict[str, str], confirm: Callable[[], None],
     ) -> bool:  # fmt: skip

@@ -1,8 +1,10 @@
 """What people and programs are told about runs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
+from datatrans.errors import name_some
 from datatrans.states import RunState, TaskState
 
 
@@ -38,6 +40,11 @@ class TransferResult:
         """Until the last row is read, by the source's estimate."""
         left = self.expected_rows - self.rows
         return left / self.rate if self.state is TaskState.RUNNING and left > 0 and self.rate else None
+
+
+def describe_failures(tables: Iterable[str]) -> str:
+    """The sentence that a run's error has about its failed tables."""
+    return f"Failed: {name_some(sorted(set(tables)))}."
 
 
 @dataclass(frozen=True)

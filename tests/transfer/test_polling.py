@@ -145,3 +145,29 @@ def test_actions_on_a_table_that_has_rows(target, copy, action, rows, state):
         "public.b": "completed",
     }
     assert target.column("SELECT n FROM a ORDER BY n") == rows
+
+
+def test_an_outage_at_the_claim_costs_the_table_no_attempt(repository, inline, job):
+    repository.add("A", status="READY")
+    run = inline.start(**job, until="all", retries=0)
+    wait_for(lambda: inline.step(run, work=("prepare",)).transfers)
+    job["source"].run(f"ALTER DATABASE {repository.name} ALLOW_CONNECTIONS false")
+    wait_for(lambda: "Cannot connect" in (inline.step(run).transfers[0].message or ""))
+    job["source"].run(f"ALTER DATABASE {repository.name} ALLOW_CONNECTIONS true")
+    assert copied(inline.finish(run)) == ["public.a"]
+
+
+def test_details_that_the_status_table_refuses_do_not_hold_up_the_status(repository, copy, job):
+    repository.add("A", status="READY")
+    repository.run("UPDATE dt_repo_table_status SET message = '', row_count = 0")
+    repository.run(
+        "ALTER TABLE dt_repo_table_status ALTER message SET NOT NULL, ALTER row_count SET NOT NULL"
+    )
+    copy(**job)
+    assert repository.statuses() == {"A": "COMPLETED"}
+
+
+def test_a_status_that_is_refused_for_good_does_not_outlast_the_timeout(repository, copy, job):
+    repository.add("A", status="READY")
+    repository.run("ALTER TABLE dt_repo_table_status ADD CHECK (status <> 'COMPLETED')")
+    copy(**job, timeout="4s", fails="public.a stays RUNNING")

@@ -67,3 +67,18 @@ def test_the_home_is_private_and_holds_no_password(datatrans, source, target):
     assert not [
         path for path in (home, home / "store.db", home / "secret.key") if path.stat().st_mode & 0o077
     ]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["retry", "night", "source={}"],
+        ["status", "{}"],
+        ["source={}", "target={}", "schemas=public repository={}"],
+        ["source={}", "target={}", "schemas=public", "table_action={}"],
+        ["source={}", "target={}", "schemas={}"],
+    ],
+)
+def test_a_connection_in_the_wrong_place_is_not_repeated(datatrans, source, words):
+    run = datatrans.run(*(word.format(source.url) for word in words), status=2)
+    assert source.server.password not in run.output + datatrans.run("status", "--json").output

@@ -140,6 +140,7 @@ def test_a_failure_stops_no_other_table_and_retry_redoes_only_it(datatrans, sour
     target.run("ALTER TABLE bad DROP CONSTRAINT bad_n_check")
     retried = datatrans.run("retry", "night", "--json").json()
     assert [transfer["table"] for transfer in retried["transfers"]] == ["public.bad"]
+    assert "no failed table" in datatrans.run("retry", "1").stdout
     assert repository.statuses() == {"GOOD": "COMPLETED", "BAD": "COMPLETED"}
     assert target.value("SELECT count(*) FROM good") == target.value("SELECT count(*) FROM bad") == 10
     assert [run["state"] for run in datatrans.run("status", "--json").json()] == ["succeeded", "failed"]

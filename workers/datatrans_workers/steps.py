@@ -4,7 +4,7 @@ from functools import partial
 
 from datatrans.errors import BusyError, DatatransError, PassingError, UsageError
 from datatrans.redaction import describe_error
-from datatrans.repository import RUNNING
+from datatrans.repository import COMPLETED, FAILED, RUNNING
 from datatrans.states import TaskState
 from datatrans.store import Db, links, reports, runs, tasks, watched
 from datatrans.store.tasks import NewTransfer
@@ -28,11 +28,11 @@ def prepare_run(lease: Lease, site: RunSite) -> None:
         if isinstance(error, PassingError) and run.schedule and lease.attempt.faults < site.job.retries:
             lease.back_off(message=str(error))
         else:
-            fail_run(lease, str(error), refused=True)
+            fail_run(lease, describe_error(error), refused=True)
         return
 
     def store_tables(db: Db) -> None:
-        again = _list_failed_keys(db, run.retry_of) if run.retry_of else None
+        again = reports.list_unmended(db, runs.get_run(db, run.retry_of)) if run.retry_of else None
         watched.add_watched(db, run.id, watches)
         links.adopt_links(db, run.id)
         runs.update_run(db, run.id, prepared=True, same_database=same_database)
@@ -41,22 +41,22 @@ def prepare_run(lease: Lease, site: RunSite) -> None:
         new = []
         for table in watched.list_watched(db, run.id):
             rows = poll.rows.get(table.key, []) if poll else []
-            if again is not None and table.key not in again:
+            if again is not None and (table.key not in again or any(row.word == COMPLETED for row in rows)):
                 watched.pass_over(db, table.id)
             elif not site.job.writes_status:
                 new.append(NewTransfer(table))
-            elif len(rows) == 1 and rows[0].word != RUNNING:
+            elif (
+                poll
+                and len(rows) == 1
+                and rows[0].word != RUNNING
+                and (rows[0].word == FAILED or table.key in poll.ready)
+            ):
                 new.append(NewTransfer(table, rows[0]))
             else:
-                new.append(NewTransfer(table, problem="Its status row is missing, repeated or RUNNING."))
+                new.append(NewTransfer(table, problem="It needs one status row that is FAILED or ready."))
         tasks.queue_transfers(db, run.id, new)
 
     lease.finish(TaskState.COMPLETED, store_tables)
-
-
-def _list_failed_keys(db: Db, run_id: int) -> set[str]:
-    failed = set(reports.list_latest_failures(db, run_id))
-    return {table.key for table in watched.list_watched(db, run_id) if table.id in failed}
 
 
 def fail_run(lease: Lease, error: str, refused: bool = False) -> None:

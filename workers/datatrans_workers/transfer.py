@@ -14,7 +14,7 @@ from datatrans.placement import Watch
 from datatrans.redaction import describe_error
 from datatrans.repository import COMPLETED, FAILED, Mark, StatusRow
 from datatrans.states import TaskState
-from datatrans.store import Db, leases, links, slots, tasks, watched
+from datatrans.store import Db, leases, links, runs, slots, tasks, watched
 from datatrans.store.events import record_events
 from datatrans.store.leases import LeaseLostError
 from datatrans_workers.database import Order
@@ -102,14 +102,17 @@ class Transfer:
             self._claimed = True
 
         repository = self._site.repository
-        if (
-            self._row
-            and repository
-            and not repository.claim(self._row, self._mark, self._claimed, note_intent)
-        ):
-            self._claimed = False
-            return Outcome(TaskState.WITHDRAWN, message="Someone else changed its status first.")
-        return None
+        try:
+            if not (self._row and repository) or repository.claim(
+                self._row, self._mark, self._claimed, note_intent
+            ):
+                return None
+        except PassingError as error:
+            # The repository's outage is no fault of this table, and FAILED could not be written anyway.
+            self._lease.requeue(1, message=str(error))
+            return Outcome(TaskState.QUEUED, message=str(error))
+        self._claimed = False
+        return Outcome(TaskState.WITHDRAWN, message="Someone else changed its status first.")
 
     def _copy(self) -> Outcome:
         site, lease = self._site, self._lease
@@ -186,6 +189,16 @@ class Transfer:
         try:
             self._write_status(status, outcome.rows if completed else None, message)
         except DatatransError as error:
+            if self._attempt.stop and not isinstance(error, PassingError):
+                stuck = (
+                    f"The status of {self._attempt.label} stays RUNNING; set it to {status} by hand. {error}"
+                )
+                lease.finish(
+                    outcome.state,
+                    lambda db: runs.add_error(db, self._attempt.run_id, stuck),
+                    rows=outcome.rows,
+                )
+                return outcome
             notice = f"Its status is still to be written. {error}"
             self._store.insist(lambda db: watched.set_notice(db, self._watched_id, notice))
             lease.back_off()

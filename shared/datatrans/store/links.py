@@ -10,6 +10,9 @@ from datatrans.states import RunState
 from datatrans.store.database import Db, insert
 from datatrans.store.schema import links, runs, tasks, watched
 
+HAS_FAILED = "has_failed"
+"""Set in a link's detail once an attempt to complete it has failed."""
+
 
 @dataclass(frozen=True)
 class Link:
@@ -82,4 +85,6 @@ def complete_link(db: Db, noted: NotedLink) -> None:
 
 def put_off_link(db: Db, noted: NotedLink, error: str | None) -> None:
     """Leave it until one of its tables is loaded again. Without an error, one of them is missing."""
-    db.execute(links.update().where(links.c.id == noted.id).values(tried=noted.changes, error=error))
+    same = links.update().where(links.c.id == noted.id, links.c.changes == noted.changes)
+    detail = {**noted.link.detail, HAS_FAILED: True} if error else noted.link.detail
+    db.execute(same.values(tried=noted.changes, error=error, detail=detail))

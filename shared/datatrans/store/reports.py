@@ -90,6 +90,17 @@ def list_latest_failures(db: Db, run_id: int) -> list[int]:
     return list(db.scalars(sa.select(tasks.c.watched_id).where(_is_latest_failure(run_id))))
 
 
+def list_unmended(db: Db, run: RunRecord) -> set[str]:
+    """The keys of those failures that no later run of the job has copied, or is about to."""
+    failed = sa.select(watched.c.key).where(watched.c.id == tasks.c.watched_id, _is_latest_failure(run.id))
+    mended = sa.select(watched.c.key).where(
+        watched.c.id == tasks.c.watched_id,
+        tasks.c.run_id.in_(sa.select(runs.c.id).where(runs.c.name == run.name, runs.c.id > run.id)),
+        sa.or_(tasks.c.state == TaskState.COMPLETED, tasks.c.finished_at.is_(None)),
+    )
+    return set(db.scalars(failed)) - set(db.scalars(mended))
+
+
 def list_failed_transfers(db: Db, run_id: int, most: int) -> list[TransferResult]:
     """The first few of those last turns."""
     found = _TRANSFERS.where(_is_latest_failure(run_id)).order_by(tasks.c.id).limit(most)

@@ -117,6 +117,10 @@ def update_run(db: Db, run_id: int, **columns: Any) -> None:
     db.execute(runs.update().where(runs.c.id == run_id).values(columns))
 
 
+def add_error(db: Db, run_id: int, error: str) -> None:
+    update_run(db, run_id, error=sa.func.substr(sa.func.coalesce(runs.c.error + " ", "") + error, 1, 4000))
+
+
 def take_poll(db: Db, run: RunRecord, seconds: float) -> bool:
     """Win the run's due poll from other schedulers. They may try again after `seconds`."""
     due = runs.update().where(runs.c.id == run.id, runs.c.next_poll_at == run.next_poll_at)
@@ -129,7 +133,7 @@ def stop_run(db: Db, run_id: int, stop: Stop, cause: StopCause, error: str | Non
     if run.state is RunState.WAITING:
         update_run(db, run_id, state=RunState.CANCELLED, stop=stop, stop_cause=cause, finished_at=now())
     elif run.state is RunState.RUNNING and run.stop is not Stop.ABORT:
-        update_run(db, run_id, stop=stop, stop_cause=cause, error=error)
+        update_run(db, run_id, stop=stop, stop_cause=cause, error=error or run.error)
 
 
 def end_run(db: Db, run: RunRecord, state: RunState, error: str | None, notice: str | None = None) -> None:

@@ -99,6 +99,9 @@ def unqueue(db: Db, task_ids: Sequence[int]) -> None:
 
 
 def withdraw_unbegun(db: Db, run_id: int, kinds: Sequence[TaskKind]) -> None:
+    """For a run that is stopping. What waits for another attempt need not sit out a long pause."""
+    waiting = tasks.update().where(tasks.c.run_id == run_id, tasks.c.state == TaskState.QUEUED, tasks.c.begun)
+    db.execute(waiting.where(tasks.c.not_before > now() + 2).values(not_before=now() + 2))
     db.execute(
         tasks.update()
         .where(tasks.c.run_id == run_id, tasks.c.kind.in_(kinds), _UNTOUCHED)

@@ -79,6 +79,10 @@ def set_notice(db: Db, watched_id: int, notice: str | None) -> None:
     db.execute(watched.update().where(watched.c.id == watched_id).values(notice=notice))
 
 
+def forget_status(db: Db, watched_id: int) -> None:
+    db.execute(watched.update().where(watched.c.id == watched_id).values(written_status=None))
+
+
 def pass_over(db: Db, watched_id: int) -> None:
     """Count a table as having had its turn, in an earlier run."""
     db.execute(watched.update().where(watched.c.id == watched_id).values(turns=1))

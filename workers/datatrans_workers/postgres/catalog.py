@@ -81,6 +81,9 @@ class Relation:
     partition_key: str | None = None
     bound: str | None = None
     parents: tuple[TableName, ...] = ()
+    children: tuple[TableName, ...] = ()
+    """The tables that inherit from it."""
+    owns_sequences: bool = False
     replica_identity: str = "d"
     is_owned: bool = True
     has_rules: bool = False
@@ -103,6 +106,10 @@ class Relation:
     def primary_key(self) -> list[Column]:
         numbers = next((key.columns for key in self.constraints if key.kind == "p"), ())
         return [column for number in numbers for column in self.columns if column.number == number]
+
+    def list_unchecked(self) -> set[str]:
+        """The names of its NOT VALID constraints."""
+        return {constraint.name for constraint in self.constraints if not constraint.is_valid}
 
     def list_dependents(self) -> list[str]:
         """In words: what hangs on the table, and is neither copied with it nor safe to lose."""
@@ -181,6 +188,7 @@ def _relation(found: dict[str, Any]) -> Relation:
     parsed = {
         "name": TableName(*found["name"]),
         "parents": to_names(found["parents"]),
+        "children": to_names(found["children"]),
         "columns": tuple(Column(**column) for column in found["columns"] or ()),
         "constraints": tuple(constraints),
         "indexes": tuple(Index(**index) for index in found["indexes"] or ()),

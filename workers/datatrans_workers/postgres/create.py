@@ -16,11 +16,12 @@ from datatrans_workers.postgres.supplies import Supplies, describe_lack
 
 _LONGEST_NAME = 63
 _STORAGE = {"p": "PLAIN", "e": "EXTERNAL", "m": "MAIN", "x": "EXTENDED"}
+# A relation's kind, whether it is a partition, the OID of the table that it belongs to, and its own.
 _KIND = """
 SELECT json_build_array(relkind, relispartition,
     coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = c.oid),
              (SELECT refobjid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid
-              AND c.relkind = 'S' AND deptype IN ('a', 'i')), c.oid)::bigint)
+              AND c.relkind = 'S' AND deptype IN ('a', 'i')), c.oid)::bigint, c.oid::bigint)
 FROM pg_class c WHERE oid = to_regclass($1)
 """
 
@@ -191,7 +192,9 @@ class Builder:
         place = self._places[table.name]
         name = TableName(place.schema, sequence.name.name)
         # Another table of the run may draw from the same sequence, and have created it.
-        if place.name != table.name.name or self._look_up(name) != ("S", False):
+        found = self._session.query(_KIND, qualify(name))
+        is_shared = found and found[0] == "S" and found[2] == found[3]
+        if place.name != table.name.name or not is_shared:
             name = self._choose_name(table, sequence.name.name)
             self._result.before.append(f"CREATE SEQUENCE {qualify(name)} {sequence.definition}")
             self._result.after.append(f"ALTER SEQUENCE {qualify(name)} OWNED BY {qualify(place)}.{column}")

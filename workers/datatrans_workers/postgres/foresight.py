@@ -10,7 +10,8 @@ from datatrans_workers.postgres.keys import list_keys
 from datatrans_workers.postgres.links import describe_link
 from datatrans_workers.postgres.load import EXISTS, check_is_table
 from datatrans_workers.postgres.locks import find_handle
-from datatrans_workers.postgres.plan import LoadPlan, choose_keys, place_left_out, plan_load
+from datatrans_workers.postgres.partitions import leave_out_alike
+from datatrans_workers.postgres.plan import LoadPlan, choose_keys, plan_load
 from datatrans_workers.postgres.session import Session
 
 _MAY = """
@@ -37,7 +38,7 @@ def foresee(session: Session, order: Order, source: Source) -> Forecast:
             check_is_table(table)
         feed = open_feed(order, source, session)
         old = describe(session, order.target)
-        old = old and old.without(place_left_out(order, feed))
+        old = old and leave_out_alike(order, feed.tree, old)
         plan = plan_load(session, order, feed, old)
         forecast.statements = [
             *plan.shared,

@@ -31,7 +31,10 @@ SELECT json_agg(json_build_array(
     k.conname, pg_get_constraintdef(k.oid), obj_description(k.oid, 'pg_constraint'), k.convalidated, outgoing, incoming,
     has_any_column_privilege(k.confrelid, 'REFERENCES'),
     k.confupdtype IN ('c', 'n', 'd') AND NOT EXISTS (
-        SELECT FROM pg_constraint p WHERE p.conrelid = k.confrelid AND p.contype = 'p' AND k.confkey <@ p.conkey)
+        SELECT FROM pg_constraint p WHERE p.conrelid = k.confrelid AND p.contype = 'p' AND k.confkey <@ p.conkey
+          -- In these types, equal keys are spelt alike, so a merge changes none.
+          AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = p.conrelid AND attnum = ANY (k.confkey)
+                          AND (atttypid NOT IN (20, 21, 23, 25, 1043, 1082, 1114, 1184, 2950) OR attcollation >= 16384)))
 ) ORDER BY k.conrelid, k.conname)
 FROM (SELECT oid, bool_or(outgoing) AS outgoing, bool_or(incoming) AS incoming FROM touching
       WHERE parent = 0 GROUP BY oid) top, LATERAL (SELECT * FROM pg_constraint WHERE oid = top.oid OFFSET 0) k
@@ -103,4 +106,6 @@ def restore_key(session: Session, order: Order, key: ForeignKey) -> Link | None:
         children = list_leaves(session, key.child)
     for child in children:
         session.run(*add_key(child, key.name, f"{key.definition} NOT VALID", key.comment))
-    return build_key_link(*keys, key.child.name, key.parent.name, key.name, key.definition, key.comment)
+    return build_key_link(
+        *keys, key.child.name, key.parent.name, key.name, key.definition, key.comment, is_added=True
+    )

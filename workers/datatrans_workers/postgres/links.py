@@ -4,7 +4,7 @@ from typing import Any
 
 from datatrans.names import TableName, quote
 from datatrans.placement import Watch
-from datatrans.store.links import Link
+from datatrans.store.links import HAS_FAILED, Link
 from datatrans_workers.postgres.catalog import to_names
 from datatrans_workers.postgres.locks import Handle, Mode, find_handle, lock_tables
 from datatrans_workers.postgres.session import Session, literal, qualify
@@ -21,10 +21,10 @@ JOIN pg_class c ON c.oid = relid JOIN pg_namespace n ON n.oid = relnamespace WHE
 
 def build_key_link(
     child_key: str, parent_key: str, child: TableName, parent: TableName, name: str, definition: str,
-    comment: str | None,
+    comment: str | None, is_added: bool = False,
 ) -> Link:  # fmt: skip
     detail = {"child": child, "parent": parent, "name": name, "definition": definition, "comment": comment}
-    return Link(child_key, parent_key, f"foreign key {name} of {child}", detail)
+    return Link(child_key, parent_key, f"foreign key {name} of {child}", {**detail, "is_added": is_added})
 
 
 def build_inherit_link(child: Watch, parent: Watch) -> Link:
@@ -59,7 +59,13 @@ def complete_link(session: Session, detail: dict[str, Any]) -> bool:
         session.commit()
         return False
     if "name" in detail:
-        _complete_key(session, child, parent, detail["name"], detail["definition"], detail["comment"])
+        holders = [child.name, *(list_leaves(session, child) if child.kind == "p" else ())]
+        was_there = detail["is_added"] or (detail.get(HAS_FAILED) and child.kind != "p")
+        # A key that was there and is gone has been dropped on purpose.
+        if not was_there or any(
+            session.query(_IS_VALID, qualify(table), detail["name"]) is not None for table in holders
+        ):
+            _complete_key(session, child, parent, detail["name"], detail["definition"], detail["comment"])
     else:
         lock_tables(session, [(child, Mode.ACCESS_EXCLUSIVE), (parent, Mode.SHARE_UPDATE_EXCLUSIVE)])
         if not session.query(_INHERITS, child.oid, parent.oid):

@@ -12,7 +12,8 @@ from datatrans_workers.postgres.keys import ForeignKey, list_keys, restore_key
 from datatrans_workers.postgres.locks import Handle, Mode, find_handle, lock_tables
 from datatrans_workers.postgres.merge import INCOMING
 from datatrans_workers.postgres.native_feed import NativeFeed
-from datatrans_workers.postgres.plan import LoadPlan, choose_keys, place_left_out, plan_load
+from datatrans_workers.postgres.partitions import leave_out_alike
+from datatrans_workers.postgres.plan import LoadPlan, choose_keys, plan_load
 from datatrans_workers.postgres.session import Session, has_state, qualify
 from datatrans_workers.postgres.split import Split, can_split, locate_staging
 from datatrans_workers.postgres.supplies import ALREADY_EXISTS, create_supplies
@@ -47,6 +48,7 @@ class Load:
 
     def run(self) -> Loaded:
         session, order = self._session, self._order
+        tried: list[str] = []
         while True:
             begin_turn(session, order)
             table = find_handle(session, order.target)
@@ -54,26 +56,32 @@ class Load:
                 return Loaded(skipped=EXISTS)
             old = self._lock(table) if table else None
             feed = open_feed(order, self._source, session)
-            old = old and old.without(place_left_out(order, feed))
+            old = old and leave_out_alike(order, feed.tree, old)
             plan = plan_load(session, order, feed, old)
+            if old and order.conditions:
+                self._check_filter(feed, old)
             if misfits := feed.find_misfits():
                 raise DatatransError(" ".join(misfits))
             if not plan.shared:
                 break
-            self._create_shared(plan.shared)
+            create_supplies(session, order.session_name, plan.shared, may_lose=plan.shared != tried)
+            tried = plan.shared
         try:
             return self._execute(plan, feed, old)
         except DatatransError as error:
             raise self._reconsider(error, plan) from None
 
-    def _create_shared(self, statements: list[str]) -> None:
+    def _check_filter(self, feed: Feed, old: Tree) -> None:
+        """Within one database, a filter that reads the target would wait for this load's own lock for ever."""
         try:
-            create_supplies(self._session, self._order.session_name, statements)
-        except DatatransError as error:
-            if not has_state(error, "42501"):
-                raise
+            feed.check_readable()
+        except BusyError:
+            self._session.rollback()
+            feed = open_feed(self._order, self._source, self._session)
+            feed.match(old.root.columns)
+            feed.check_readable()
             raise DatatransError(
-                f"{error}. Grant that, or have an administrator run: {'; '.join(statements)}"
+                "Its query= reads a table that this load locks. Use table_action=APPEND or MERGE."
             ) from None
 
     def _lock(self, table: Handle) -> Tree:
@@ -105,6 +113,13 @@ class Load:
             raise PassingError("An earlier attempt has already added these rows.")
         if plan.uses_functions:
             session.open_path()
+        # Rows may break a key that is NOT VALID only where the source has it so too.
+        unchecked = feed.tree.root.list_unchecked()
+        self._dropped = [
+            k
+            for k in self._dropped
+            if k.is_valid or k.is_incoming or k.name in unchecked or k.find_peer(order)
+        ]
         session.run(*(key.drop for key in self._dropped), *plan.before)
         if old and not is_new and plan.starts_empty and is_large:
             indexes = reload.set_indexes_aside(session, old)
@@ -130,7 +145,9 @@ class Load:
             after = self._sum_target(feed, plan.merge.merged_rows if plan.merge else table.select_rows())
             if after - before != feed.sum_source():
                 suspect = (
-                    f"the type of column {', '.join(opaque)}" if opaque else "a trigger or a generated column"
+                    f"the target's type or expression for column {', '.join(opaque)}"
+                    if opaque
+                    else "the target's triggers"
                 )
                 raise DatatransError(
                     f"The loaded rows differ from the source's by checksum. Look at {suspect}."
@@ -166,9 +183,12 @@ class Load:
     def _describe_new(self, feed: Feed) -> Tree:
         new = describe(self._session, self._order.target)
         assert new is not None
-        return new.without(place_left_out(self._order, feed))
+        return leave_out_alike(self._order, feed.tree, new)
 
     def _sum_target(self, feed: Feed, rows: str) -> int:
+        if not any(column.type.startswith("reg") for column in feed.tree.root.columns):
+            return feed.sum_target(rows)
+        # How these types print depends on the search path.
         self._session.close_path()
         total = feed.sum_target(rows)
         self._session.open_path()
@@ -189,6 +209,12 @@ class Load:
                 return BusyError(str(error))
             if kept:
                 return PassingError(f"{error}. Only the table's owner can load it ahead of its parent.")
+        if has_state(error, "23514") and "no partition" in str(error):
+            return DatatransError(f"{error} Add the partition to the target.")
+        if has_state(error, "22P02") and "for enum" in str(error):
+            return DatatransError(
+                f"{error}. Add the label to the target's type with ALTER TYPE ... ADD VALUE."
+            )
         return error
 
 

@@ -52,13 +52,13 @@ class Merge:
                 f"SELECT to_json(true) FROM {table.only} t, {INCOMING} s WHERE {self._joined} AND t.{name} <> s.{name} LIMIT 1"
             ):
                 raise DatatransError(f"Column {name} differs, and is an identity that cannot be updated.")
-        session.run(f"ANALYZE {INCOMING}")
-        if changing:
-            session.run(
-                f"UPDATE {table.only} t SET ({', '.join(changing)}) = ROW({new}) FROM {INCOMING} s "
-                f"WHERE {self._joined} AND ROW({old})::text <> ROW({new})::text"
-            )
+        update = f"UPDATE {table.only} t SET ({', '.join(changing)}) = ROW({new}) FROM {INCOMING} s "
+        update += f"WHERE {self._joined} AND ROW({old})::text <> ROW({new})::text RETURNING 1"
+        # One statement, so that a key of the table to itself is checked after both halves. Counting the
+        # updates makes them come first, which frees the unique values that new rows may take.
         session.run(
+            f"ANALYZE {INCOMING}",
+            f"WITH updated AS ({update if changing else 'SELECT'}) "
             f"INSERT INTO {table.sql} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM {INCOMING} s "
-            f"WHERE NOT EXISTS (SELECT FROM {table.only} t WHERE {self._joined})"
+            f"WHERE (SELECT count(*) FROM updated) >= 0 AND NOT EXISTS (SELECT FROM {table.only} t WHERE {self._joined})",
         )

@@ -126,8 +126,16 @@ class NativeFeed:
         return "FORMAT binary" if same else "FORMAT text"
 
     def list_opaque(self) -> list[str]:
-        """A composite or range type of the same name may have narrower parts on the target."""
-        return [quote(pair.target.name) for pair in self._loaded if pair.target_base.has_parts]
+        """A composite or range type may have narrower parts on the target, or a column another expression."""
+        return [
+            quote(pair.target.name)
+            for pair in self._pairs
+            if pair.target_base.has_parts
+            or (
+                pair.target.generated
+                and (not pair.source.generated or pair.source.default != pair.target.default)
+            )
+        ]
 
     def sum_target(self, rows: str) -> int:
         return digest.sum_rows(self._target_side(rows, ()))

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
-from datatrans.errors import DatatransError
+from datatrans.errors import DatatransError, name_some
 from datatrans.job import TableAction
-from datatrans.names import TableName
 from datatrans.store.links import Link
 from datatrans_workers.database import Order
-from datatrans_workers.postgres import receipts, reload
+from datatrans_workers.postgres import partitions, receipts, reload
 from datatrans_workers.postgres.catalog import Column, Tree
 from datatrans_workers.postgres.create import Builder
 from datatrans_workers.postgres.feed import Feed
@@ -55,21 +54,10 @@ def choose_keys(order: Order, keys: list[ForeignKey]) -> list[ForeignKey]:
             )
         peer = key.find_peer(order) if key.is_outgoing and action is not TableAction.REPLACE else None
         is_self = key.is_outgoing and key.is_incoming and action in (None, TableAction.TRUNCATE)
-        if must or (key.is_droppable and (is_self or (peer and order.is_pending(peer)))):
+        is_unchecked = key.is_outgoing and not key.is_valid and action is not TableAction.REPLACE
+        if must or (key.is_droppable and (is_self or is_unchecked or (peer and order.is_pending(peer)))):
             chosen.append(key)
     return chosen
-
-
-def place_left_out(order: Order, feed: Feed) -> list[TableName]:
-    places = _place_partitions(order, feed.tree)
-    return [places[partition.name] for partition in feed.tree.left_out]
-
-
-def _place_partitions(order: Order, tree: Tree) -> dict[TableName, TableName]:
-    ancestors = {tree.root.name: order.watch.placement.ancestors}
-    for partition in tree.every_partition:
-        ancestors[partition.name] = (partition.parents[0], *ancestors[partition.parents[0]])
-    return {name: order.scope.naming.place(name, above) for name, above in ancestors.items()}
 
 
 def plan_load(session: Session, order: Order, feed: Feed, old: Tree | None) -> LoadPlan:
@@ -78,6 +66,7 @@ def plan_load(session: Session, order: Order, feed: Feed, old: Tree | None) -> L
         plan = _plan_creation(session, order, feed, old, supplies)
     else:
         plan = _plan_reload(session, order, feed, old)
+        supplies.statements += partitions.define_missing(order, feed.tree, old)
     if order.job.table_action is TableAction.APPEND:
         allowed = receipts.can_use_receipts(session, order)
         if allowed is None:
@@ -88,6 +77,9 @@ def plan_load(session: Session, order: Order, feed: Feed, old: Tree | None) -> L
             )
     plan.shared = supplies.statements
     plan.notes += supplies.notes
+    for child in feed.tree.root.children:
+        if not order.scope.find_by_source(child):
+            plan.notes.append(f"the rows of {child}, which inherits from it and is not in this run")
     return plan
 
 
@@ -101,9 +93,9 @@ def _plan_creation(
     plan = LoadPlan(
         "CREATE", feed.match(columns, is_new=True), [], made.before, made.after, made.links, made.notes
     )
-    plan.uses_functions = any(need.name is None for used in needs.by_part.values() for need in used)
+    plan.uses_functions = bool(needs.by_part)
+    places = partitions.place_partitions(order, feed.tree)
     if old:
-        places = _place_partitions(order, feed.tree)
         kept = {order.target, *(places[member.name] for member in feed.tree.members)}
         if left := [parent for parent in old.root.parents if parent not in made.parents]:
             raise DatatransError(f"REPLACE would take the table out of {left[0]}. Use TRUNCATE.")
@@ -113,7 +105,7 @@ def _plan_creation(
             replacing.before + plan.before,
             plan.after + replacing.after,
         )
-    adopted = [name for name in made.adopted if name not in place_left_out(order, feed)]
+    adopted = [places[member.name] for member in feed.tree.members if places[member.name] in made.adopted]
     if adopted and order.job.table_action not in (
         TableAction.TRUNCATE,
         TableAction.REPLACE,
@@ -130,7 +122,12 @@ def _plan_reload(session: Session, order: Order, feed: Feed, old: Tree) -> LoadP
     action, table = order.job.table_action, old.root
     plan = LoadPlan(action or "LOAD", feed.match(table.columns))
     events = reload.INSERT
-    if action is None and session.ask(f"SELECT to_json(true) FROM {old.select_rows()} LIMIT 1"):
+    # Children that only the target has are where it keeps this table's rows.
+    hides_rows = bool(table.children) and not feed.tree.root.children
+    rows = table.sql if hides_rows else old.select_rows()
+    if hides_rows and action is TableAction.TRUNCATE:
+        plan.notes.append(f"the emptying of {name_some(table.children)}, which inherit from it on the target")
+    if action is None and session.ask(f"SELECT to_json(true) FROM {rows} LIMIT 1"):
         raise DatatransError(NOT_EMPTY)
     if action is TableAction.MERGE:
         plan.merge = Merge(table, plan.columns)
@@ -140,6 +137,9 @@ def _plan_reload(session: Session, order: Order, feed: Feed, old: Tree) -> LoadP
     if not order.job.fire_triggers:
         aside = reload.set_triggers_aside(old, events)
         plan.before, plan.after = aside.before, aside.after
+    checks = reload.set_checks_aside(table, feed.tree.root.list_unchecked())
+    plan.before += checks.before
+    plan.after += checks.after
     if action is TableAction.TRUNCATE:
         emptied = (
             [member.only for member in old.members if member.kind != "p"] if old.left_out else [table.only]

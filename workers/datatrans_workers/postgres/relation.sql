@@ -14,6 +14,12 @@ SELECT json_agg(json_build_object(
   'parents', (SELECT json_agg(json_build_array(pn.nspname, p.relname) ORDER BY i.inhseqno)
               FROM pg_inherits i JOIN pg_class p ON p.oid = i.inhparent
               JOIN pg_namespace pn ON pn.oid = p.relnamespace WHERE i.inhrelid = c.oid),
+  'children', CASE WHEN c.relkind = 'r' AND c.relhassubclass THEN (
+     SELECT json_agg(json_build_array(hn.nspname, h.relname)) FROM pg_inherits i JOIN pg_class h ON h.oid = i.inhrelid
+     JOIN pg_namespace hn ON hn.oid = h.relnamespace WHERE i.inhparent = c.oid) END,
+  'owns_sequences', EXISTS (
+     SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid AND classid = 'pg_class'::regclass
+       AND (SELECT true FROM pg_sequence WHERE seqrelid = objid)),
   'replica_identity', c.relreplident,
   'is_owned', pg_has_role(c.relowner, 'USAGE'),
   'has_rules', c.relkind IN ('r', 'p') AND c.relhasrules AND EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid),
@@ -44,7 +50,7 @@ SELECT json_agg(json_build_object(
        'generated', a.attgenerated,
        'storage', nullif(a.attstorage, t.typstorage),
        'compression', nullif(a.attcompression, ''),
-       'options', a.attoptions,
+       'options', (SELECT array_agg(o) FROM unnest(a.attoptions) o WHERE o ~ '^n_distinct'),
        'statistics', nullif(a.attstattarget, -1),
        'comment', (SELECT description FROM pg_description
                    WHERE objoid = c.oid AND classoid = 'pg_class'::regclass AND objsubid = a.attnum)

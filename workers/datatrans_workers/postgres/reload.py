@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 from datatrans.errors import DatatransError, name_some
 from datatrans.names import TableName, quote
-from datatrans_workers.postgres.catalog import Tree
+from datatrans_workers.postgres.catalog import Relation, Tree
 from datatrans_workers.postgres.create import build_index
+from datatrans_workers.postgres.links import add_key
 from datatrans_workers.postgres.session import Session, qualify
 
 INSERT, UPDATE, TRUNCATE = 4, 16, 32
@@ -46,10 +47,24 @@ SELECT json_agg(statement) FROM pg_class c, LATERAL (
     SELECT format('GRANT %s%s ON %s TO %s%s', privilege_type, ' (' || quote_ident(attname) || ')', c.oid::regclass,
         CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
         CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
-    FROM (SELECT NULL::name, c.relacl UNION ALL SELECT attname, attacl FROM pg_attribute
+    FROM (SELECT NULL::name, coalesce(c.relacl, acldefault('r', c.relowner)) UNION ALL SELECT attname, attacl FROM pg_attribute
           WHERE attrelid = c.oid AND attname IN (SELECT json_array_elements_text($2))) a(attname, acl), aclexplode(acl)
 ) granted(statement)
 WHERE c.oid IN (SELECT value::oid FROM json_array_elements_text($1))
+"""
+
+
+# The new table's sequences may get other names, so they are looked up when they are there.
+_SEQUENCE_ACCESS = """
+SELECT json_agg(format('DO %L', format(
+    'DECLARE s text := pg_get_serial_sequence(%L, %L); BEGIN IF s IS NOT NULL THEN EXECUTE %L || s || %L; END IF; END',
+    a.attrelid::regclass, a.attname, format('GRANT %s ON SEQUENCE ', privilege_type),
+    concat(' TO ', CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+           CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END))))
+FROM pg_attribute a JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = a.attrelid
+  AND d.refobjsubid = a.attnum AND d.classid = 'pg_class'::regclass
+JOIN pg_class s ON s.oid = d.objid AND s.relkind = 'S', aclexplode(s.relacl)
+WHERE a.attrelid = $1::oid AND a.attname IN (SELECT json_array_elements_text($2))
 """
 
 
@@ -72,6 +87,17 @@ def set_triggers_aside(tree: Tree, events: int) -> Aside:
                 alter, name = f"ALTER TABLE ONLY {table.sql}", quote(trigger.name)
                 aside.before.append(f"{alter} DISABLE TRIGGER {name}")
                 aside.after.append(f"{alter} ENABLE {_MODES[trigger.enabled]}TRIGGER {name}")
+    return aside
+
+
+def set_checks_aside(table: Relation, unchecked: set[str]) -> Aside:
+    """Those that are NOT VALID at both ends, since the source's old rows may break them."""
+    aside = Aside()
+    if table.is_owned and table.kind == "r" and not (table.parents or table.children):
+        for check in table.constraints:
+            if check.kind == "c" and not check.is_valid and check.name in unchecked:
+                aside.before.append(f"ALTER TABLE {table.sql} DROP CONSTRAINT {quote(check.name)}")
+                aside.after += add_key(table.name, check.name, check.definition, check.comment)
     return aside
 
 
@@ -104,4 +130,10 @@ def plan_replace(session: Session, old: Tree, kept_names: set[TableName], column
             lost.append(f"partition {table.name}")
     if lost:
         raise DatatransError(f"REPLACE would also drop {name_some(lost)}. Use table_action=TRUNCATE.")
-    return Aside([f"DROP TABLE {old.root.sql}"], session.query(_ACCESS, oids, columns) or [])
+    return Aside(
+        [f"DROP TABLE {old.root.sql}"],
+        [
+            *(session.query(_ACCESS, oids, columns) or ()),
+            *(session.query(_SEQUENCE_ACCESS, oids[0], columns) or ()),
+        ],
+    )

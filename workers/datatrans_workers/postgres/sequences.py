@@ -19,8 +19,8 @@ SELECT json_agg(json_build_array(
     a.atttypid IN (20, 21, 23, 1700) AND has_column_privilege(a.attrelid, a.attnum, 'SELECT')))
 FROM (SELECT d.refobjsubid, d.objid FROM pg_depend d
       WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = $1::oid
-        AND d.classid = 'pg_class'::regclass AND d.deptype = 'i'
-      UNION ALL
+        AND d.classid = 'pg_class'::regclass AND d.deptype IN ('a', 'i')
+      UNION
       SELECT f.adnum, d.refobjid FROM pg_attrdef f JOIN pg_depend d ON d.classid = 'pg_attrdef'::regclass
         AND d.objid = f.oid AND d.refclassid = 'pg_class'::regclass WHERE f.adrelid = $1::oid) used(number, oid)
 JOIN pg_sequence s ON s.seqrelid = used.oid
@@ -48,7 +48,7 @@ class _Sequence:
 
 
 def has_sequences(table: Relation) -> bool:
-    return any(column.identity or "nextval(" in (column.default or "") for column in table.columns)
+    return table.owns_sequences or any("nextval(" in (column.default or "") for column in table.columns)
 
 
 def _list(session: Session, table: Relation) -> list[_Sequence]:
@@ -75,6 +75,10 @@ def move_sequences(
         wanted = states.get(sequence.column) or _follow_rows(session, table, sequence)
         if not (sequence.is_writable and sequence.is_readable):
             notes.append(f"the position of sequence {sequence.sql} (it needs SELECT and UPDATE)")
+        elif wanted is None and not sequence.has_readable_numbers:
+            notes.append(
+                f"the position of sequence {sequence.sql} (the source has none that this role can read)"
+            )
         elif wanted and not sequence.least <= wanted.value <= sequence.most:
             notes.append(f"the position of sequence {sequence.sql} ({wanted.value} is outside its range)")
         elif wanted:

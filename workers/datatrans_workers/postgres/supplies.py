@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from datatrans.errors import BusyError, DatatransError
+from datatrans.errors import DatatransError
 from datatrans.names import TableName, quote
 from datatrans_workers.naming import Naming
 from datatrans_workers.postgres.needs import Need
@@ -30,6 +30,7 @@ class Supplies:
         self.notes: list[str] = []
         self._lacking: dict[Need, Need | None] = {}
         self._schemas: set[str] = set()
+        self._planned: set[tuple[str, TableName]] = set()
         self._extensions: dict[str, str | None] = {}
         self._renamed: dict[str, str] = {}
 
@@ -71,11 +72,12 @@ class Supplies:
         name = TableName(self._naming.place_schema(need.name.schema), need.name.name)
         if name != need.name:
             self._renamed[need.sql] = qualify(name)
-        if self._exists(need, qualify(name)):
+        if (need.catalog, name) in self._planned or self._exists(need, qualify(name)):
             return None
         if lacking := need if need.definition is None else self.find_lacking(need.needs):
             return lacking
         self.require_schema(name.schema)
+        self._planned.add((need.catalog, name))
         what = f"{'DOMAIN' if need.is_domain else _NOUNS[need.catalog]} {qualify(name)}"
         self.statements.append(f"CREATE {what} {self.rewrite(need.definition or '')}")
         for check, definition, needs in need.checks:
@@ -103,7 +105,9 @@ class Supplies:
             if schema is None and is_available:
                 schema = quote(extension.schema)
                 self.require_schema(extension.schema)
-                self.statements.append(f"CREATE EXTENSION {quote(extension.name)} SCHEMA {schema} CASCADE")
+                self.statements.append(
+                    f"CREATE EXTENSION IF NOT EXISTS {quote(extension.name)} SCHEMA {schema} CASCADE"
+                )
             self._extensions[extension.name] = schema
         schema = self._extensions[extension.name]
         # The target may keep the extension in another schema.
@@ -122,13 +126,16 @@ def describe_lack(need: Need) -> str:
     return f"the target lacks {f'extension {need.extension.name}' if need.extension else f'{need.kind} {need.sql}'}"
 
 
-def create_supplies(session: Session, name: str, statements: list[str]) -> None:
-    """Losing a race to create one is fine: the caller looks again at what is missing."""
+def create_supplies(session: Session, name: str, statements: list[str], may_lose: bool) -> None:
+    """It `may_lose` a race to create one of them, if the caller will look again at what is missing."""
     session.begin(name)
     try:
         session.run(*statements)
         session.commit()
     except DatatransError as error:
-        if not (isinstance(error, BusyError) or has_state(error, *ALREADY_EXISTS)):
+        if has_state(error, "42501"):
+            raise DatatransError(
+                f"{error}. Grant that, or have an administrator run: {'; '.join(statements)}"
+            ) from None
+        if not (may_lose and has_state(error, *ALREADY_EXISTS)):
             raise
-        raise BusyError(str(error)) from None

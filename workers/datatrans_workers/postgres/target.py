@@ -15,7 +15,7 @@ from datatrans_workers.postgres.endpoint import Endpoint
 from datatrans_workers.postgres.feed import open_feed
 from datatrans_workers.postgres.foresight import foresee
 from datatrans_workers.postgres.load import Load, begin_turn
-from datatrans_workers.postgres.plan import place_left_out
+from datatrans_workers.postgres.partitions import leave_out_alike
 from datatrans_workers.postgres.session import qualify
 from datatrans_workers.postgres.source import SNAPSHOT, PostgresSource
 from datatrans_workers.postgres.split import list_left_over
@@ -37,8 +37,8 @@ WITH RECURSIVE reach(pair, side, oid) AS (
         SELECT d.refobjid FROM pg_rewrite r JOIN pg_class v ON v.oid = r.ev_class AND v.relkind = 'v'
         JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid AND d.refclassid = 'pg_class'::regclass
         WHERE r.ev_class = reach.oid) below(oid))
-SELECT to_json(min(pair)) FROM (
-    SELECT pair FROM reach WHERE oid IS NOT NULL GROUP BY pair, oid HAVING count(DISTINCT side) = 2) both_sides
+SELECT json_build_array(min(pair) FILTER (WHERE side = 1), min(pair) FILTER (WHERE side = 2))
+FROM reach WHERE oid IS NOT NULL GROUP BY oid HAVING count(DISTINCT side) = 2 LIMIT 1
 """
 
 
@@ -58,11 +58,12 @@ class PostgresTarget(Endpoint):
         return same
 
     def check_apart(self, source: Source, placements: Sequence[Placement]) -> None:
-        if number := self.look(_OVERLAP, [[qualify(p.source), qualify(p.target)] for p in placements]):
-            placement = placements[number - 1]
+        if overlap := self.look(_OVERLAP, [[qualify(p.source), qualify(p.target)] for p in placements]):
+            read, loaded = (placements[number - 1].source for number in overlap)
             raise UsageError(
-                f"The source and the target are the same database, so {placement.source} would be copied "
-                "onto itself. Give another target, or remap_schema or remap_table."
+                f"The source and the target are the same database, so {loaded} would be copied onto "
+                f"{'itself' if read == loaded else f'{read}, which this run reads'}. "
+                "Give another target, or remap_schema or remap_table."
             )
 
     def load(self, order: Order, source: Source, progress: Progress) -> Loaded:
@@ -112,4 +113,4 @@ class PostgresTarget(Endpoint):
             raise DatatransError(f"The target has no table {order.target}.")
         feed = open_feed(order, source, self.session)
         feed.match(table.root.columns)
-        return feed.compare(table.without(place_left_out(order, feed)).select_rows(), table.root.primary_key)
+        return feed.compare(leave_out_alike(order, feed.tree, table).select_rows(), table.root.primary_key)
