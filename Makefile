@@ -28,7 +28,7 @@ bench: .venv/tools .venv-bench/peers
 
 .venv-bench/peers: benchmarks/peers-constraints.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install -q -c $< 'dlt[postgres,sql_database]' connectorx pyarrow 'celery[redis]' celery-redbeat
+	.venv-bench/bin/pip install -q -c $< 'dlt[postgres]' sqlalchemy 'psycopg[binary]' connectorx pyarrow 'celery[redis]' celery-redbeat
 	@touch $@
 
 .venv/product: pyproject.toml constraints.txt

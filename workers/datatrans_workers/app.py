@@ -1,5 +1,6 @@
 """The Celery worker: its tasks, its heartbeat, its health, and how it stops."""
 
+import gc
 import logging
 import os
 import signal
@@ -143,6 +144,8 @@ def run_worker(
     flags = ["--without-gossip", "--without-mingle", f"--hostname=datatrans-{os.getpid()}@%h", *celery_flags]
     if not store.settings.broker:
         flags.append("--without-heartbeat")
+    # What is loaded by now stays for good. Collections would only walk it, and copy its pages in each fork.
+    gc.freeze()
     with warnings.catch_warnings():
         # Root is the user's choice, and the danger that Celery means is pickle, which is not accepted here.
         warnings.simplefilter("ignore", SecurityWarning)

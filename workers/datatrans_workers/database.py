@@ -150,8 +150,10 @@ class Target(Database, Protocol):
 
     def is_same_database(self, source: Source) -> bool: ...
 
-    def check_apart(self, source: Source, placements: Sequence[Placement]) -> None:
-        """Within one database: raise UsageError if a table would be copied onto itself."""
+    def find_overlap(
+        self, source: Source, placements: Sequence[Placement]
+    ) -> tuple[Placement, Placement] | None:
+        """Within one database: a table whose source is read, and one whose load would change that."""
 
     def load(self, order: Order, source: Source, progress: Progress) -> Loaded:
         """Lock, prepare, stream and check, all in one transaction that is left open."""

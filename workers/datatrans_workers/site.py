@@ -2,8 +2,9 @@
 
 from functools import cached_property
 
+from datatrans.errors import UsageError
 from datatrans.job import Job
-from datatrans.placement import Watch
+from datatrans.placement import Placement, Watch
 from datatrans.repository import Repository
 from datatrans_workers.database import open_source, open_target
 from datatrans_workers.naming import Naming
@@ -32,8 +33,18 @@ class Site:
         same_database = self.target.is_same_database(self.source)
         watches = catalog.resolve(self.repository.list_watched() if self.repository else None)
         if same_database:
-            self.target.check_apart(self.source, [w.placement for w in watches if not w.placement.problem])
+            self.check_apart([w.placement for w in watches if not w.placement.problem])
         return watches, same_database
+
+    def check_apart(self, placements: list[Placement]) -> None:
+        """For a source and a target that are one database."""
+        if overlap := self.target.find_overlap(self.source, placements):
+            read, loaded = (placement.source for placement in overlap)
+            onto = "itself" if read == loaded else f"{read}, which this run reads"
+            raise UsageError(
+                f"The source and the target are the same database, so {loaded} would be copied onto {onto}. "
+                "Give another target, or remap_schema or remap_table."
+            )
 
     def interrupt(self) -> None:
         self.source.interrupt()

@@ -244,7 +244,7 @@ class Transfer:
             if rival and rival.key != self._watch.key:
                 raise DatatransError(f"{rival.key} also lands on {placement.target}.")
             if site.run.same_database:
-                site.target.check_apart(site.source, [placement])
+                site.check_apart([placement])
         return order
 
     def _is_pending(self, other: Watch) -> bool:

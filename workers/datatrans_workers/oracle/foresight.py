@@ -2,11 +2,12 @@
 
 from datatrans.errors import DatatransError, PassingError
 from datatrans.job import TableAction
+from datatrans_workers import rules
 from datatrans_workers.database import Forecast, Order, Source
 from datatrans_workers.oracle.catalog import list_foreign_keys, look_up
 from datatrans_workers.oracle.create import define_staging, define_table
 from datatrans_workers.oracle.keys import define_key, is_within_run
-from datatrans_workers.oracle.plan import EXISTS, LoadPlan, check_is_table, list_firing, plan_load
+from datatrans_workers.oracle.plan import LoadPlan, list_firing, plan_load
 from datatrans_workers.oracle.session import Session, qualify
 
 
@@ -14,11 +15,11 @@ def foresee(session: Session, order: Order, source: Source) -> Forecast:
     session.begin()
     found = look_up(session, order.target)
     if found and order.job.table_action is TableAction.SKIP:
-        return Forecast("SKIP", notes=[EXISTS])
+        return Forecast("SKIP", notes=[rules.EXISTS])
     forecast = Forecast(order.job.table_action or "LOAD" if found else "CREATE")
     try:
         if found:
-            check_is_table(order, found)
+            rules.check_is_table(order.target, found.kind == "TABLE")
         table, rows = source.open_portable(order)
         plan = plan_load(session, order, table, order.target)
         forecast.statements = [*plan.shared, *_list_statements(session, order, plan)]

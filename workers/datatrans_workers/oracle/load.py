@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from datatrans.errors import BusyError, DatatransError, PassingError
 from datatrans.job import TableAction, Verify
+from datatrans_workers import rules
 from datatrans_workers.database import Loaded, Order, Progress, Source
 from datatrans_workers.oracle import receipts, staging
 from datatrans_workers.oracle.aside import Aside
@@ -12,7 +13,7 @@ from datatrans_workers.oracle.create import Definition, define_staging, define_t
 from datatrans_workers.oracle.insert import Inserter
 from datatrans_workers.oracle.keys import build_link, is_within_run
 from datatrans_workers.oracle.locks import lock_tables
-from datatrans_workers.oracle.plan import EXISTS, LoadPlan, check_empty, check_is_table, plan_load
+from datatrans_workers.oracle.plan import LoadPlan, check_empty, plan_load
 from datatrans_workers.oracle.refill import Refill
 from datatrans_workers.oracle.rows import OracleRows
 from datatrans_workers.oracle.session import NAME_TAKEN, NOT_ALLOWED, Session, has_code, qualify
@@ -43,9 +44,9 @@ class Load:
         while True:
             found = look_up(session, order.target)
             if found and order.job.table_action is TableAction.SKIP:
-                return Loaded(skipped=EXISTS)
+                return Loaded(skipped=rules.EXISTS)
             if found:
-                check_is_table(order, found)
+                rules.check_is_table(order.target, found.kind == "TABLE")
                 lock_tables(session, [order.target])
             table, rows = source.open_portable(order)
             plan = plan_load(session, order, table, staging.name_staging(order, order.target.schema))
@@ -101,9 +102,7 @@ class Load:
             self._session.run(*statements)
         except DatatransError as error:
             if has_code(error, NOT_ALLOWED):
-                raise DatatransError(
-                    f"{error}. Grant that, or have an administrator run: {'; '.join(statements)}"
-                ) from None
+                raise rules.ask_administrator(error, statements) from None
             if has_code(error, _USER_EXISTS, *NAME_TAKEN):
                 raise BusyError(str(error)) from None
             raise
@@ -111,8 +110,7 @@ class Load:
     def _execute(self, plan: LoadPlan, rows: Rows) -> int:
         session, order = self._session, self._order
         appends = order.job.table_action is TableAction.APPEND
-        if appends and order.attempt > 1 and receipts.has_receipt(session, order):
-            raise PassingError("An earlier attempt has already added these rows.")
+        rules.check_first_landing(appends and order.attempt > 1 and receipts.has_receipt(session, order))
         stream = Stream(rows, plan.pairing, order.job.verify is Verify.CHECKSUM)
         if plan.definition:
             self._build(plan, plan.definition, stream)
@@ -156,7 +154,7 @@ class Load:
         before = self._sum(plan, target) if plan.action == TableAction.APPEND else 0
         session.run(*refill.list_statements(keys))
         if plan.action == TableAction.TRUNCATE:
-            _check_counts(stream.rows, session.ask(f"SELECT COUNT(*) FROM {target}"))
+            rules.check_counts(stream.rows, session.ask(f"SELECT COUNT(*) FROM {target}"))
         self._check_sum(
             plan, refill.merged_rows if plan.action == TableAction.MERGE else target, before + stream.checksum
         )
@@ -167,7 +165,7 @@ class Load:
             for batch in (part for whole in batches for part in whole.split(_ROWS_A_CALL)):
                 written += inserter.insert(batch)
                 self._progress.advance(batch.rows, _measure(batch))
-        _check_counts(stream.rows, written)
+        rules.check_counts(stream.rows, written)
 
     def _sum(self, plan: LoadPlan, rows: str) -> int:
         """0 unless the job asks for checksums."""
@@ -176,15 +174,7 @@ class Load:
         return digest.sum_rows(OracleRows(self._session, rows), plan.pairing.targets)
 
     def _check_sum(self, plan: LoadPlan, rows: str, expected: int) -> None:
-        if self._sum(plan, rows) != expected:
-            raise DatatransError(
-                "The loaded rows differ from the source's by checksum. Look at the target's triggers."
-            )
-
-
-def _check_counts(read: int, written: int) -> None:
-    if read != written:
-        raise DatatransError(f"The source sent {read:,} rows, but the target kept {written:,}.")
+        rules.check_sums(expected, self._sum(plan, rows))
 
 
 def _measure(batch: Batch) -> int:

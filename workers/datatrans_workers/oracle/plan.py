@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from datatrans.errors import DatatransError, name_some
+from datatrans.errors import DatatransError
 from datatrans.job import TableAction
 from datatrans.names import TableName
+from datatrans_workers import rules
 from datatrans_workers.database import Order
 from datatrans_workers.oracle import privileges, receipts
-from datatrans_workers.oracle.catalog import Found, bind, describe, list_foreign_keys, list_triggers, look_up
+from datatrans_workers.oracle.catalog import bind, describe, list_foreign_keys, list_triggers, look_up
 from datatrans_workers.oracle.create import Builder, Definition, define_schema
 from datatrans_workers.oracle.keys import is_within_run
 from datatrans_workers.oracle.refill import Refill
@@ -17,8 +18,6 @@ from datatrans_workers.oracle.types import LONGS
 from datatrans_workers.portable.pairing import Pairing
 from datatrans_workers.portable.table import Table
 
-EXISTS = "It exists, and table_action is SKIP."
-NOT_EMPTY = "The target table has rows. Give table_action=TRUNCATE, APPEND, MERGE, REPLACE or SKIP."
 _ALWAYS_GENERATED = """
 SELECT column_name FROM all_tab_identity_cols WHERE owner = :owner AND table_name = :name AND generation_type = 'ALWAYS'
 """
@@ -37,11 +36,6 @@ class LoadPlan:
     """For a staged load of a table that exists."""
     shared: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-
-
-def check_is_table(order: Order, found: Found) -> None:
-    if found.kind != "TABLE":
-        raise DatatransError(f"{order.target} exists on the target, but is not a table.")
 
 
 def plan_load(session: Session, order: Order, source: Table, built_as: TableName) -> LoadPlan:
@@ -71,8 +65,7 @@ def list_firing(session: Session, order: Order, action: str) -> list[TableName]:
 
 
 def check_empty(session: Session, order: Order) -> None:
-    if order.job.table_action is None and session.finds(qualify(order.target)):
-        raise DatatransError(NOT_EMPTY)
+    rules.check_empty(order.job.table_action is None and session.finds(qualify(order.target)))
 
 
 def _plan_creation(
@@ -88,8 +81,7 @@ def _plan_creation(
         for key in list_foreign_keys(session, old.name)
         if key.child != old.name and key.parent_columns not in made.unique
     )
-    if lost:
-        raise DatatransError(f"REPLACE would also drop {name_some(lost)}. Use table_action=TRUNCATE.")
+    rules.check_replaceable(lost)
     names = [column.name for column in made.columns]
     grants, is_complete = privileges.copy_grants(session, old.name, built_as, names)
     made.after += grants

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from datatrans.errors import DatatransError, name_some
 from datatrans.job import TableAction
 from datatrans.names import TableName
+from datatrans_workers import rules
 from datatrans_workers.oracle.session import Session, qualify, spell, spell_all
 from datatrans_workers.portable.table import ForeignKey, Table
 
@@ -14,10 +14,7 @@ class Refill:
         self._table, self._loaded, self._action = table, loaded, action
         self._target, self._staging = qualify(table.name), qualify(staging)
         if action == TableAction.MERGE:
-            if not table.primary_key:
-                raise DatatransError("MERGE needs a primary key on the target. Add one, or use TRUNCATE.")
-            if missing := [name for name in table.primary_key if name not in loaded]:
-                raise DatatransError(f"MERGE needs the key column {name_some(missing)} from the source.")
+            rules.check_merge_key(table.primary_key, loaded)
 
     @property
     def merged_rows(self) -> str:
@@ -49,9 +46,7 @@ class Refill:
                 f"SELECT {columns} FROM {self._staging} WHERE {known} GROUP BY {columns} HAVING COUNT(*) > 1 "
                 "FETCH FIRST 1 ROWS ONLY"
             )
-            if twice:
-                shown = ", ".join(map(str, twice[0]))
-                raise DatatransError(f"The source has more than one row for the key ({columns}) = ({shown}).")
+            rules.check_unique(columns, f"({', '.join(map(str, twice[0]))})" if twice else None)
 
     def list_statements(self, keys: Sequence[ForeignKey]) -> list[str]:
         """`keys` are the table's foreign keys that stay in force."""

@@ -1,7 +1,6 @@
 """Whether source and target are one database, and whether a table would be copied onto itself."""
 
 from datatrans.names import TableName
-from datatrans.placement import Placement
 from datatrans_workers.oracle.catalog import bind, look_up
 from datatrans_workers.oracle.session import NO_SUCH_TABLE, NOT_ALLOWED, Session, ignoring
 
@@ -33,17 +32,12 @@ def is_same_database(source: Session, target: Session) -> bool:
     return bool(host == other_host)
 
 
-def is_onto_itself(source: Session, placement: Placement) -> bool:
-    """Also if the source is a view of the target."""
-    if placement.source == placement.target:
-        return True
-    found = look_up(source, placement.source)
-    if not (found and found.kind == "VIEW" and look_up(source, placement.target)):
-        return False
-    reached: set[TableName] = set()
-    unread = [placement.source]
+def list_read_tables(source: Session, table: TableName) -> set[TableName]:
+    """The table itself and, if it is a view, all that is under it."""
+    found = look_up(source, table)
+    reached, unread = {table}, [table] if found and found.kind == "VIEW" else []
     while unread:
         used = {TableName(*name) for name in source.query(_USED, **bind(unread.pop()))}
         unread += used - reached
         reached |= used
-    return placement.target in reached
+    return reached

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from datatrans.errors import DatatransError, UsageError
+from datatrans.errors import DatatransError
 from datatrans.job import TableAction
 from datatrans.placement import Placement
 from datatrans_workers.database import Comparison, Forecast, Loaded, Order, Progress, Source
@@ -38,15 +38,16 @@ class OracleTarget(Endpoint):
     def is_same_database(self, source: Source) -> bool:
         return isinstance(source, OracleSource) and sameness.is_same_database(source.session, self.session)
 
-    def check_apart(self, source: Source, placements: Sequence[Placement]) -> None:
+    def find_overlap(
+        self, source: Source, placements: Sequence[Placement]
+    ) -> tuple[Placement, Placement] | None:
         assert isinstance(source, OracleSource)
         source.session.begin()
-        for placement in placements:
-            if sameness.is_onto_itself(source.session, placement):
-                raise UsageError(
-                    f"The source and the target are the same database, so {placement.source} would be copied "
-                    "onto itself. Give another target, or remap_schema or remap_table."
-                )
+        by_target = {placement.target: placement for placement in placements}
+        for read in placements:
+            for table in sameness.list_read_tables(source.session, read.source) & by_target.keys():
+                return read, by_target[table]
+        return None
 
     def end_attempts(self, order: Order) -> None:
         session = self.session

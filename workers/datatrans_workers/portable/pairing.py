@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from datatrans.errors import DatatransError
 from datatrans.job import Conversion
+from datatrans_workers import rules
 from datatrans_workers.portable.fit import find_steps
 from datatrans_workers.portable.steps import MisfitError, Step
 from datatrans_workers.portable.table import Batch, Column, Kind, Rows, Values
@@ -63,23 +64,20 @@ class Pairing:
         cls, source: Sequence[Column], target: Sequence[Column], translate: Callable[[str], str],
         convert: Collection[Conversion],
     ) -> Self:  # fmt: skip
-        """Letter case only counts where it has to."""
-        free = {column.name: column for column in target}
-        exact = {column.name: free.pop(translate(column.name), None) for column in source}
-        pairs = []
-        for column in source:
-            alike = [name for name in free if name.upper() == column.name.upper()]
-            match = exact[column.name] or (free.pop(alike[0]) if len(alike) == 1 else None)
-            if match is None:
-                raise DatatransError(
-                    f'The target has no column "{translate(column.name)}". Add it, or use table_action=REPLACE.'
-                )
-            pairs.append(Pair.of(column, match, convert))
-        return cls(tuple(pairs))
+        places = rules.match_columns([c.name for c in source], [c.name for c in target], translate)
+        return cls(
+            tuple(Pair.of(column, target[at], convert) for column, at in zip(source, places, strict=True))
+        )
 
     @property
     def loaded(self) -> "Pairing":
         """Without the columns that the target computes."""
+        for pair in self.pairs:
+            if pair.target.is_generated and not pair.source.is_generated:
+                raise DatatransError(
+                    f'The target computes column "{pair.target.name}", so the source\'s values would be lost. '
+                    "Make it an ordinary column, or copy a view that leaves it out."
+                )
         return Pairing(tuple(pair for pair in self.pairs if not pair.target.is_generated))
 
     @property

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from datatrans.errors import DatatransError
 from datatrans.job import Conversion
 from datatrans.names import quote
-from datatrans_workers.postgres.catalog import Column
 from datatrans_workers.postgres.types import Base
 
 _INTEGERS = ("smallint", "integer", "bigint")
@@ -26,25 +24,6 @@ class Fit:
     misfit: str | None = None
     """True of the values that would not arrive unchanged. None if all do."""
     hint: str = ""
-
-
-def pair_columns(source: Sequence[Column], target: Sequence[Column]) -> list[tuple[Column, Column]]:
-    """By name. Letter case only counts where it has to."""
-    exact = {column.name: column for column in target}
-    taken = {column.name for column in source}
-    pairs = []
-    for column in source:
-        alike = [
-            other for other in target if other.name not in taken and other.name.upper() == column.name.upper()
-        ]
-        match = exact.get(column.name) or (alike[0] if len(alike) == 1 else None)
-        if match is None:
-            raise DatatransError(
-                f"The target has no column {quote(column.name)}. Add it, or use table_action=REPLACE."
-            )
-        taken.add(match.name)
-        pairs.append((column, match))
-    return pairs
 
 
 def find_fit(name: str, source: Base, target: Base, convert: Sequence[Conversion]) -> Fit:

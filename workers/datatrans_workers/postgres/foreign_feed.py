@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from datatrans.job import Verify
 from datatrans.names import quote
+from datatrans_workers import rules
 from datatrans_workers.database import Comparison, Order, Progress, Source
 from datatrans_workers.portable import digest
 from datatrans_workers.portable.pairing import Pairing
@@ -11,7 +12,7 @@ from datatrans_workers.portable.stream import Stream
 from datatrans_workers.postgres.catalog import Column
 from datatrans_workers.postgres.foreign_tree import build_tree
 from datatrans_workers.postgres.needs import Needs
-from datatrans_workers.postgres.pipe import check_counts, copy_in
+from datatrans_workers.postgres.pipe import copy_in
 from datatrans_workers.postgres.portable_rows import PostgresRows, encode_batch
 from datatrans_workers.postgres.portable_table import to_portable_columns
 from datatrans_workers.postgres.sequences import SequenceState
@@ -54,7 +55,7 @@ class ForeignFeed:
         with stream as batches:
             blocks = ((encode_batch(batch, columns), batch.rows) for batch in batches)
             written = copy_in(self._target, statement, blocks, progress)
-        check_counts(stream.rows, written)
+        rules.check_counts(stream.rows, written)
         self._checksum = stream.checksum
         return written
 

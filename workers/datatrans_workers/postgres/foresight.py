@@ -3,12 +3,12 @@
 from datatrans.errors import DatatransError, PassingError
 from datatrans.job import TableAction
 from datatrans.names import quote
+from datatrans_workers import rules
 from datatrans_workers.database import Forecast, Order, Source
 from datatrans_workers.postgres.catalog import Tree, describe
 from datatrans_workers.postgres.feed import open_feed
 from datatrans_workers.postgres.keys import list_keys
 from datatrans_workers.postgres.links import describe_link
-from datatrans_workers.postgres.load import EXISTS, check_is_table
 from datatrans_workers.postgres.locks import find_handle
 from datatrans_workers.postgres.partitions import leave_out_alike
 from datatrans_workers.postgres.plan import LoadPlan, choose_keys, plan_load
@@ -31,11 +31,11 @@ def foresee(session: Session, order: Order, source: Source) -> Forecast:
     session.begin(mode="READ ONLY")
     table = find_handle(session, order.target)
     if table and order.job.table_action is TableAction.SKIP:
-        return Forecast("SKIP", notes=[EXISTS])
+        return Forecast("SKIP", notes=[rules.EXISTS])
     forecast = Forecast(order.job.table_action or "LOAD" if table else "CREATE")
     try:
         if table:
-            check_is_table(table)
+            rules.check_is_table(table.name, table.kind in "rp")
         feed = open_feed(order, source, session)
         old = describe(session, order.target)
         old = old and leave_out_alike(order, feed.tree, old)

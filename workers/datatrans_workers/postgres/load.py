@@ -4,6 +4,7 @@ import hashlib
 
 from datatrans.errors import BusyError, DatatransError, PassingError
 from datatrans.job import TableAction, Verify
+from datatrans_workers import rules
 from datatrans_workers.database import Loaded, Order, Progress, Source
 from datatrans_workers.postgres import receipts, reload, sequences
 from datatrans_workers.postgres.catalog import Tree, describe
@@ -18,7 +19,6 @@ from datatrans_workers.postgres.session import Session, has_state, qualify
 from datatrans_workers.postgres.split import Split, can_split, locate_staging
 from datatrans_workers.postgres.supplies import ALREADY_EXISTS, create_supplies
 
-EXISTS = "It exists, and table_action is SKIP."
 # Below this size, dropping and rebuilding indexes costs more than it saves.
 _REBUILD_ABOVE = 1024 * 1024
 _INDEX_MEMORY = (
@@ -31,11 +31,6 @@ def begin_turn(session: Session, order: Order) -> None:
     """Begin once no other load of this table is open. This lock needs no privilege, and no table."""
     number = int.from_bytes(hashlib.sha256(qualify(order.target).encode()).digest()[:7])
     session.begin(order.session_name, then=f"SELECT pg_advisory_xact_lock({number})")
-
-
-def check_is_table(table: Handle) -> None:
-    if table.kind not in "rp":
-        raise DatatransError(f"{table.name} exists on the target, but is not a table.")
 
 
 class Load:
@@ -53,7 +48,7 @@ class Load:
             begin_turn(session, order)
             table = find_handle(session, order.target)
             if table and order.job.table_action is TableAction.SKIP:
-                return Loaded(skipped=EXISTS)
+                return Loaded(skipped=rules.EXISTS)
             old = self._lock(table) if table else None
             feed = open_feed(order, self._source, session)
             old = old and leave_out_alike(order, feed.tree, old)
@@ -86,7 +81,7 @@ class Load:
 
     def _lock(self, table: Handle) -> Tree:
         session, order = self._session, self._order
-        check_is_table(table)
+        rules.check_is_table(table.name, table.kind in "rp")
         keys = list_keys(session, table)
         dropped = choose_keys(order, keys)
         adds = order.job.table_action in (TableAction.APPEND, TableAction.MERGE)
@@ -109,8 +104,8 @@ class Load:
         session, order = self._session, self._order
         is_new = old is None or plan.action == TableAction.REPLACE
         is_large = feed.tree.size > _REBUILD_ABOVE or feed.tree.root.kind == "v"
-        if order.job.table_action is TableAction.APPEND and not receipts.write_receipt(session, order):
-            raise PassingError("An earlier attempt has already added these rows.")
+        if order.job.table_action is TableAction.APPEND:
+            rules.check_first_landing(has_receipt=not receipts.write_receipt(session, order))
         if plan.uses_functions:
             session.open_path()
         # Rows may break a key that is NOT VALID only where the source has it so too.
@@ -143,15 +138,7 @@ class Load:
             plan.merge.finish(session)
         if table and checksum:
             after = self._sum_target(feed, plan.merge.merged_rows if plan.merge else table.select_rows())
-            if after - before != feed.sum_source():
-                suspect = (
-                    f"the target's type or expression for column {', '.join(opaque)}"
-                    if opaque
-                    else "the target's triggers"
-                )
-                raise DatatransError(
-                    f"The loaded rows differ from the source's by checksum. Look at {suspect}."
-                )
+            rules.check_sums(feed.sum_source(), after - before, opaque)
         states = feed.read_sequences()
         feed.finish()
 

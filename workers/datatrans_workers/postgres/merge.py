@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from datatrans.errors import DatatransError, name_some
+from datatrans.errors import DatatransError
 from datatrans.names import quote
+from datatrans_workers import rules
 from datatrans_workers.postgres.catalog import Column, Relation
 from datatrans_workers.postgres.session import Session
 
@@ -13,10 +14,7 @@ INCOMING = "pg_temp.datatrans_incoming"
 class Merge:
     def __init__(self, table: Relation, loaded: Sequence[Column]) -> None:
         key = table.primary_key
-        if not key:
-            raise DatatransError("MERGE needs a primary key on the target. Add one, or use TRUNCATE.")
-        if missing := [column.name for column in key if column not in loaded]:
-            raise DatatransError(f"MERGE needs the key column {name_some(missing)} from the source.")
+        rules.check_merge_key([column.name for column in key], [column.name for column in loaded])
         if table.has_rules:
             raise DatatransError("MERGE would set off the target's rules. Use TRUNCATE.")
         self._table = table
@@ -39,8 +37,7 @@ class Merge:
         twice = session.ask(
             f"SELECT to_json(ROW({key})::text) FROM {INCOMING} GROUP BY {key} HAVING count(*) > 1 LIMIT 1"
         )
-        if twice:
-            raise DatatransError(f"The source has more than one row for the key ({key}) = {twice}.")
+        rules.check_unique(key, twice)
         # Keys that are equal can still be spelt differently: 1.0 and 1.00, or in a case-blind collation.
         changing = [
             quote(c.name) for c in table.columns if quote(c.name) in self._columns and c.identity != "a"

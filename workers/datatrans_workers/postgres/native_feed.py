@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 from datatrans.errors import DatatransError, PassingError
 from datatrans.names import quote
+from datatrans_workers import rules
 from datatrans_workers.database import Comparison, Order, Progress
 from datatrans_workers.postgres import digest, sequences
 from datatrans_workers.postgres.catalog import Column
-from datatrans_workers.postgres.fit import Fit, find_fit, pair_columns
+from datatrans_workers.postgres.fit import Fit, find_fit
 from datatrans_workers.postgres.needs import Needs, read_needs
-from datatrans_workers.postgres.pipe import CopyOut, check_counts, copy_in
+from datatrans_workers.postgres.pipe import CopyOut, copy_in
 from datatrans_workers.postgres.session import Session, literal
 from datatrans_workers.postgres.source import PostgresSource
 from datatrans_workers.postgres.types import FIRST_USER_OID, Base, find_base
@@ -40,7 +41,9 @@ class NativeFeed:
 
     def match(self, columns: Sequence[Column], is_new: bool = False) -> list[Column]:
         self._pairs = []
-        for source, target in pair_columns(self.tree.root.columns, columns):
+        own = self.tree.root.columns
+        places = rules.match_columns([column.name for column in own], [column.name for column in columns])
+        for source, target in zip(own, (columns[place] for place in places), strict=True):
             base = find_base(self.source, source)
             other = self._find_new_base(target, base) if is_new else find_base(self._target, target)
             self._pairs.append(
@@ -93,7 +96,7 @@ class NativeFeed:
         copy_out, statement = self._build_copy_out(*conditions), self._build_copy_in(into)
         reading = CopyOut(source, copy_out)
         written = copy_in(target, statement, reading, progress)
-        check_counts(reading.rows, written)
+        rules.check_counts(reading.rows, written)
         return written
 
     def _build_copy_out(self, *more_conditions: str) -> str:

@@ -7,12 +7,11 @@ from contextlib import contextmanager
 import psycopg
 from psycopg import pq
 
-from datatrans.errors import DatatransError
 from datatrans_workers.database import Progress
 from datatrans_workers.postgres.session import Session
 
 _BLOCK = 256 * 1024
-Block = tuple[bytes | memoryview, int]
+Block = tuple[bytes | bytearray | memoryview, int]
 """COPY data, and the number of rows in it."""
 
 
@@ -33,18 +32,21 @@ class CopyOut:
             read, receive = session.pgconn.get_copy_data, session.pgconn.consume_input
             readable = select.poll()
             readable.register(session.pgconn.socket, select.POLLIN)
-            rows: list[memoryview] = []
-            keep, size = rows.append, 0
+            # Each row is copied and let go at once: a list of them would keep the garbage collector busy.
+            block, rows = bytearray(), 0
             while True:
                 length, row = read(1)
-                while length > 0:
-                    keep(row)
-                    size += length
+                while 0 < length < _BLOCK:
+                    block += row
+                    rows += 1
                     length, row = read(1)
-                if rows and (size >= _BLOCK or length < 0):
-                    yield (rows[0] if len(rows) == 1 else b"".join(rows)), len(rows)
-                    rows.clear()
-                    size = 0
+                if rows and (length or len(block) >= _BLOCK):
+                    yield block, rows
+                    block, rows = bytearray(), 0
+                if length > 0:
+                    yield row, 1
+                    del row
+                    continue
                 if length < 0:
                     break
                 readable.poll()
@@ -71,11 +73,6 @@ def copy_in(session: Session, statement: str, blocks: Iterable[Block], progress:
             _flush(session)
         _flush(session)
         return _finish(session)
-
-
-def check_counts(read: int, written: int) -> None:
-    if read != written:
-        raise DatatransError(f"The source sent {read:,} rows, but the target kept {written:,}.")
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datatrans.errors import DatatransError, name_some
 from datatrans.job import TableAction
 from datatrans.store.links import Link
+from datatrans_workers import rules
 from datatrans_workers.database import Order
 from datatrans_workers.postgres import partitions, receipts, reload
 from datatrans_workers.postgres.catalog import Column, Tree
@@ -14,8 +15,6 @@ from datatrans_workers.postgres.keys import ForeignKey
 from datatrans_workers.postgres.merge import Merge
 from datatrans_workers.postgres.session import Session, qualify
 from datatrans_workers.postgres.supplies import Supplies
-
-NOT_EMPTY = "The target table has rows. Give table_action=TRUNCATE, APPEND, MERGE, REPLACE or SKIP."
 
 
 @dataclass
@@ -127,8 +126,8 @@ def _plan_reload(session: Session, order: Order, feed: Feed, old: Tree) -> LoadP
     rows = table.sql if hides_rows else old.select_rows()
     if hides_rows and action is TableAction.TRUNCATE:
         plan.notes.append(f"the emptying of {name_some(table.children)}, which inherit from it on the target")
-    if action is None and session.ask(f"SELECT to_json(true) FROM {rows} LIMIT 1"):
-        raise DatatransError(NOT_EMPTY)
+    if action is None:
+        rules.check_empty(bool(session.ask(f"SELECT to_json(true) FROM {rows} LIMIT 1")))
     if action is TableAction.MERGE:
         plan.merge = Merge(table, plan.columns)
         events |= reload.UPDATE

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from datatrans.names import quote
+from datatrans_workers import rules
 from datatrans_workers.portable.table import Batch, Batches, Column, Kind, Values
-from datatrans_workers.postgres.pipe import CopyOut, check_counts
+from datatrans_workers.postgres.pipe import CopyOut
 from datatrans_workers.postgres.session import Session, literal
 
 _NULL = "\\N"
@@ -33,7 +34,7 @@ class PostgresRows:
         for block, rows in reading:
             count += rows
             yield Batch(decode_block(str(block, "utf-8"), columns), rows)
-        check_counts(reading.rows, count)
+        rules.check_counts(reading.rows, count)
 
     def check_readable(self, columns: Sequence[Column]) -> None:
         self._session.ask(f"SELECT to_json(count(*)) FROM ({self._select(columns)} LIMIT 0) nothing")

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from datatrans.errors import DatatransError, name_some
+from datatrans.errors import DatatransError
 from datatrans.names import TableName, quote
+from datatrans_workers import rules
 from datatrans_workers.postgres.catalog import Relation, Tree
 from datatrans_workers.postgres.create import build_index
 from datatrans_workers.postgres.links import add_key
@@ -128,8 +129,7 @@ def plan_replace(session: Session, old: Tree, kept_names: set[TableName], column
         lost += table.list_dependents()
         if table.name not in kept_names:
             lost.append(f"partition {table.name}")
-    if lost:
-        raise DatatransError(f"REPLACE would also drop {name_some(lost)}. Use table_action=TRUNCATE.")
+    rules.check_replaceable(lost)
     return Aside(
         [f"DROP TABLE {old.root.sql}"],
         [

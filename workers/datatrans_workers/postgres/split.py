@@ -6,21 +6,22 @@ the same snapshot and put them in a staging table, which the load's transaction 
 
 import hashlib
 import threading
-from collections.abc import Iterator
+import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 
 from datatrans.errors import DatatransError
 from datatrans.names import TableName, quote
+from datatrans_workers import rules
 from datatrans_workers.database import Order, Progress
 from datatrans_workers.postgres.catalog import Column, Tree
 from datatrans_workers.postgres.native_feed import NativeFeed
-from datatrans_workers.postgres.pipe import check_counts
 from datatrans_workers.postgres.session import Session, literal, qualify
 from datatrans_workers.postgres.source import SNAPSHOT
 
 _PAGE = 8192
-_RANGES_A_STREAM = 32
+# Each range ends with the pipe running empty, so they are made long; but idle slots can only take new ones.
+_FIRST_PAGES, _RANGE_SECONDS = 256, 2
 _MOST_STREAMS = 16
 # Streams are added if the target's backend is waiting for data in this share of the looks at it.
 _LOOKS, _LOOK_EVERY, _STARVED = 20, 0.02, 0.7
@@ -69,7 +70,7 @@ class Split:
             progress,
         )
         self._staging = locate_staging(order)
-        self._ranges = self._cut_ranges()
+        self._pages, self._next_page = max(member.size for member in feed.tree.members) // _PAGE, 0
         self._lock, self._is_over = threading.Lock(), threading.Event()
         self._streams: list[Future[int]] = []
         self._sessions: list[Session] = []
@@ -95,33 +96,35 @@ class Split:
                 raise
         if self._streams:
             columns = ", ".join(quote(column.name) for column in self._columns)
-            check_counts(
+            rules.check_counts(
                 staged,
                 target.run(f"INSERT INTO {into} ({columns}) OVERRIDING SYSTEM VALUE TABLE {self._staging}"),
             )
             target.run(f"DROP TABLE {self._staging}")
         return own + staged
 
-    def _cut_ranges(self) -> Iterator[str]:
+    def _take_range(self, pages: int) -> str | None:
         """The last has no end, so every row is in exactly one, whatever the sizes said."""
-        pages = max(member.size for member in self._feed.tree.members) // _PAGE
-        step = max(1, pages // (_RANGES_A_STREAM * min(self._order.job.degree, _MOST_STREAMS)))
-        for first in range(0, pages + 1, step):
-            yield f"ctid >= '({first},0)'" + (
-                f" AND ctid < '({first + step},0)'" if first + step <= pages else ""
-            )
+        with self._lock:
+            first = self._next_page
+            if first > self._pages:
+                return None
+            if self._streams:
+                # Smaller towards the end, so that the streams finish together.
+                pages = min(pages, 1 + (self._pages - first) // (1 + len(self._streams)))
+            self._next_page = end = first + pages
+        return f"ctid >= '({first},0)'" + (f" AND ctid < '({end},0)'" if end <= self._pages else "")
 
     def _copy_ranges(self, source: Session, target: Session, into: str) -> int:
-        rows = 0
-        while True:
-            with self._lock:
-                pages = next(self._ranges, None)
-            if pages is None:
-                return rows
-            rows += self._feed.pour_between(source, target, into, self._progress, pages)
+        rows, pages = 0, max(1, min(self._pages // 64, _FIRST_PAGES))
+        while condition := self._take_range(pages):
+            began = time.monotonic()
+            rows += self._feed.pour_between(source, target, into, self._progress, condition)
+            pages = max(1, round(pages * min(2, _RANGE_SECONDS / (time.monotonic() - began))))
             for stream in self._streams:
                 if stream.done():
                     stream.result()
+        return rows
 
     def _wait_for(self, futures: list[Future[int]]) -> list[int]:
         while wait(futures, timeout=0.2).not_done:
@@ -153,14 +156,16 @@ class Split:
 
     def _is_starved(self, control: Session, backend: int) -> bool:
         control.begin(self._order.session_name, "READ ONLY")
-        waiting = 0
+        waiting, began, busy = 0, time.monotonic(), time.process_time()
         for _ in range(_LOOKS):
             if self._is_over.wait(_LOOK_EVERY):
                 return False
             control.run("SELECT pg_stat_clear_snapshot()")
             waiting += bool(control.query(_IS_WAITING, backend))
         control.commit()
-        return waiting >= _STARVED * _LOOKS
+        # If it is this process that the target waits for, more of its threads would not help.
+        is_idle = time.process_time() - busy < (time.monotonic() - began) / 2
+        return is_idle and waiting >= _STARVED * _LOOKS
 
     def _stream(self, snapshot: str) -> int:
         name = self._order.session_name

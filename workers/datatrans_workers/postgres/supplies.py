@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from datatrans.errors import DatatransError
 from datatrans.names import TableName, quote
+from datatrans_workers import rules
 from datatrans_workers.naming import Naming
 from datatrans_workers.postgres.needs import Need
 from datatrans_workers.postgres.session import Session, has_state, literal, qualify
@@ -134,8 +135,6 @@ def create_supplies(session: Session, name: str, statements: list[str], may_lose
         session.commit()
     except DatatransError as error:
         if has_state(error, "42501"):
-            raise DatatransError(
-                f"{error}. Grant that, or have an administrator run: {'; '.join(statements)}"
-            ) from None
+            raise rules.ask_administrator(error, statements) from None
         if not (may_lose and has_state(error, *ALREADY_EXISTS)):
             raise

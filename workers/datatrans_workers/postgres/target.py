@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from datatrans.errors import DatatransError, UsageError
+from datatrans.errors import DatatransError
 from datatrans.job import TableAction
 from datatrans.placement import Placement
 from datatrans_workers.database import Comparison, Forecast, Loaded, Order, Progress, Source
@@ -57,14 +57,11 @@ class PostgresTarget(Endpoint):
         self.session.commit()
         return same
 
-    def check_apart(self, source: Source, placements: Sequence[Placement]) -> None:
-        if overlap := self.look(_OVERLAP, [[qualify(p.source), qualify(p.target)] for p in placements]):
-            read, loaded = (placements[number - 1].source for number in overlap)
-            raise UsageError(
-                f"The source and the target are the same database, so {loaded} would be copied onto "
-                f"{'itself' if read == loaded else f'{read}, which this run reads'}. "
-                "Give another target, or remap_schema or remap_table."
-            )
+    def find_overlap(
+        self, source: Source, placements: Sequence[Placement]
+    ) -> tuple[Placement, Placement] | None:
+        numbers = self.look(_OVERLAP, [[qualify(p.source), qualify(p.target)] for p in placements])
+        return (placements[numbers[0] - 1], placements[numbers[1] - 1]) if numbers else None
 
     def load(self, order: Order, source: Source, progress: Progress) -> Loaded:
         self._load = Load(self.session, order, source, progress)
