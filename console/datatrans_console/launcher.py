@@ -36,7 +36,7 @@ def launch(
     process = Process(Role.COMMAND, owner) if owner else Process(Role.COMMAND)
     with ExitStack() as stack:
         # One more than the degree, so that a frozen worker cannot keep its successor from starting.
-        workers = WorkerGroup(store, process.id, [f"--concurrency={degree + 1}"], drain=0)
+        workers = WorkerGroup(store, process.id, degree + 1, drain=0)
         folder = store.settings.make_folder(store.settings.locate_queue(process.id))
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         workers.start()

@@ -1,5 +1,6 @@
 """The `datatrans` command. Each command imports what it needs when it runs, since start-up time counts."""
 
+import gc
 import io
 import os
 import sys
@@ -53,6 +54,8 @@ def _hide_arguments(arguments: list[str]) -> None:
 
 
 def main() -> None:
+    # At the default of 700 objects, start-up keeps stopping to collect what has just been imported.
+    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal's encoding lacks must not end a run.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -57,7 +57,7 @@ def up(
     configure_logging(log_level, log_json)
     login = read_login(host)
     seconds, store = parse_duration(drain).total_seconds(), open_store(wait=True)
-    workers = WorkerGroup(store, None, [f"--concurrency={concurrency}"], seconds)
+    workers = WorkerGroup(store, None, concurrency, seconds)
     # Before the file is read, because a module that it imports may start threads.
     workers.start()
     try:

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
@@ -19,9 +18,9 @@ _MOST_QUICK_DEATHS = 5
 
 
 class WorkerGroup:
-    def __init__(self, store: Store, owner: str | None, celery_flags: Sequence[str], drain: float) -> None:
+    def __init__(self, store: Store, owner: str | None, concurrency: int, drain: float) -> None:
         """The workers of a command (`owner`) log to a file in the home, and others to standard error."""
-        self._store, self._owner, self._flags, self._drain = store, owner, celery_flags, drain
+        self._store, self._owner, self._concurrency, self._drain = store, owner, concurrency, drain
         self._log = store.settings.home / "workers.log"
         self._pid = self._quick_deaths = 0
         self._started = 0.0
@@ -54,7 +53,7 @@ class WorkerGroup:
         command += [
             f"--drain={self._drain}s",
             *([f"--owner={self._owner}"] if self._owner else []),
-            *self._flags,
+            f"--concurrency={self._concurrency}",
         ]
         output = self._open_log()
         environment = self._store.settings.to_environment()
@@ -100,7 +99,7 @@ class WorkerGroup:
             os.dup2(output, 2)
             configure_logging("WARNING")
         try:
-            run_worker(self._store, self._owner, self._flags, self._drain)
+            run_worker(self._store, self._owner, self._concurrency, self._drain)
         except Exception:
             log.exception("The worker failed")
         os._exit(0)

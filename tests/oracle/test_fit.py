@@ -6,7 +6,7 @@ import pytest
 
 from datatrans.errors import DatatransError
 from datatrans_workers.oracle import insert, rows, types
-from datatrans_workers.portable.pairing import Pair
+from datatrans_workers.portable.pairing import Pair, Pairing
 from datatrans_workers.portable.table import Batch, Column, Type
 from datatrans_workers.postgres import portable_types
 from datatrans_workers.postgres.types import Base
@@ -168,3 +168,11 @@ def test_batches_are_bounded_in_bytes_and_large_lobs_are_read_one_by_one():
     assert next(batches) == Batch([(b"small", b"", large)], 3)
     assert reads == [0, len(large)]
     assert [batch.rows for batch in batches] == [1, 1]
+
+
+def test_a_plain_column_is_not_dropped_because_the_target_computes_one_of_its_name():
+    number = ora("NUMBER")
+    computed, plain = Column("b", number, is_generated=True), Column("b", number)
+    assert Pairing.by_name([computed], [computed], str, ()).loaded.pairs == ()
+    with pytest.raises(DatatransError, match='computes column "b"'):
+        _ = Pairing.by_name([plain], [computed], str, ()).loaded

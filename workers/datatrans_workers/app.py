@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 from celery import Celery, signals
@@ -121,10 +122,11 @@ class _MainProcess:
 
 
 def run_worker(
-    store: Store, owner: str | None, celery_flags: Sequence[str], drain: float, health: Address | None = None
+    store: Store, owner: str | None, pool: int | Sequence[str], drain: float, health: Address | None = None
 ) -> bool:
     """Serve until SIGTERM: the runs of one command if `owner` names it, else the shared ones.
 
+    `pool` is a number of processes, or Celery's own flags.
     False if Celery gave up after it had started, as it does when a pool process dies at the wrong moment.
     """
     vitals = Vitals()
@@ -141,21 +143,32 @@ def run_worker(
         signals.worker_ready.connect(main.announce, weak=False)
     if health:
         main.serve_health(health)
-    flags = ["--without-gossip", "--without-mingle", f"--hostname=datatrans-{os.getpid()}@%h", *celery_flags]
-    if not store.settings.broker:
-        flags.append("--without-heartbeat")
+    # Once here, and not in each process of the pool.
+    import_module("datatrans_workers.postgres.target")
     # What is loaded by now stays for good. Collections would only walk it, and copy its pages in each fork.
     gc.freeze()
     with warnings.catch_warnings():
         # Root is the user's choice, and the danger that Celery means is pickle, which is not accepted here.
         warnings.simplefilter("ignore", SecurityWarning)
         try:
-            app.worker_main(["--quiet", "worker", "--pool=prefork", *flags])
+            _start_celery(app, pool, has_heartbeat=bool(store.settings.broker))
         except SystemExit as ending:
             if ending.code and not main.has_started:
                 raise
     main.leave()
     return vitals.is_draining
+
+
+def _start_celery(app: Celery, pool: int | Sequence[str], has_heartbeat: bool) -> None:
+    name = f"datatrans-{os.getpid()}@%h"
+    unused = ["gossip", "mingle", *["heartbeat"] * (not has_heartbeat)]
+    if isinstance(pool, int):
+        # Celery's command line takes a quarter of a second to import.
+        options: dict[str, Any] = {f"without_{step}": True for step in unused}
+        app.Worker(hostname=name, concurrency=pool, pool_cls="prefork", quiet=True, **options).start()
+    else:
+        flags = [f"--hostname={name}", *(f"--without-{step}" for step in unused), *pool]
+        app.worker_main(["--quiet", "worker", "--pool=prefork", *flags])
 
 
 def die_with(parent: int) -> None:

@@ -5,7 +5,6 @@ from typing import Protocol
 
 from datatrans_workers.database import Comparison, Order, Progress, Source
 from datatrans_workers.postgres.catalog import Column, Tree
-from datatrans_workers.postgres.foreign_feed import ForeignFeed
 from datatrans_workers.postgres.native_feed import NativeFeed
 from datatrans_workers.postgres.needs import Needs
 from datatrans_workers.postgres.sequences import SequenceState
@@ -55,4 +54,6 @@ class Feed(Protocol):
 def open_feed(order: Order, source: Source, target: Session) -> Feed:
     if isinstance(source, PostgresSource):
         return NativeFeed(order, source, target)
+    from datatrans_workers.postgres.foreign_feed import ForeignFeed
+
     return ForeignFeed(order, source, target)

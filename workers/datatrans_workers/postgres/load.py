@@ -21,10 +21,6 @@ from datatrans_workers.postgres.supplies import ALREADY_EXISTS, create_supplies
 
 # Below this size, dropping and rebuilding indexes costs more than it saves.
 _REBUILD_ABOVE = 1024 * 1024
-_INDEX_MEMORY = (
-    "SELECT set_config('maintenance_work_mem', greatest(setting::bigint, 262144)::text, true) "
-    "FROM pg_settings WHERE name = 'maintenance_work_mem'"
-)
 
 
 def begin_turn(session: Session, order: Order) -> None:
@@ -143,7 +139,7 @@ class Load:
         feed.finish()
 
         # Deferred checks must run before their table can be altered, and fail here rather than at the commit.
-        finishing = ["SET CONSTRAINTS ALL IMMEDIATE", *[_INDEX_MEMORY] * is_large, *plan.after]
+        finishing = ["SET CONSTRAINTS ALL IMMEDIATE", *plan.after]
         if is_new or (old and old.root.is_owned):
             finishing.append(f"ANALYZE {qualify(order.target)}")
         else:
