@@ -51,7 +51,7 @@ def test_related_tables_reload_in_any_order(datatrans, source, target, repositor
     run.signal()
     run.wait(0)
     assert dump_schema(target) == before
-    assert "deadlock" not in run.output
+    assert target.value("SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()") == 0
 
 
 def test_a_kill_loses_no_key_and_the_next_start_validates(datatrans, source, target, repository):

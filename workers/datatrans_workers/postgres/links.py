@@ -13,9 +13,12 @@ _IS_VALID = (
     "SELECT to_json(convalidated) FROM pg_constraint WHERE conrelid = to_regclass($1) AND conname = $2"
 )
 _INHERITS = "SELECT to_json(true) FROM pg_inherits WHERE inhrelid = $1::oid AND inhparent = $2::oid"
+# pg_partition_tree would lock the partitions, out of the order that keeps transfers from deadlocking.
 _LEAVES = """
-SELECT json_agg(json_build_array(nspname, relname)) FROM pg_partition_tree($1::oid)
-JOIN pg_class c ON c.oid = relid JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind = 'r'
+WITH RECURSIVE member(oid) AS (
+    SELECT $1::oid UNION ALL SELECT inhrelid FROM member JOIN pg_inherits ON inhparent = member.oid)
+SELECT json_agg(json_build_array(nspname, relname)) FROM member
+JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind = 'r'
 """
 
 

@@ -27,6 +27,7 @@ class Handle:
     kind: str
     is_owned: bool
     is_lockable: bool
+    is_root_readable: bool
     names: tuple[TableName, ...]
     """Its own, then those of the partitioned tables above it."""
 
@@ -44,6 +45,7 @@ def select_handle(oid: str) -> str:
     return f"""(
     SELECT json_build_array(h.oid::bigint, coalesce(pg_partition_root(h.oid)::oid, h.oid)::bigint, h.relkind,
         pg_has_role(h.relowner, 'USAGE'), has_table_privilege(h.oid, 'UPDATE, DELETE, TRUNCATE'),
+        has_table_privilege(coalesce(pg_partition_root(h.oid)::oid, h.oid), 'SELECT'),
         (SELECT json_agg((SELECT json_build_array((SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relname)
                           FROM pg_class WHERE oid = up.oid) ORDER BY up.depth)
          FROM (SELECT h.oid, 0 UNION ALL
@@ -52,8 +54,8 @@ def select_handle(oid: str) -> str:
 
 
 def to_handle(found: list[Any]) -> Handle:
-    oid, root_oid, kind, is_owned, is_lockable, names = found
-    return Handle(oid, root_oid, kind, is_owned, is_lockable, to_names(names))
+    oid, root_oid, kind, is_owned, is_lockable, is_root_readable, names = found
+    return Handle(oid, root_oid, kind, is_owned, is_lockable, is_root_readable, to_names(names))
 
 
 _HANDLE = f"SELECT {select_handle('to_regclass($1)')}"
@@ -70,7 +72,11 @@ def lock_tables(session: Session, wanted: Iterable[tuple[Handle, Mode]]) -> None
     for table, mode in wanted:
         if table.is_lockable:
             modes[table] = max(mode, modes.get(table, mode))
-    session.run(*(
-        f"LOCK TABLE {'ONLY ' * (table.kind == 'r')}{table.sql} IN {modes[table].name.replace('_', ' ')} MODE"
-        for table in sorted(modes, key=lambda table: (table.root_oid, len(table.names), table.oid))
-    ))  # fmt: skip
+    statements = []
+    for table in sorted(modes, key=lambda table: (table.root_oid, len(table.names), table.oid)):
+        if len(table.names) > 1 and table.is_root_readable:
+            # Work on a partition soon looks at its root, whose own transfer locks that first.
+            statements.append(f"LOCK TABLE ONLY {qualify(table.names[-1])} IN ACCESS SHARE MODE")
+        mode_sql = modes[table].name.replace("_", " ")
+        statements.append(f"LOCK TABLE {'ONLY ' * (table.kind == 'r')}{table.sql} IN {mode_sql} MODE")
+    session.run(*statements)
