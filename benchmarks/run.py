@@ -1,6 +1,7 @@
 """Measures datatrans beside its peers: python -m benchmarks.run [SECTION...]"""
 
 import argparse
+import signal
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -18,9 +19,10 @@ SECTIONS = {
             copying.split,
             copying.small,
             copying.large,
-            copying.many,
         ),
         *(scheduling.reaction, scheduling.firing, scheduling.events),
+        # Last, since dropping its tens of thousands of files slows the file system for a while.
+        copying.many,
     )
 }
 
@@ -33,6 +35,7 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.sections) - SECTIONS.keys():
         parser.error(f"no such section: {', '.join(unknown)}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack:
         rig = Rig(stack, options.rounds)
         print("| work | measured | target | met |\n|---|---|---|---|")

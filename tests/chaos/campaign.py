@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import signal
 import sys
 import time
 from collections import Counter
@@ -113,6 +114,7 @@ def main():
         "--no-lease-check", action="store_true", help="break the product, to see the campaign fail"
     )
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         campaign = Campaign(stack, options.seed, lease_check=not options.no_lease_check)
         violations = campaign.run(options.faults)
