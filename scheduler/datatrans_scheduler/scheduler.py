@@ -6,12 +6,12 @@ from typing import Self
 from datatrans.durations import format_duration, parse_duration
 from datatrans.errors import UsageError
 from datatrans.health import STUCK_AFTER_LEASES
-from datatrans.scheduling.wording import parse_count
 from datatrans.settings import Settings
 from datatrans.store import Store, StoreUnavailableError
 from datatrans.store.processes import Process, Role
 from datatrans.stream import Stream
 from datatrans.triggers import Duration
+from datatrans.wording import parse_count
 from datatrans_scheduler.firing import Firer
 from datatrans_scheduler.intake import Intake
 from datatrans_scheduler.loop import Loop

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple, Self
 
 from datatrans.names import Word, split_outside_quotes
-from datatrans.scheduling.wording import parse_choice, parse_name
+from datatrans.wording import parse_choice, parse_name
 
 
 class EventType(StrEnum):

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from enum import StrEnum
-from typing import Annotated, Any, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -22,6 +22,7 @@ from datatrans.durations import parse_duration
 from datatrans.errors import UsageError, did_you_mean
 from datatrans.names import Reference, Word, split_outside_quotes
 from datatrans.redaction import redact, redact_connections
+from datatrans.wording import parse_choice
 
 
 class TableAction(StrEnum):
@@ -79,18 +80,8 @@ class ParameterError(UsageError):
         super().__init__("\n".join(redact_connections(f"{key}: {message}") for key, message in self.problems))
 
 
-_Choice = TypeVar("_Choice", bound=StrEnum)
-
-
-def _choice(choices: type[_Choice]) -> Callable[[object], _Choice]:
-    def parse(value: object) -> _Choice:
-        word = str(value).strip()
-        for choice in choices:
-            if choice.lower() == word.lower():
-                return choice
-        raise UsageError(f"{word!r} is not one of {', '.join(choices)}.{did_you_mean(word, choices)}")
-
-    return parse
+def _choice(choices: type[StrEnum]) -> Callable[[object], StrEnum]:
+    return lambda value: parse_choice(value, choices, "choice here")
 
 
 def _list_of(parse: Callable[[str], object], *, commas: bool = True) -> PlainValidator:

@@ -11,7 +11,7 @@ from datatrans.scheduling.decorator import list_scheduled
 from datatrans.scheduling.placeholders import Placeholders
 from datatrans.scheduling.problems import DefinitionError, Place, Problems, normalise_key
 from datatrans.scheduling.schedule import Schedule, read_schedule
-from datatrans.scheduling.wording import parse_name
+from datatrans.wording import parse_name
 
 
 @dataclass

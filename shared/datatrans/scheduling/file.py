@@ -10,9 +10,9 @@ from datatrans.scheduling.functions import Function, import_module
 from datatrans.scheduling.options import read_options
 from datatrans.scheduling.placeholders import Placeholders, TooLargeError
 from datatrans.scheduling.problems import DefinitionError, normalise_key
-from datatrans.scheduling.wording import parse_name
 from datatrans.scheduling.yaml_tree import Node, YamlError, read_yaml
 from datatrans.text_files import read_text
+from datatrans.wording import parse_name
 
 _LARGEST = 10_000_000
 _SECTIONS = ("jobs", "schedules", "imports", "properties", "scheduler")

@@ -4,7 +4,7 @@ Times are seconds since the epoch. Instants lie on whole milliseconds, so that e
 """
 
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from dataclasses import dataclass
 
 from datatrans.errors import UsageError
@@ -77,10 +77,6 @@ class Timetable:
             later = self.find_next(middle, until)
             first, until = (second, min(until, tick_after(middle))) if later == NEVER else (later, until)
         return first
-
-    def iterate(self, after: float, effort: int = THOROUGH) -> Iterator[float]:
-        while (after := self.find_next(after, effort=effort)) != NEVER:
-            yield after
 
     def _bound(self, trigger: Trigger, start: float) -> tuple[bool, float]:
         """Whether events alone make it true, and a time from `start` on before which no instant does."""

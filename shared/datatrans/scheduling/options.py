@@ -6,7 +6,7 @@ from typing import Any
 from datatrans.durations import parse_duration
 from datatrans.errors import UsageError
 from datatrans.scheduling.problems import Place, Problems
-from datatrans.scheduling.wording import parse_count, parse_name
+from datatrans.wording import parse_count, parse_name
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 

@@ -8,8 +8,8 @@ from datatrans.scheduling.functions import Function, locate_function
 from datatrans.scheduling.problems import Place, Problems
 from datatrans.scheduling.states import Missed, Overlap
 from datatrans.scheduling.trigger_format import read_trigger
-from datatrans.scheduling.wording import parse_choice, parse_count, parse_name
 from datatrans.triggers import Trigger
+from datatrans.wording import parse_choice, parse_count, parse_name
 
 MOST_WAITING = 1000
 _KEYS = ("trigger", "job", "function", "overlap", "missed", "max_running", "queue_capacity")

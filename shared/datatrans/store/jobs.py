@@ -7,10 +7,10 @@ import sqlalchemy as sa
 
 from datatrans.errors import UsageError, did_you_mean, name_some
 from datatrans.job import Job
-from datatrans.scheduling.wording import parse_name
 from datatrans.store.cipher import Cipher
 from datatrans.store.database import Db, insert
 from datatrans.store.schedule_schema import jobs, schedules
+from datatrans.wording import parse_name
 
 
 def _to_key(name: str) -> str:

@@ -15,13 +15,13 @@ from datatrans.scheduling.instants import NEVER, Origin, Timetable, choose_ancho
 from datatrans.scheduling.schedule import Policy, Schedule
 from datatrans.scheduling.states import Missed, Overlap
 from datatrans.scheduling.trigger_format import dump_trigger, load_trigger
-from datatrans.scheduling.wording import parse_name
 from datatrans.states import RunState
 from datatrans.store.bulk import insert_many
 from datatrans.store.database import Db
 from datatrans.store.schedule_schema import arrivals, schedules, subscriptions
 from datatrans.store.schema import now, runs
 from datatrans.triggers import Cron, Interval, Trigger, list_topics
+from datatrans.wording import parse_name
 
 _Item = TypeVar("_Item")
 

@@ -12,10 +12,9 @@ from datatrans_workers.postgres.session import Session, qualify
 
 class Mode(IntEnum):
     ROW_SHARE = 1
-    ROW_EXCLUSIVE = 2
-    SHARE_UPDATE_EXCLUSIVE = 3
-    SHARE_ROW_EXCLUSIVE = 4
-    ACCESS_EXCLUSIVE = 5
+    SHARE_UPDATE_EXCLUSIVE = 2
+    SHARE_ROW_EXCLUSIVE = 3
+    ACCESS_EXCLUSIVE = 4
 
 
 @dataclass(frozen=True)

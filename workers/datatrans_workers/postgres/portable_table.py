@@ -100,6 +100,6 @@ def _list_left_behind(table: Relation, details: dict[str, Any], plain: dict[str,
     for index in table.indexes:
         if index.name not in plain and not table.find_backed(index):
             yield f"index {index.name} (it is not on plain columns)"
-    yield from (f"trigger {trigger.name}" for trigger in table.triggers)
+    yield from (*table.list_dependents(), *table.traits)
     if table.partition_key:
         yield "its partitioning"

@@ -22,11 +22,10 @@ def parse_name(value: object, what: str, longest: int = 200) -> str:
 
 def parse_choice(value: object, choices: type[_Choice], what: str) -> _Choice:
     word = parse_name(value, what)
-    try:
-        return choices(word.lower())
-    except ValueError:
-        hint = did_you_mean(word, choices)
-        raise UsageError(f"{word!r} is no {what}. Use one of {', '.join(choices)}.{hint}") from None
+    for choice in choices:
+        if choice.lower() == word.lower():
+            return choice
+    raise UsageError(f"{word!r} is no {what}. Use one of {', '.join(choices)}.{did_you_mean(word, choices)}")
 
 
 def parse_count(value: object, what: str, least: int, most: int) -> int:
