@@ -118,7 +118,7 @@ def many(rig):
 def memory(rig):
     def measure(source, table="t0"):
         target = Database(rig.target_server)
-        peak = rig.run_datatrans(source, target, schemas="", tables=f"public.{table}")[1]
+        peak = rig.run_datatrans(source, target, schemas=None, tables=f"public.{table}")[1]
         assert target.checksum(table) == source.checksum(table)
         target.drop()
         return peak

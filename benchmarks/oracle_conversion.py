@@ -11,14 +11,14 @@ import statistics
 import sys
 import time
 
-from datatrans_workers.oracle.rows import Decoder
-from datatrans_workers.oracle.types import to_portable_type as from_oracle
-from datatrans_workers.portable.pairing import Pairing
-from datatrans_workers.portable.table import Column
-from datatrans_workers.postgres.portable_rows import encode_batch
-from datatrans_workers.postgres.portable_types import choose_type
-from datatrans_workers.postgres.portable_types import to_portable_type as from_postgres
-from datatrans_workers.postgres.types import Base
+from datatrans.databases.oracle.catalog.types import to_portable_type as from_oracle
+from datatrans.databases.oracle.rows.fetch import Decoder
+from datatrans.databases.portable.column_mapping import ColumnMapping
+from datatrans.databases.portable.table import Column
+from datatrans.databases.postgres.catalog.types import BaseType
+from datatrans.databases.postgres.portable.rows import encode_batch
+from datatrans.databases.postgres.portable.types import choose_type
+from datatrans.databases.postgres.portable.types import to_portable_type as from_postgres
 
 ROUNDS = 5
 NAMES = ["Kim Min-jun", "이서연", "O'Brien", "박지훈", "Müller", "Nakamura Yui"]
@@ -60,19 +60,19 @@ def pair_columns():
             {"data_type": name, "data_precision": precision, "char_used": "B", **sizes}, "AL32UTF8"
         )
         sources.append(Column(f"C{number}", type_))
-        targets.append(Column(f"c{number}", from_postgres(Base(choose_type(type_), is_array=False))))
-    return Pairing.by_name(sources, targets, str.lower, ())
+        targets.append(Column(f"c{number}", from_postgres(BaseType(choose_type(type_), is_array=False))))
+    return ColumnMapping.by_name(sources, targets, str.lower, ())
 
 
 def main(wanted):
-    pairing = pair_columns()
-    decoder = Decoder(pairing.sources)
+    column_mapping = pair_columns()
+    decoder = Decoder(column_mapping.sources)
     fetches = [
         [
             tuple(None if chance.random() < nulls else make() for _, _, _, nulls, make in COLUMNS)
-            for _ in range(decoder.rows_a_fetch)
+            for _ in range(decoder.rows_per_fetch)
         ]
-        for _ in range(max(1, wanted // decoder.rows_a_fetch))
+        for _ in range(max(1, wanted // decoder.rows_per_fetch))
     ]
     rates = []
     for _ in range(ROUNDS):
@@ -80,7 +80,7 @@ def main(wanted):
         start = time.process_time()
         for fetched in fetches:
             for batch in decoder.decode(fetched):
-                size += len(encode_batch(pairing.adapt(batch), pairing.targets))
+                size += len(encode_batch(column_mapping.adapt(batch), column_mapping.targets))
                 rows += batch.rows
         rates.append(rows / (time.process_time() - start))
     print(f"{rows:,} rows of {len(COLUMNS)} columns, {size / rows:.0f} bytes each as COPY text")

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import psutil
 
-from datatrans_console.private_postgres import PrivatePostgres
+from datatrans_console.demo.private_postgres import PrivatePostgres
 from tests.support.commands import EXECUTABLE, ROOT, Datatrans
 from tests.support.databases import Database
 
@@ -110,6 +110,7 @@ class Rig:
         words = [
             f"{key}={getattr(value, 'url', value)}"
             for key, value in {"source": source, "target": target, "schemas": "public", **parameters}.items()
+            if value is not None
         ]
         environment, peak = self.make_installation().environment, 0
         with (self.folder / "output").open("w+") as output, (self.folder / "errors").open("w+") as errors:

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 import psutil
 
 from benchmarks.rig import PEERS, Figure
-from datatrans.queue import QUEUE
-from datatrans.stream import STREAM
+from datatrans.broker.task_queue import QUEUE
+from datatrans.model.events import STREAM
 from tests.support.commands import ROOT
 from tests.support.databases import Database, Repository
 from tests.support.redis_server import RedisServer

@@ -1,12 +1,29 @@
 import os
+import re
 
 import pytest
+import sqlalchemy as sa
 
-from datatrans_console.private_postgres import PrivatePostgres
+from datatrans_console.demo.private_postgres import PrivatePostgres
 from tests.support.commands import Datatrans
 from tests.support.databases import Database, Repository
 from tests.support.inline import Inline
 from tests.support.redis_server import RedisServer
+
+pytest_plugins = ["tests.support.schedule_fixtures", "tests.support.status_fixtures"]
+
+# What SQLite has gained since 3.34, which RHEL 9 has.
+NEWER_SQLITE = re.compile(
+    r"(?i)\bRETURNING\b|DROP COLUMN|MATERIALIZED|DISTINCT FROM|(RIGHT|FULL)( OUTER)? JOIN|->|\bSTRICT\b"
+    r"|\b(unixepoch|concat|concat_ws|string_agg|format|floor|ceil|power|json\w*)\("
+)
+
+
+@sa.event.listens_for(sa.Engine, "before_cursor_execute")
+def _refuse_what_old_sqlite_lacks(connection, _cursor, statement, *_):
+    # SQLAlchemy tells Alembic whether this SQLite has RETURNING.
+    if connection.dialect.name == "sqlite" and "alembic_version" not in statement:
+        assert not NEWER_SQLITE.search(statement), statement
 
 
 @pytest.fixture(autouse=True)

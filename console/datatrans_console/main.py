@@ -8,22 +8,13 @@ import sys
 import typer
 
 from datatrans.errors import DatatransError, UsageError
-from datatrans.logs import escape_controls
+from datatrans.monitoring.logs import escape_controls
 from datatrans.redaction import describe_error, redact_connections
-from datatrans_console import (
-    inspect_commands,
-    job_commands,
-    process_commands,
-    run_commands,
-    schedule_commands,
-    scheduler_commands,
-)
+from datatrans_console.commands import jobs, plan_verify, processes, runs, scheduler, schedules
 
 _TAKE_PARAMETERS = ("run", "plan", "verify", "submit")
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for commands in (run_commands, inspect_commands, job_commands, schedule_commands):
-    app.add_typer(commands.app)
-for commands in (scheduler_commands, process_commands):
+for commands in (runs, plan_verify, jobs, schedules, scheduler, processes):
     app.add_typer(commands.app)
 
 

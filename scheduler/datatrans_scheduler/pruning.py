@@ -2,14 +2,16 @@
 
 import time
 
-from datatrans.store import Store, events, firings, intake, processes, runs, shifts
-from datatrans.stream import Stream
+from datatrans.broker.event_stream import EventStream
+from datatrans.store import Store, events, processes, stream_cursor
+from datatrans.store.runs import runs
+from datatrans.store.schedules import firings
 
 _PAUSE, _PAUSE_WITH_MORE, _PAUSE_AFTER_FAULT = 60, 0.05, 10
 
 
 class Pruner:
-    def __init__(self, store: Store, stream: Stream | None) -> None:
+    def __init__(self, store: Store, stream: EventStream | None) -> None:
         self._store, self._stream, self._due = store, stream, 0.0
 
     def step(self) -> float:
@@ -20,17 +22,21 @@ class Pruner:
         return min(self._store.settings.lease, max(0, self._due - time.monotonic()))
 
 
-def prune(store: Store, stream: Stream | None) -> float:
+def prune(store: Store, stream: EventStream | None) -> float:
     """One round, in short transactions. Returns the seconds until the next."""
     age, pruned = store.settings.history, []
-    for prune_some in (firings.prune_firings, events.prune_events, intake.prune_rejects, runs.prune_runs):
+    for prune_some in (
+        firings.prune_firings,
+        events.prune_events,
+        stream_cursor.prune_rejects,
+        runs.prune_runs,
+    ):
         with store.write() as db:
             pruned.append(prune_some(db, age))
     with store.write() as db:
         events.prune_arrivals(db)
-        shifts.prune_shifts(db)
         processes.prune_processes(db)
-        cursor = intake.read_cursor(db)
+        cursor = stream_cursor.read_cursor(db)
     if stream:
         stream.trim(cursor)
     return _PAUSE_WITH_MORE if max(pruned) >= 100 else min(_PAUSE, age)

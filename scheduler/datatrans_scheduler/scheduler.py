@@ -3,28 +3,28 @@
 from contextlib import suppress
 from typing import Self
 
-from datatrans.durations import format_duration, parse_duration
-from datatrans.errors import UsageError
-from datatrans.health import STUCK_AFTER_LEASES
+from datatrans.broker.event_stream import EventStream
+from datatrans.errors import StoreUnavailableError, UsageError
+from datatrans.monitoring.health import STUCK_AFTER_LEASES
+from datatrans.parsing.durations import format_duration, parse_duration
+from datatrans.parsing.values import parse_count
 from datatrans.settings import Settings
-from datatrans.store import Store, StoreUnavailableError
+from datatrans.store import Store
 from datatrans.store.processes import Process, Role
-from datatrans.stream import Stream
-from datatrans.triggers import Duration
-from datatrans.wording import parse_count
-from datatrans_scheduler.firing import Firer
-from datatrans_scheduler.intake import Intake
+from datatrans.triggers.trigger import Duration
 from datatrans_scheduler.loop import Loop
 from datatrans_scheduler.pool import Pool
 from datatrans_scheduler.pruning import Pruner
-from datatrans_scheduler.service import RunService
-from datatrans_scheduler.shift import Shift
+from datatrans_scheduler.runs.service import RunService
+from datatrans_scheduler.schedules.event_reader import EventReader
+from datatrans_scheduler.schedules.firing import FiringService
+from datatrans_scheduler.schedules.uptime import Uptime
 
 _LOOP_WAIT = 5
 
 
 class Scheduler:
-    """Works in daemon threads between `start` and `stop`, or within a `with` block. Workers do what it starts.
+    """A scheduler works in daemon threads between `start` and `stop`, or within a `with` block. Workers do what it starts.
 
     `pool_size` threads, named from `thread_name_prefix`, poll repositories. With `await_termination`, `stop`
     waits for them up to `await_termination_period`. The store is the environment's unless one is given.
@@ -40,19 +40,23 @@ class Scheduler:
         store: Store | None = None,
     ) -> None:
         self._pool = Pool(parse_count(pool_size, "pool_size", 1, 1000), thread_name_prefix)
-        self._patience = parse_duration(await_termination_period).total_seconds() if await_termination else 0
+        self._termination_timeout = (
+            parse_duration(await_termination_period).total_seconds() if await_termination else 0
+        )
         self.store = store or Store(Settings.load())
         self._owns_store, self._is_started, self._is_stopped = store is None, False, False
         process, broker = Process(Role.SCHEDULER), self.store.settings.broker
         self._service = RunService(self.store, process, self._pool)
-        self._shift = Shift(self.store, process.id)
-        self._stream = Stream(broker) if broker else None
-        self._intake = self._stream and Intake(self.store, self._stream, self.wake)
-        measure_lag = self._intake.measure_lag if self._intake else lambda: 0
-        self._firing = Loop("firing", Firer(self.store, self._shift, measure_lag, self._service.wake).step)
+        self._uptime = Uptime(self.store, process)
+        self._stream = EventStream(broker) if broker else None
+        self._event_reader = self._stream and EventReader(self.store, self._stream, self.wake)
+        measure_lag = self._event_reader.measure_lag if self._event_reader else lambda: 0
+        self._firing = Loop(
+            "firing", FiringService(self.store, self._uptime, measure_lag, self._service.wake).step
+        )
         self._own_loops = [
             self._firing,
-            *([Loop("intake", self._intake.step)] if self._intake else []),
+            *([Loop("events", self._event_reader.step)] if self._event_reader else []),
             Loop("pruning", Pruner(self.store, self._stream).step),
         ]
         self.loops = [*self._own_loops, *self._service.loops]
@@ -61,8 +65,8 @@ class Scheduler:
         if self._is_started or self._is_stopped:
             raise UsageError("A Scheduler starts only once. Make a new one.")
         self._is_started = True
-        if self._intake:
-            self._intake.begin()
+        if self._event_reader:
+            self._event_reader.begin()
         self._service.start()
         for loop in self._own_loops:
             loop.start()
@@ -83,7 +87,7 @@ class Scheduler:
             for loop in self._own_loops:
                 loop.stop(wait)
         with suppress(StoreUnavailableError):
-            self._shift.end()
+            self._uptime.end()
 
     def stop(self) -> None:
         """Live runs stay in the store, for any other scheduler or the next one."""
@@ -93,7 +97,7 @@ class Scheduler:
         self.stop_firing()
         with suppress(StoreUnavailableError):
             self._service.stop()
-        self._pool.close(self._patience)
+        self._pool.close(self._termination_timeout)
         if self._stream:
             self._stream.close()
         if self._owns_store:

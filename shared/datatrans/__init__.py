@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from datatrans.client import Client, Run
     from datatrans.errors import DatatransError, PassingError, UsageError
-    from datatrans.events import EventType
     from datatrans.job import Job
+    from datatrans.model.events import EventType
+    from datatrans.parsing.problems import DefinitionError
     from datatrans.results import RunResult, TransferResult
-    from datatrans.scheduling.decorator import scheduled
-    from datatrans.scheduling.problems import DefinitionError
-    from datatrans.triggers import And, Cron, Event, FixedDelay, FixedRate, Or, Trigger
+    from datatrans.schedules.decorator import scheduled
+    from datatrans.triggers.trigger import And, Cron, Event, FixedDelay, FixedRate, Or, Trigger
 
 __all__ = [
     "And",
@@ -36,24 +36,25 @@ __all__ = [
     "UsageError",
     "scheduled",
 ]
-_MODULES = {
-    "client": ("Client", "Run"),
-    "errors": ("DatatransError", "PassingError", "UsageError"),
-    "events": ("EventType",),
-    "job": ("Job",),
-    "results": ("RunResult", "TransferResult"),
-    "scheduling.decorator": ("scheduled",),
-    "scheduling.problems": ("DefinitionError",),
-    "triggers": ("And", "Cron", "Event", "FixedDelay", "FixedRate", "Or", "Trigger"),
-}
+_MODULES = (
+    "errors",
+    "model.events",
+    "parsing.problems",
+    "triggers.trigger",
+    "schedules.decorator",
+    "results",
+    "job",
+    "client",
+)
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        for module, names in _MODULES.items():
-            if name in names:
-                return getattr(import_module(f"datatrans.{module}"), name)
+        # The lightest modules come first.
+        for module in _MODULES if name in __all__ else ():
+            if found := getattr(import_module(f"datatrans.{module}"), name, None):
+                return found
         raise AttributeError(f"module 'datatrans' has no attribute {name!r}")
 
     def __dir__():

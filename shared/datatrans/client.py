@@ -1,30 +1,27 @@
 """The Python API: start and watch runs, publish events, and keep schedules."""
 
 import os
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Self
 
-from datatrans.events import EventType, Topic, parse_event_id
+from datatrans.broker.event_stream import EventStream
+from datatrans.config.definitions import Definitions
+from datatrans.config.placeholders import Placeholders
 from datatrans.job import Job
+from datatrans.model.events import EventType, Topic, parse_event_id
+from datatrans.model.inspection import TablePlan, Verification
+from datatrans.operations import events, inspection, reports, runs, schedules
+from datatrans.operations.apply import Applied, apply_definitions
 from datatrans.results import RunResult
-from datatrans.scheduling.applying import Applied, apply_definitions
-from datatrans.scheduling.definitions import Definitions
-from datatrans.scheduling.functions import import_module
-from datatrans.scheduling.placeholders import Placeholders
-from datatrans.scheduling.reports import FiringReport, ScheduleReport
+from datatrans.schedules.functions import import_module
+from datatrans.schedules.reports import FiringReport, ScheduleReport
 from datatrans.settings import Settings
-from datatrans.starting import flag_orphan, submit_job
-from datatrans.states import Stop, StopCause
-from datatrans.store import Store, StoreUnavailableError, events, firings, jobs, reports, runs, schedules
-from datatrans.store.schedule_reports import report_schedules
-from datatrans.stream import Stream
-from datatrans.triggers import Trigger
+from datatrans.store import Store, wait_for_store
+from datatrans.triggers.trigger import Trigger
 
 
 @dataclass(frozen=True)
@@ -35,25 +32,21 @@ class Run:
     _store: Store = field(repr=False, compare=False)
 
     def status(self) -> RunResult:
-        with self._store.read() as db:
-            return reports.report_run(db, flag_orphan(self._store, db, runs.get_run(db, self.id)))
+        return reports.report_run(self._store, self.id)
 
     def wait(self, timeout: float | None = None) -> RunResult:
         """The result, however the run ended. After `timeout` seconds it raises TimeoutError, and the run goes on."""
-        start = time.monotonic()
-        while True:
-            with suppress(StoreUnavailableError), self._store.read() as db:
-                if (run := runs.get_run(db, self.id)).state.has_ended:
-                    return reports.report_run(db, run)
-            waited = time.monotonic() - start
-            if timeout is not None and waited >= timeout:
-                raise TimeoutError(f"Run {self.id} has not ended after {timeout:g}s. It goes on.")
-            time.sleep(0.05 if waited < 10 else 0.25)
+        if not reports.wait_for_end(self._store, self.id, timeout):
+            raise TimeoutError(f"Run {self.id} has not ended after {timeout:g}s. It goes on.")
+        return wait_for_store(self.status)
 
     def cancel(self, finish: bool = False) -> None:
-        """Ask it to stop. Running transfers are rolled back, unless they may `finish`."""
-        with self._store.write() as db:
-            runs.stop_run(db, self.id, Stop.FINISH if finish else Stop.ABORT, StopCause.CANCEL)
+        """Ask the run to stop. Running transfers are rolled back, unless they may `finish`."""
+        runs.cancel_run(self._store, self.id, finish)
+
+    def retry(self) -> "Run":
+        """Copy the failed tables again. Returns this run while it lives or if none failed, and else a new one."""
+        return Run(runs.retry_run(self._store, self.id).id, self._store)
 
 
 class Client:
@@ -74,9 +67,9 @@ class Client:
         return Store(self.settings)
 
     @cached_property
-    def _stream(self) -> Stream:
+    def _stream(self) -> EventStream:
         assert self.settings.broker is not None
-        return Stream(self.settings.broker)
+        return EventStream(self.settings.broker)
 
     def close(self) -> None:
         for name in ("store", "_stream"):
@@ -91,15 +84,22 @@ class Client:
 
     def submit(self, job: Job | str) -> Run:
         """Start a job, or the stored job of this name."""
-        if isinstance(job, str):
-            with self.store.read() as db:
-                job = jobs.get_job(db, job, self.store.cipher)
-        return Run(submit_job(self.store, job), self.store)
+        return Run(runs.submit_job(self.store, self._resolve(job)), self.store)
+
+    def plan(self, job: Job | str) -> list[TablePlan]:
+        """What a run would do to each table, and every problem that can be foreseen. This changes nothing."""
+        return list(inspection.plan_job(self._resolve(job)))
+
+    def verify(self, job: Job | str) -> list[Verification]:
+        """Compare source and target by content."""
+        return list(inspection.verify_job(self._resolve(job)))
+
+    def _resolve(self, job: Job | str) -> Job:
+        return schedules.get_stored_job(self.store, job) if isinstance(job, str) else job
 
     def find_run(self, id_or_name: int | str) -> Run:
         """A run by its id, or the latest run of a job."""
-        with self.store.read() as db:
-            return Run(runs.find_run(db, id_or_name).id, self.store)
+        return Run(reports.find_run(self.store, id_or_name).id, self.store)
 
     def publish(self, type: EventType | str, subject: str, id: str | None = None) -> None:
         """Events with the same type, subject and `id` count once, so a call with an id is safe to repeat."""
@@ -107,12 +107,11 @@ class Client:
         if self.settings.broker:
             self._stream.publish(topic, event_id)
         else:
-            with self.store.write() as db:
-                events.record_published(db, [events.Published(topic, schedules.read_clock(db), event_id)])
+            events.record_event(self.store, topic, event_id)
 
     def apply(self, path: str | Path) -> list[Applied]:
         """Store a YAML file's jobs and schedules. DefinitionError lists all its problems, and nothing is stored."""
-        from datatrans.scheduling.file import read_file
+        from datatrans.config.file import read_file
 
         return apply_definitions(self.store, read_file(Path(path)))
 
@@ -152,33 +151,25 @@ class Client:
         return apply_definitions(self.store, definitions)
 
     def list_schedules(self, most: int = 1000, offset: int = 0) -> list[ScheduleReport]:
-        with self.store.read() as db:
-            return report_schedules(db, most=most, offset=offset)
+        return schedules.list_schedules(self.store, most, offset)
 
     def explain(self, name: str, instants: int = 5, history: int = 20) -> ScheduleReport:
         """What a schedule holds and awaits, its next instants, and its latest firings."""
-        with self.store.read() as db:
-            return report_schedules(db, name, instants=instants, history=history)[0]
+        return schedules.explain_schedule(self.store, name, instants, history)
 
     def pause(self, name: str) -> None:
         """Forget the schedule's held events, and ignore times and events until it is resumed."""
-        with self.store.write() as db:
-            schedules.pause_schedule(db, name)
+        schedules.pause_schedule(self.store, name)
 
     def resume(self, name: str) -> None:
-        with self.store.write() as db:
-            schedules.resume_schedule(db, name, schedules.read_clock(db))
+        schedules.resume_schedule(self.store, name)
 
     def run_schedule(self, name: str) -> FiringReport:
         """Fire it now, under its overlap policy. Its held events stay."""
-        with self.store.write() as db:
-            firings.fire_by_hand(db, name, schedules.read_clock(db))
-            return report_schedules(db, name, instants=0)[0].history[0]
+        return schedules.fire_schedule(self.store, name)
 
     def delete_schedule(self, name: str) -> None:
-        with self.store.write() as db:
-            schedules.delete_schedule(db, name)
+        schedules.delete_schedule(self.store, name)
 
     def delete_job(self, name: str) -> None:
-        with self.store.write() as db:
-            jobs.delete_job(db, name)
+        schedules.delete_stored_job(self.store, name)

@@ -1,11 +1,11 @@
-"""Errors that are told to people: each message names a cause, and a remedy where there is one."""
+"""Errors for people to read: each message names a cause, and a remedy where there is one."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class DatatransError(Exception):
-    """Something that trying again will not mend, such as bad data or a missing privilege."""
+    """An error that trying again will not fix, such as bad data or a missing privilege."""
 
 
 class UsageError(DatatransError, ValueError):
@@ -13,11 +13,19 @@ class UsageError(DatatransError, ValueError):
 
 
 class PassingError(DatatransError):
-    """A fault that may be gone at the next attempt, such as a lost connection."""
+    """A transient error, which may be gone at the next attempt, such as a lost connection."""
 
 
 class BusyError(PassingError):
     """Another session is in the way. Waiting for it costs no attempt."""
+
+
+class OutageError(PassingError):
+    """A server is away. That is not the fault of any table, so waiting for it costs no attempt."""
+
+
+class StoreUnavailableError(PassingError):
+    """The store cannot be used at the moment."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
@@ -27,8 +35,8 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {by_case[near[0]]}?" if near else ""
 
 
-def name_some(names: Iterable[object], most: int = 10) -> str:
+def name_some(names: Iterable[object], limit: int = 10) -> str:
     """The first few names, and how many more there are."""
     words = [str(name) for name in names]
-    more = f" and {len(words) - most} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + more
+    more = f" and {len(words) - limit} more" if len(words) > limit else ""
+    return ", ".join(words[:limit]) + more

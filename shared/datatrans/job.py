@@ -5,24 +5,21 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from enum import StrEnum
-from typing import Annotated, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
 
 from pydantic import (
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     PlainSerializer,
     PlainValidator,
-    ValidationError,
 )
 
-from datatrans.connections import Connection, parse_connection
-from datatrans.durations import parse_duration
-from datatrans.errors import UsageError, did_you_mean
-from datatrans.names import Reference, Word, split_outside_quotes
-from datatrans.redaction import redact, redact_connections
-from datatrans.wording import parse_choice
+from datatrans.errors import UsageError
+from datatrans.model.connections import Connection, parse_connection
+from datatrans.model.names import Identifier, TableReference, split_outside_quotes
+from datatrans.parsing.durations import parse_seconds
+from datatrans.parsing.parameters import Parameters, choice_of
+from datatrans.parsing.values import parse_choice
 
 
 class TableAction(StrEnum):
@@ -57,39 +54,30 @@ class Conversion(StrEnum):
 class Remap(NamedTuple):
     """OLD:NEW, where each side is one name, or OWNER.TABLE as two."""
 
-    old: tuple[Word, ...]
-    new: tuple[Word, ...]
+    old: tuple[Identifier, ...]
+    new: tuple[Identifier, ...]
 
     def __str__(self) -> str:
         return ":".join(".".join(map(str, side)) for side in self)
 
 
 class RowFilter(NamedTuple):
-    table: Reference
+    table: TableReference
     condition: str
 
     def __str__(self) -> str:
         return f"{self.table}:{self.condition}"
 
 
-class ParameterError(UsageError):
-    """Everything that is wrong with a job's parameters, as (key, message) pairs."""
-
-    def __init__(self, problems: Iterable[tuple[str, str]]) -> None:
-        self.problems = list(problems)
-        super().__init__("\n".join(redact_connections(f"{key}: {message}") for key, message in self.problems))
-
-
-def _choice(choices: type[StrEnum]) -> Callable[[object], StrEnum]:
-    return lambda value: parse_choice(value, choices, "choice here")
-
-
 def _list_of(parse: Callable[[str], object], *, commas: bool = True) -> PlainValidator:
     def parse_all(value: object) -> tuple[object, ...]:
         if isinstance(value, Mapping):
-            items = [f"{left}:{right}" for left, right in value.items()]
+            items = [f"{left}:{'' if right is None else right}" for left, right in value.items()]
         else:
-            items = [str(item) for item in (value if isinstance(value, list | tuple | set) else [value])]
+            listed = value if isinstance(value, list | tuple | set) else [value]
+            if None in listed:
+                raise UsageError("An item of the list has no value.")
+            items = [str(item) for item in listed]
         if commas:
             items = [part for item in items for part in split_outside_quotes(item, ",")]
         return tuple(parse(item.strip()) for item in items if item.strip())
@@ -97,12 +85,14 @@ def _list_of(parse: Callable[[str], object], *, commas: bool = True) -> PlainVal
     return PlainValidator(parse_all)
 
 
-def _remap(most_words: int) -> Callable[[str], Remap]:
+def _remap(max_parts: int) -> Callable[[str], Remap]:
     def parse(pair: str) -> Remap:
         sides = split_outside_quotes(pair, ":")
         if len(sides) != 2:
             raise UsageError(f"{pair!r} is not of the form OLD:NEW.")
-        remap = Remap(*(tuple(map(Word.parse, split_outside_quotes(s, ".", most_words - 1))) for s in sides))
+        remap = Remap(
+            *(tuple(map(Identifier.parse, split_outside_quotes(s, ".", max_parts - 1))) for s in sides)
+        )
         if any(word.is_wildcard for side in remap for word in side):
             raise UsageError(f"{pair!r} holds a wildcard. Name each side in full.")
         return remap
@@ -114,7 +104,7 @@ def _row_filter(text: str) -> RowFilter:
     table, *condition = split_outside_quotes(text, ":", 1)
     if not condition or not _statement(condition[0]):
         raise UsageError(f"{text!r} is not of the form OWNER.TABLE:condition.")
-    return RowFilter(Reference.parse(table), _statement(condition[0]))
+    return RowFilter(TableReference.parse(table), _statement(condition[0]))
 
 
 def _statement(sql: object) -> str:
@@ -125,17 +115,20 @@ def _connection(role: str) -> PlainValidator:
     return PlainValidator(lambda value: parse_connection(value).with_credentials_of(role))
 
 
-_AS_WORDS = PlainSerializer(lambda items: [str(item) for item in items])
+# A resumed run may differ from the killed one in these.
+_TUNING = ("degree", "polling_frequency", "until", "timeout", "retries", "verify", "split_above", "jobname")
+_AS_TEXTS = PlainSerializer(lambda items: [str(item) for item in items])
 _AS_DICT = PlainSerializer(lambda connection: connection and connection.to_dict())
 _TRIMMED = BeforeValidator(lambda value: str(value).strip())
-_Tables = Annotated[tuple[Reference, ...], _list_of(Reference.parse), _AS_WORDS]
+_Tables = Annotated[tuple[TableReference, ...], _list_of(TableReference.parse), _AS_TEXTS]
 _Query = Annotated[str | None, PlainValidator(_statement)]
 
 
-class Job(BaseModel):
-    """Takes the parameters of the command line as keywords, with lists and dicts where they fit."""
+class Job(Parameters):
+    """A job takes the parameters of the command line as keywords, with lists and dicts where they fit."""
 
-    model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True)
+    # These have no bearing on which rows are read or where they go, or their default is the safest choice.
+    may_be_empty = frozenset((*_TUNING, "table_action", "fire_triggers", "convert"))
 
     source: Annotated[Connection, _connection("source"), _AS_DICT] = Field(
         description="the database to copy from"
@@ -146,7 +139,7 @@ class Job(BaseModel):
     repository: Annotated[Connection | None, _connection("repository"), _AS_DICT] = Field(
         None, description="the database with the status table; without it, each table is copied once"
     )
-    schemas: Annotated[tuple[Word, ...], _list_of(Word.parse), _AS_WORDS] = Field(
+    schemas: Annotated[tuple[Identifier, ...], _list_of(Identifier.parse), _AS_TEXTS] = Field(
         (), description="schemas in scope; * is a wildcard"
     )
     tables: _Tables = Field((), description="OWNER.TABLE names in scope; * is a wildcard")
@@ -161,48 +154,48 @@ class Job(BaseModel):
         3, ge=0.01, le=86400, description="seconds between polls (3)"
     )
     degree: Annotated[int, _TRIMMED] = Field(4, ge=1, le=256, description="the most transfers at once (4)")
-    table_action: Annotated[TableAction | None, BeforeValidator(_choice(TableAction))] = Field(
+    table_action: Annotated[TableAction | None, choice_of(TableAction)] = Field(
         None, description="TRUNCATE, APPEND, MERGE, REPLACE or SKIP (load only an empty table)"
     )
     jobname: Annotated[str | None, _TRIMMED] = Field(
         None, max_length=200, description="names the run; a killed run of this name is resumed (derived)"
     )
-    until: Annotated[Until | None, BeforeValidator(_choice(Until))] = Field(
+    until: Annotated[Until | None, choice_of(Until)] = Field(
         None, description="stopped, idle or all (stopped; idle for submit and schedules)"
     )
     timeout: Annotated[
         timedelta | None,
-        PlainValidator(lambda value: parse_duration(value)),
+        PlainValidator(parse_seconds),
         PlainSerializer(lambda limit: limit and f"{limit.total_seconds():f}s"),
-    ] = Field(None, description="a duration such as 90m, after which the run fails (none)")
+    ] = Field(None, description="seconds, or a duration such as 90m, after which the run fails (none)")
     retries: Annotated[int, _TRIMMED] = Field(
-        3, ge=0, le=1000, description="further attempts after a passing fault (3)"
+        3, ge=0, le=1000, description="further attempts after a transient error (3)"
     )
     status_table: Annotated[str, _TRIMMED] = Field(
         "DT_REPO_TABLE_STATUS", description="where statuses are written, or none (DT_REPO_TABLE_STATUS)"
     )
-    status_columns: Annotated[tuple[Word, ...], _list_of(Word.parse), _AS_WORDS] = Field(
-        (Word("OWNER"), Word("TABLE_NAME"), Word("STATUS")),
+    status_columns: Annotated[tuple[Identifier, ...], _list_of(Identifier.parse), _AS_TEXTS] = Field(
+        (Identifier("OWNER"), Identifier("TABLE_NAME"), Identifier("STATUS")),
         description="its owner, table and status columns (OWNER,TABLE_NAME,STATUS)",
     )
-    remap_schema: Annotated[tuple[Remap, ...], _list_of(_remap(1)), _AS_WORDS] = Field(
+    remap_schema: Annotated[tuple[Remap, ...], _list_of(_remap(1)), _AS_TEXTS] = Field(
         (), description="OLD:NEW pairs of schemas"
     )
-    remap_table: Annotated[tuple[Remap, ...], _list_of(_remap(2)), _AS_WORDS] = Field(
+    remap_table: Annotated[tuple[Remap, ...], _list_of(_remap(2)), _AS_TEXTS] = Field(
         (), description="OLD:NEW pairs; each side is TABLE or OWNER.TABLE"
     )
-    query: Annotated[tuple[RowFilter, ...], _list_of(_row_filter, commas=False), _AS_WORDS] = Field(
+    query: Annotated[tuple[RowFilter, ...], _list_of(_row_filter, commas=False), _AS_TEXTS] = Field(
         (), description="a row filter, OWNER.TABLE:condition; may repeat"
     )
-    verify: Annotated[Verify, BeforeValidator(_choice(Verify))] = Field(
+    verify: Annotated[Verify, choice_of(Verify)] = Field(
         Verify.COUNT, description="count or checksum, checked before the commit (count)"
     )
     fire_triggers: Annotated[bool, _TRIMMED] = Field(
         False, description="let the target's triggers run during the load (false)"
     )
-    convert: Annotated[tuple[Conversion, ...], _list_of(_choice(Conversion)), _AS_WORDS] = Field(
-        (), description=f"changes of values to accept: {', '.join(Conversion)} (none)"
-    )
+    convert: Annotated[
+        tuple[Conversion, ...], _list_of(lambda text: parse_choice(text, Conversion, "conversion")), _AS_TEXTS
+    ] = Field((), description=f"changes of values to accept: {', '.join(Conversion)} (none)")
     source_encoding: Annotated[str | None, _TRIMMED] = Field(
         None, description="what the text in a SQL_ASCII source really is, such as EUC_KR (the target's)"
     )
@@ -210,29 +203,11 @@ class Job(BaseModel):
         256, ge=0, description="megabytes above which a table may use several streams; 0 is never (256)"
     )
 
-    def __init__(self, **parameters: Any) -> None:
-        known = type(self).model_fields
-        given = {key.strip().lower(): value for key, value in parameters.items()}
-        problems = [
-            (redact(key), f"No such parameter.{did_you_mean(key, known)}")
-            for key in given
-            if key not in known
-        ]
-        try:
-            super().__init__(**{k: v for k, v in given.items() if k in known and v is not None and v != ""})
-            problems = problems or list(self._contradictions())
-        except ValidationError as error:
-            misspelt = " ".join(message for _, message in problems)
-            for found in error.errors(include_input=False):
-                key, message = str(found["loc"][0]), found["msg"].removeprefix("Value error, ")
-                if found["type"] != "missing":
-                    problems.append((key, message.rstrip(".") + "." * (not message.endswith("?"))))
-                elif key not in misspelt:
-                    problems.append((key, "This parameter is required."))
-        if problems:
-            raise ParameterError(problems)
+    if TYPE_CHECKING:
+        # Type checkers would otherwise ask for the parsed types.
+        def __init__(self, /, **parameters: Any) -> None: ...
 
-    def _contradictions(self) -> Iterable[tuple[str, str]]:
+    def _list_contradictions(self) -> Iterable[tuple[str, str]]:
         if self.repository is None:
             for key in ("completed_target_query", "working_target_query"):
                 if getattr(self, key):
@@ -243,6 +218,12 @@ class Job(BaseModel):
             yield "working_target_query", "With status_table=none, this query must say what is ready."
         elif not (self.writes_status or self.completed_target_query or self.schemas or self.tables):
             yield "completed_target_query", "Nothing is in scope. Give this query, schemas= or tables=."
+        elif self.model_fields_set & {"schemas", "tables"} and not (self.schemas or self.tables):
+            key = "tables" if "tables" in self.model_fields_set else "schemas"
+            yield (
+                key,
+                f"{key} is empty, and without it every listed table is copied. Name some, or leave it out.",
+            )
         if len(self.status_columns) != 3:
             yield "status_columns", "Give three columns: the owner, the table and the status."
 
@@ -260,12 +241,28 @@ class Job(BaseModel):
         parts = [public.get(key) for key in (*keys, "remap_schema", "remap_table", "completed_target_query")]
         return "job_" + hashlib.sha256(json.dumps(parts).upper().encode()).hexdigest()[:10]
 
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        """The inverse of `to_dict`. Stores of format 0001 hold empty values, which meant absent."""
+        return cls(**{key: value for key, value in stored.items() if value not in ("", [])})
+
+    def list_differences(self, other: "Job") -> list[str]:
+        """The parameters in which the other job means other work, so that it cannot resume a run of this one."""
+        keys = (key for key in type(self).model_fields if key not in _TUNING)
+        return sorted(key for key in keys if self._normalise(key) != other._normalise(key))
+
+    def _normalise(self, key: str) -> object:
+        value = getattr(self, key)
+        if key == "status_table":
+            return _normalise(tuple(map(Identifier.parse, split_outside_quotes(value, "."))))
+        return value and value.upper() if key == "source_encoding" else _normalise(value)
+
     def to_dict(self) -> dict[str, Any]:
         """The parameters that were given, passwords included, as JSON can hold them."""
         return self.model_dump(mode="json", exclude_unset=True)
 
     def to_public(self) -> dict[str, Any]:
-        """The same without passwords."""
+        """The parameters that were given, without passwords."""
         return {
             key: str(connection) if isinstance(connection := getattr(self, key), Connection) else value
             for key, value in self.to_dict().items()
@@ -273,3 +270,10 @@ class Job(BaseModel):
 
     def with_defaults(self, **parameters: Any) -> Self:
         return type(self)(**{**parameters, **self.to_dict()})
+
+
+def _normalise(value: object) -> object:
+    """Letter case counts in SQL and in quoted names, but not in other names. Passwords do not count at all."""
+    if isinstance(value, Identifier | TableReference | Connection):
+        return value.key
+    return tuple(map(_normalise, value)) if isinstance(value, tuple) else value

@@ -5,7 +5,7 @@ import re
 from datatrans.errors import DatatransError
 
 # A shorter password would match inside ordinary words, and the holes would spell it out.
-_SHORTEST = 4
+_MIN_SECRET_LENGTH = 4
 _SHAPES = (
     re.compile(r"(://[^\s:/@]*:)\S+(?=@)"),
     re.compile(r"(?i)(password\s*=\s*)(?:'(?:\\.|[^'])*'|\S+)"),
@@ -16,7 +16,7 @@ _known: frozenset[str] = frozenset()
 
 def remember(secret: str | None) -> None:
     global _known
-    if secret and len(secret) >= _SHORTEST:
+    if secret and len(secret) >= _MIN_SECRET_LENGTH:
         _known = _known | {secret}
 
 

@@ -8,27 +8,15 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from datatrans.engines import explained, load_driver
+from datatrans.drivers import load_driver, translating_errors
 from datatrans.errors import DatatransError, PassingError, UsageError, did_you_mean
 from datatrans.job import Job
-from datatrans.names import Reference, Word, split_outside_quotes
+from datatrans.model.names import Identifier, TableReference, split_outside_quotes
+from datatrans.model.status_row import COMPLETED, FAILED, READY, RUNNING, StatusRow
 
-READY, RUNNING, COMPLETED, FAILED = "READY", "RUNNING", "COMPLETED", "FAILED"
 _STATEMENT_SECONDS = 60
-_MOST_ROWS = 1_000_000
+_MAX_ROWS = 1_000_000
 _MARK_WIDTH = 32
-
-
-class StatusRow(NamedTuple):
-    """A row of the status table with its values as stored, padding and all."""
-
-    owner: str
-    table: str
-    status: str | None
-
-    @property
-    def word(self) -> str:
-        return (self.status or "").strip().upper()
 
 
 @dataclass(frozen=True)
@@ -39,7 +27,7 @@ class Poll:
     """The status table by key, from the same snapshot."""
 
 
-class Mark(NamedTuple):
+class AttemptMark(NamedTuple):
     """What MESSAGE says while a row is RUNNING."""
 
     transfer: str
@@ -89,8 +77,8 @@ class Repository:
                 _run(db, f"UPDATE {layout.table} SET {layout.status} = {layout.status} WHERE 1 = 0")
         return self.poll()
 
-    def list_watched(self) -> list[Reference] | None:
-        """None if only the scope can tell."""
+    def list_watched(self) -> list[TableReference] | None:
+        """The tables that the repository lists, or None if the job's scope alone decides."""
         if query := self._job.completed_target_query:
             with self._transaction("completed_target_query failed: ", snapshot=True) as db:
                 return _read_references(db, query, "completed_target_query")
@@ -112,9 +100,11 @@ class Repository:
                 return Poll(
                     {table.key for table in _read_references(db, query, "working_target_query")}, rows
                 )
-        return Poll({key for key, found in rows.items() if any(row.word == READY for row in found)}, rows)
+        return Poll(
+            {key for key, found in rows.items() if any(row.normalised == READY for row in found)}, rows
+        )
 
-    def claim(self, row: StatusRow, mark: Mark, resuming: bool, confirm: Callable[[], None]) -> bool:
+    def claim(self, row: StatusRow, mark: AttemptMark, resuming: bool, confirm: Callable[[], None]) -> bool:
         """Turn the row RUNNING if it shows what the poll saw, or if an earlier attempt holds it."""
         layout = self._layout
         condition = f"{layout.status} IS NULL" if row.status is None else f"{layout.status} = :seen"
@@ -124,7 +114,7 @@ class Repository:
         return self._update(row, mark, condition, RUNNING, str(mark), stamps, confirm)
 
     def release(
-        self, row: StatusRow, mark: Mark, status: str | None, rows: int | None, message: str | None,
+        self, row: StatusRow, mark: AttemptMark, status: str | None, rows: int | None, message: str | None,
         confirm: Callable[[], None],
     ) -> bool:  # fmt: skip
         """Write the final status, unless someone has changed the row since the claim."""
@@ -144,7 +134,7 @@ class Repository:
         return f"({running} AND {message} LIKE :mark)" if message else running
 
     def _update(
-        self, row: StatusRow, mark: Mark, condition: str, status: str | None, message: str | None,
+        self, row: StatusRow, mark: AttemptMark, condition: str, status: str | None, message: str | None,
         stamps: dict[str, str], confirm: Callable[[], None],
     ) -> bool:  # fmt: skip
         """The status matters more than its details, which are made plainer if the table refuses them."""
@@ -161,7 +151,7 @@ class Repository:
             return self._write(row, mark, condition, status, plain, times, confirm)
 
     def _write(
-        self, row: StatusRow, mark: Mark, condition: str, status: str | None, message: str | None,
+        self, row: StatusRow, mark: AttemptMark, condition: str, status: str | None, message: str | None,
         stamps: dict[str, str], confirm: Callable[[], None],
     ) -> bool:  # fmt: skip
         layout = self._layout
@@ -194,8 +184,8 @@ class Repository:
 
     @cached_property
     def _layout(self) -> _Layout:
-        words = map(Word.parse, split_outside_quotes(self._job.status_table, "."))
-        table = ".".join(self._driver.spell(word.text, word.quoted) for word in words)
+        words = map(Identifier.parse, split_outside_quotes(self._job.status_table, "."))
+        table = ".".join(self._driver.quote_name(word.text, word.quoted) for word in words)
         try:
             with self._transaction() as db:
                 result = _run(db, f"SELECT * FROM {table} WHERE 1 = 0")
@@ -219,11 +209,11 @@ class Repository:
         width = widths.get(optional.get("MESSAGE", "")) or 2000
         if width < _MARK_WIDTH:
             del optional["MESSAGE"]
-        owner, name, status = (self._driver.spell(column, True) for column in (owner, name, status))
-        spelt = {key: self._driver.spell(column, True) for key, column in optional.items()}
-        return _Layout(table, owner, name, status, spelt, min(width, 2000))
+        owner, name, status = (self._driver.quote_name(column, True) for column in (owner, name, status))
+        quoted_columns = {key: self._driver.quote_name(column, True) for key, column in optional.items()}
+        return _Layout(table, owner, name, status, quoted_columns, min(width, 2000))
 
-    def _find_column(self, word: Word, columns: dict[str, Any]) -> str:
+    def _find_column(self, word: Identifier, columns: dict[str, Any]) -> str:
         for column in columns:
             if word.matches(column):
                 return column
@@ -234,7 +224,7 @@ class Repository:
 
     @contextmanager
     def _transaction(self, failure: str = "", snapshot: bool = False) -> Iterator[sa.Connection]:
-        with explained(self._kind, failure), self._engine.connect() as db:
+        with translating_errors(self._kind, failure), self._engine.connect() as db:
             if snapshot:
                 _run(db, self._driver.SNAPSHOT)
             # A frozen worker must lose its row lock before its successor needs it. A poll locks nothing.
@@ -248,16 +238,16 @@ def _run(db: sa.Connection, sql: str) -> sa.CursorResult[*tuple[Any, ...]]:
     return db.exec_driver_sql(sql, execution_options={"no_parameters": True})
 
 
-def _read_references(db: sa.Connection, query: str, key: str) -> list[Reference]:
+def _read_references(db: sa.Connection, query: str, key: str) -> list[TableReference]:
     shapes = "two columns (OWNER, TABLE_NAME) or one ('OWNER.TABLE')"
     result = _run(db, query)
     if not result.returns_rows:
         raise UsageError(f"{key} returns no result. It must be a SELECT of {shapes}.")
     width = len(result.keys())
-    rows = result.fetchmany(_MOST_ROWS + 1)
+    rows = result.fetchmany(_MAX_ROWS + 1)
     result.close()
-    if len(rows) > _MOST_ROWS:
-        raise UsageError(f"{key} returns more than {_MOST_ROWS:,} rows. Narrow it.")
+    if len(rows) > _MAX_ROWS:
+        raise UsageError(f"{key} returns more than {_MAX_ROWS:,} rows. Narrow it.")
     if width > 2 and not rows:
         raise UsageError(f"{key} returns {width} columns. It must return {shapes}.")
     references = []
@@ -275,7 +265,11 @@ def _is_name(value: object) -> bool:
     return isinstance(value, str) and bool(value.strip())
 
 
-def _reference(row: Sequence[Any]) -> Reference:
+def _reference(row: Sequence[Any]) -> TableReference:
     if len(row) > 2 or not all(map(_is_name, row)):
         raise UsageError("This row names no table.")
-    return Reference.parse(row[0]) if len(row) == 1 else Reference(Word.parse(row[0]), Word.parse(row[1]))
+    return (
+        TableReference.parse(row[0])
+        if len(row) == 1
+        else TableReference(Identifier.parse(row[0]), Identifier.parse(row[1]))
+    )

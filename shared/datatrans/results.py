@@ -1,11 +1,11 @@
-"""What people and programs are told about runs."""
+"""What people and programs get to know about runs."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
 from datatrans.errors import name_some
-from datatrans.states import RunState, TaskState
+from datatrans.model.states import RunState, TaskState
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class TransferResult:
 
     @property
     def seconds_left(self) -> float | None:
-        """Until the last row is read, by the source's estimate."""
+        """The time until the last row is read, by the source's estimate."""
         left = self.expected_rows - self.rows
         return left / self.rate if self.state is TaskState.RUNNING and left > 0 and self.rate else None
 
@@ -74,3 +74,18 @@ class RunResult:
     @property
     def succeeded(self) -> bool:
         return self.state is RunState.SUCCEEDED
+
+
+@dataclass(frozen=True)
+class RunProgress:
+    tables: int
+    tables_done: int
+    not_ready: int
+    """Watched tables that have never been queued."""
+    states: dict[str, int]
+    """The run's transfers, counted by state."""
+    rows: int
+    fraction: float
+    """The share of the tables' total size that has been copied."""
+    seconds_left: float | None
+    """The time that the queued and running tables will take, at the pace so far."""

@@ -8,9 +8,9 @@ from typing import Self
 from urllib.parse import unquote, urlsplit
 
 from datatrans import redaction
-from datatrans.connections import Connection, Engine, parse_connection
-from datatrans.durations import parse_duration
 from datatrans.errors import UsageError
+from datatrans.model.connections import Connection, Engine, parse_connection
+from datatrans.parsing.durations import parse_duration_with_unit
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Settings:
             store=_parse_store(store or _variable("STORE"), folder),
             broker=_check_broker(broker or _variable("BROKER")),
             secret_key=secret_key or _variable("SECRET_KEY"),
-            lease=_duration("LEASE", "12s", least=1),
-            history=_duration("HISTORY", "30d", least=1),
+            lease=_duration("LEASE", "12s", minimum=1),
+            history=_duration("HISTORY", "30d", minimum=1),
         )
         if settings.broker and isinstance(settings.store, Path):
             raise UsageError(
@@ -82,13 +82,13 @@ def _variable(name: str) -> str | None:
     return os.environ.get(f"DATATRANS_{name}", "").strip() or None
 
 
-def _duration(name: str, default: str, least: float) -> float:
+def _duration(name: str, default: str, minimum: float) -> float:
     try:
-        seconds = parse_duration(_variable(name) or default).total_seconds()
+        seconds = parse_duration_with_unit(_variable(name) or default).total_seconds()
     except UsageError as error:
         raise UsageError(f"DATATRANS_{name}: {error}") from None
-    if seconds < least:
-        raise UsageError(f"DATATRANS_{name} must be at least {least}s.")
+    if seconds < minimum:
+        raise UsageError(f"DATATRANS_{name} must be at least {minimum}s.")
     return seconds
 
 

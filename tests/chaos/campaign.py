@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import psycopg
 
-from datatrans_console.private_postgres import PrivatePostgres
+from datatrans_console.demo.private_postgres import PrivatePostgres
 from tests.chaos.cluster import Cluster
 from tests.chaos.workload import ACTIONS, TABLES, Workload
 

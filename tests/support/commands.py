@@ -118,3 +118,7 @@ class Datatrans:
     def close(self):
         for command in self.commands:
             command.kill()
+
+
+def is_alive(process):
+    return process.is_running() and process.status() != "zombie"

@@ -9,9 +9,9 @@ from tests.support.waiting import wait_for
 
 
 class Database:
-    def __init__(self, server, options=""):
+    def __init__(self, server, options="", name=None):
         self.server = server
-        self.name = f"db_{secrets.token_hex(5)}"
+        self.name = name or f"db_{secrets.token_hex(5)}"
         self.url = server.url(self.name)
         with psycopg.connect(server.url(), autocommit=True) as admin:
             admin.execute(f"CREATE DATABASE {self.name} {options}")
@@ -65,8 +65,8 @@ class Database:
 class Repository(Database):
     """A status table with all the optional columns."""
 
-    def __init__(self, server):
-        super().__init__(server)
+    def __init__(self, server, name=None):
+        super().__init__(server, name=name)
         self.run(
             "CREATE TABLE dt_repo_table_status (owner text, table_name text, monitor_yn char(1) DEFAULT 'Y', "
             "status text, started_at timestamptz, finished_at timestamptz, row_count bigint, message varchar(400))"

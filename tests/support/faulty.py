@@ -11,21 +11,22 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from datatrans.databases.postgres.load.load import PostgresLoad
+from datatrans.databases.postgres.target import PostgresTarget
 from datatrans.repository import Repository
-from datatrans.store import leases
-from datatrans.store.schema import tasks
+from datatrans.store.schema.runs import tasks
+from datatrans.store.statements import RowUpdate
 from datatrans_console.main import main
-from datatrans_workers.lease import Lease
-from datatrans_workers.postgres.target import PostgresTarget
-from datatrans_workers.transfer import Transfer
+from datatrans_workers.tasks.lease import Lease
+from datatrans_workers.tasks.transfer import Transfer
 
 # (class, method, before or after it)
 BOUNDARIES = {
     "leased": (Transfer, "run", "before"),
-    "claiming": (Lease, "note", "after"),
+    "claiming": (Lease, "record_claim", "after"),
     "claimed": (Repository, "claim", "after"),
     "streaming": (Lease, "advance", "after"),
-    "loaded": (PostgresTarget, "load", "after"),
+    "loaded": (PostgresLoad, "finish", "after"),
     "cleared": (PostgresTarget, "commit", "before"),
     "committed": (PostgresTarget, "commit", "after"),
     "recorded": (Repository, "release", "before"),
@@ -58,11 +59,21 @@ def strike_at(boundary, number):
 
 
 def remove_lease_check():
-    anyone = sa.and_(tasks.c.id == sa.bindparam("task"), sa.bindparam("number", type_=sa.Integer) > 0)
-    for name in ("_RENEW", "_RECORD", "_REQUEUE", "_FINISH"):
-        statement = getattr(leases, name)._generate()
-        statement._where_criteria = (anyone,)
-        setattr(leases, name, statement)
+    """Each write takes the number and state of whichever attempt has the task now."""
+    execute = RowUpdate.execute
+
+    def execute_unfenced(self, db, row_id, parameters):
+        if "number" in parameters:
+            task = tasks.c.id == row_id
+            db.execute(
+                tasks.update()
+                .where(task)
+                .values(state="running", begun=True, lease_until=0, finished_at=None)
+            )
+            parameters = {**parameters, "number": db.scalar(sa.select(tasks.c.attempt).where(task))}
+        return execute(self, db, row_id, parameters)
+
+    RowUpdate.execute = execute_unfenced
 
 
 if __name__ == "__main__":

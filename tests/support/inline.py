@@ -6,14 +6,16 @@ For tests of what arrives, which would otherwise spend most of their time starti
 from contextlib import suppress
 
 from datatrans.job import Job
+from datatrans.model.states import TaskKind
+from datatrans.operations.runs import start_job
 from datatrans.settings import Settings
-from datatrans.starting import start_job
-from datatrans.states import TaskKind
-from datatrans.store import Store, reports, runs
-from datatrans_scheduler.dispatching import Dispatcher
+from datatrans.store import Store
+from datatrans.store.reports import run_reports
+from datatrans.store.runs import runs
 from datatrans_scheduler.pool import Pool
-from datatrans_workers.vitals import Vitals
-from datatrans_workers.worker import TableFailedError, Worker
+from datatrans_scheduler.runs.dispatching import Dispatcher
+from datatrans_workers.runtime.pool_status import PoolStatus
+from datatrans_workers.runtime.worker import TableFailedError, Worker
 from tests.support.waiting import wait_for
 
 
@@ -24,29 +26,29 @@ def make_job(**parameters):
 class Inline:
     def __init__(self, home):
         self.store = Store(Settings.load(home=home))
-        self._nudges = []
+        self._messages = []
         self._pool = Pool(1, "polling-")
         self._dispatcher = Dispatcher(self.store, self, self._pool, None, lambda: None)
-        self._worker = Worker(self.store, self, None, Vitals())
+        self._worker = Worker(self.store, self, None, PoolStatus())
 
-    def send(self, nudges):
-        self._nudges += nudges
+    def send(self, messages):
+        self._messages += messages
 
     def count_messages(self):
-        return len(self._nudges)
+        return len(self._messages)
 
     def start(self, **parameters):
-        return start_job(self.store, make_job(**parameters), None)[0]
+        return start_job(self.store, make_job(**parameters), None).id
 
     def step(self, run_id, work=tuple(TaskKind)):
         """One round of the scheduler, and the tasks of these kinds that follow from it. Returns the run."""
         self._dispatcher.step()
-        while nudge := next((nudge for nudge in self._nudges if nudge.kind in work), None):
-            self._nudges.remove(nudge)
+        while message := next((message for message in self._messages if message.kind in work), None):
+            self._messages.remove(message)
             with suppress(TableFailedError):
-                self._worker.serve(nudge.task_id)
+                self._worker.serve(message.task_id)
         with self.store.read() as db:
-            return reports.report_run(db, runs.get_run(db, run_id))
+            return run_reports.report_run(db, runs.get_run(db, run_id))
 
     def finish(self, run_id):
         return wait_for(lambda: (run := self.step(run_id)).state.has_ended and run, lambda: self.step(run_id))

@@ -10,7 +10,7 @@ from pathlib import Path
 import oracledb
 import pytest
 
-from datatrans_console.private_postgres import find_free_port
+from datatrans_console.demo.private_postgres import find_free_port
 from tests.support.databases import Database
 from tests.support.waiting import wait_for
 

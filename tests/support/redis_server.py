@@ -5,7 +5,7 @@ import subprocess
 
 import redis
 
-from datatrans_console.private_postgres import find_free_port
+from datatrans_console.demo.private_postgres import find_free_port
 from tests.support.waiting import wait_for
 
 

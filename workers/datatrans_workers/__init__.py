@@ -1,1 +1,1 @@
-"""Does the work: Celery tasks, the transfer protocol, and a folder for each database."""
+"""Does the work: the Celery worker, and the tasks that it runs."""

@@ -2,44 +2,34 @@
 
 import math
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import FastAPI, HTTPException, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, PlainTextResponse
+from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.exceptions import HTTPException as AnyHTTPError
 
-from datatrans.durations import format_duration
-from datatrans.errors import UsageError
-from datatrans.metrics import Metrics
-from datatrans.results import RunResult
-from datatrans.scheduling.reports import ScheduleReport
-from datatrans.starting import flag_orphan
-from datatrans.states import TaskState
-from datatrans.store import Store, StoreUnavailableError, reports, runs, schedule_reports
-from datatrans.store.progress import RunProgress, measure_progress
-from datatrans_console import output, schedule_text
-from datatrans_console.web.overview import read_overview
+from datatrans.errors import StoreUnavailableError, UsageError
+from datatrans.model.states import TaskState
+from datatrans.monitoring.health import CONTENT_TYPE, answer_probe
+from datatrans.monitoring.metrics import Metrics
+from datatrans.operations import reports, schedules
+from datatrans.operations.overview import read_overview
+from datatrans.parsing.durations import format_duration
+from datatrans.results import RunProgress, RunResult
+from datatrans.schedules.reports import ScheduleReport
+from datatrans.store import Store
+from datatrans_console.display import output
+from datatrans_console.display.schedules import describe_wait, format_instant
 from datatrans_console.web.timeline import draw_timeline
 
-_TABLES_A_PAGE, _SCHEDULES_A_PAGE = 250, 25
+_TABLES_PER_PAGE, _SCHEDULES_PER_PAGE = 250, 25
 _ATTENTION = [TaskState.FAILED, TaskState.RUNNING, TaskState.SENT, TaskState.QUEUED]
 _Page = Annotated[int, Query(ge=1, le=1_000_000)]
 _RunId = Annotated[int, Path(ge=1, le=2**62)]
-
-
-def _describe_distance(moment: datetime) -> str:
-    ahead = round((moment - datetime.now(UTC)).total_seconds())
-    return (
-        "now"
-        if not ahead
-        else f"in {format_duration(ahead)}"
-        if ahead > 0
-        else f"{format_duration(-ahead)} ago"
-    )
 
 
 _templates = Environment(
@@ -55,9 +45,10 @@ _templates.filters.update(
     duration=format_duration,
     time=output.format_time,
     clock=lambda moment: moment.astimezone().strftime("%H:%M:%S"),
-    distance=_describe_distance,
-    instant=schedule_text.format_instant,
-    wait=schedule_text.describe_wait,
+    distance=output.format_distance,
+    missing_roles=output.describe_missing_roles,
+    instant=format_instant,
+    wait=describe_wait,
 )
 
 
@@ -91,38 +82,30 @@ def build_app(store: Store, find_trouble: Callable[[], str | None]) -> FastAPI:
         app.add_exception_handler(kind, _explain)
 
     def read_run(run_id: int) -> tuple[RunResult, RunProgress]:
-        with store.read() as db:
-            try:
-                run = flag_orphan(store, db, runs.get_run(db, run_id))
-            except UsageError:
-                raise HTTPException(404, f"There is no run {run_id}. It may have been pruned.") from None
-            return reports.report_run(db, run), measure_progress(db, [run])[run_id]
+        try:
+            return reports.report_run(store, run_id), reports.report_progress(store, run_id)
+        except UsageError:
+            raise HTTPException(404, f"There is no run {run_id}. It may have been pruned.") from None
 
     def read_schedules(name: str | None, page: int) -> tuple[list[ScheduleReport], int]:
-        depth, offset = (10, 50) if name else (3, 5), (page - 1) * _SCHEDULES_A_PAGE
-        with store.read() as db:
-            try:
-                found = schedule_reports.report_schedules(
-                    db,
-                    name or None,
-                    most=_SCHEDULES_A_PAGE,
-                    offset=offset,
-                    instants=depth[0],
-                    history=depth[1],
-                )
-            except UsageError as error:
-                raise HTTPException(404, str(error)) from None
-            return found, 1 if name else math.ceil(schedule_reports.count_schedules(db) / _SCHEDULES_A_PAGE)
+        """Returns the schedules to show, and the number of pages."""
+        if not name:
+            found = schedules.list_schedules(
+                store, _SCHEDULES_PER_PAGE, (page - 1) * _SCHEDULES_PER_PAGE, instants=3, history=5
+            )
+            return found, math.ceil(schedules.count_schedules(store) / _SCHEDULES_PER_PAGE)
+        try:
+            return [schedules.explain_schedule(store, name, instants=10, history=50)], 1
+        except UsageError as error:
+            raise HTTPException(404, str(error)) from None
 
     @app.get("/")
     def overview_page() -> Response:
-        with store.read() as db:
-            return _render("overview", overview=read_overview(store, db))
+        return _render("overview", overview=read_overview(store))
 
     @app.get("/api/overview")
     def overview_data() -> Response:
-        with store.read() as db:
-            return _as_json(read_overview(store, db))
+        return _as_json(read_overview(store))
 
     @app.get("/runs/{run_id}")
     def run_page(run_id: _RunId, page: _Page = 1, find: str = "") -> Response:
@@ -139,7 +122,7 @@ def build_app(store: Store, find_trouble: Callable[[], str | None]) -> FastAPI:
         waiting = sorted(
             (t for t in run.waiting if wanted in t.table.upper()), key=lambda table: not table.notice
         )
-        shown = slice((page - 1) * _TABLES_A_PAGE, page * _TABLES_A_PAGE)
+        shown = slice((page - 1) * _TABLES_PER_PAGE, page * _TABLES_PER_PAGE)
         return _render(
             "run",
             run=run,
@@ -149,7 +132,7 @@ def build_app(store: Store, find_trouble: Callable[[], str | None]) -> FastAPI:
             waiting=waiting[shown],
             find=find,
             page=page,
-            pages=math.ceil(max(len(transfers), len(waiting)) / _TABLES_A_PAGE),
+            pages=math.ceil(max(len(transfers), len(waiting)) / _TABLES_PER_PAGE),
         )
 
     @app.get("/api/runs/{run_id}")
@@ -167,13 +150,10 @@ def build_app(store: Store, find_trouble: Callable[[], str | None]) -> FastAPI:
         found, pages = read_schedules(name, page)
         return _as_json({"schedules": found, "pages": pages})
 
-    @app.get("/metrics")
-    def metrics_text() -> Response:
-        return PlainTextResponse(metrics.render(), media_type="text/plain; version=0.0.4")
-
     @app.get("/healthz")
-    def health() -> Response:
-        trouble = find_trouble()
-        return PlainTextResponse(f"{trouble or 'ok'}\n", 503 if trouble else 200)
+    @app.get("/metrics")
+    def probe(request: Request) -> Response:
+        status, body = answer_probe(request.scope["path"], find_trouble, metrics.render)
+        return Response(body, status, media_type=CONTENT_TYPE)
 
     return app

@@ -11,9 +11,9 @@ import uvicorn
 from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
 
-from datatrans.health import Address
+from datatrans.monitoring.health import Address
 from datatrans.store import Store
-from datatrans_console.login import is_loopback
+from datatrans_console.web.login import is_loopback
 from datatrans_console.web.pages import build_app
 
 log = logging.getLogger(__name__)
@@ -50,11 +50,11 @@ class WebServer:
         log.info("The web page is at http://%s:%d", *listener.getsockname()[:2])
 
     def run(self) -> None:
-        """In the main thread, until SIGTERM or SIGINT."""
+        """Serve in the main thread, until SIGTERM or SIGINT."""
         self._server.run([self._socket])
 
     def start(self) -> None:
-        """In a thread of its own, until the process ends."""
+        """Serve in a thread of its own, until the process ends."""
         threading.Thread(target=self.run, name="web", daemon=True).start()
 
     async def _guard(self, request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from datatrans.model.states import TaskState
 from datatrans.results import RunResult, TransferResult
-from datatrans.states import TaskState
 
 # In percent of the width. Completed transfers that are narrower are drawn together.
-_NARROWEST = 0.4
+_MIN_WIDTH = 0.4
 _TICKS = 5
 
 
@@ -20,7 +20,7 @@ class Bar:
 
     @property
     def width(self) -> float:
-        return max(self.end - self.start, _NARROWEST / 2)
+        return max(self.end - self.start, _MIN_WIDTH / 2)
 
 
 @dataclass(frozen=True)
@@ -62,5 +62,5 @@ def draw_timeline(run: RunResult) -> Timeline | None:
 
 def _can_join(last: Bar, bar: Bar) -> bool:
     is_plain = last.transfer.state is bar.transfer.state is TaskState.COMPLETED
-    is_small = bar.end - bar.start < _NARROWEST and (last.number > 1 or last.end - last.start < _NARROWEST)
-    return is_plain and is_small and bar.start - last.end < _NARROWEST
+    is_small = bar.end - bar.start < _MIN_WIDTH and (last.number > 1 or last.end - last.start < _MIN_WIDTH)
+    return is_plain and is_small and bar.start - last.end < _MIN_WIDTH

@@ -1,5 +1,6 @@
-"""Our own database. Each module beside this one keeps one noun, in functions that take a transaction."""
+"""Our own database. Each module keeps one noun, in functions that take a transaction."""
 
-from datatrans.store.database import Db, Store, StoreUnavailableError
+from datatrans.store.connection import Store, wait_for_store
+from datatrans.store.statements import Db
 
-__all__ = ["Db", "Store", "StoreUnavailableError"]
+__all__ = ["Db", "Store", "wait_for_store"]

@@ -1,6 +1,7 @@
 """Events, as the store records them and hands them to the schedules that wait for them."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,11 +9,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from datatrans.events import EventType, Topic
-from datatrans.store.bulk import insert_many
-from datatrans.store.database import Db
-from datatrans.store.schedule_schema import arrivals, events, schedules, subscriptions
-from datatrans.store.schema import now
+from datatrans.model.events import EventType, Topic
+from datatrans.store.schema.columns import now
+from datatrans.store.schema.schedules import arrivals, events, schedules, subscriptions
+from datatrans.store.statements import Db, insert_many
 
 
 class Published(NamedTuple):
@@ -30,23 +30,37 @@ class EventReport:
     at: datetime
 
 
-_RECORD = events.insert().values(at=now()).returning(events.c.id)
+_LISTENING = sa.select(
+    subscriptions.c.schedule_id, events.c.id, events.c.type, events.c.subject, events.c.at
+).where(
+    events.c.id.in_(sa.bindparam("ids", expanding=True)),
+    subscriptions.c.type == events.c.type,
+    schedules.c.id == subscriptions.c.schedule_id,
+    ~schedules.c.paused,
+)
+# UNION, so that an event which matches several of a schedule's subjects arrives once.
 _DELIVER = arrivals.insert().from_select(
     ["schedule_id", "event_id", "type", "subject", "at"],
-    sa.select(subscriptions.c.schedule_id, events.c.id, events.c.type, events.c.subject, events.c.at).where(
-        events.c.id.in_(sa.bindparam("ids", expanding=True)),
-        subscriptions.c.subject == events.c.subject,
-        subscriptions.c.type == events.c.type,
-        schedules.c.id == subscriptions.c.schedule_id,
-        ~schedules.c.paused,
+    sa.union(
+        _LISTENING.where(subscriptions.c.subject == events.c.subject),
+        _LISTENING.where(
+            subscriptions.c.pattern.is_not(None), events.c.subject.like(subscriptions.c.pattern, escape="!")
+        ),
     ),
 )
+
+
+def to_like_pattern(topic: Topic) -> str | None:
+    """The LIKE pattern for a subject with wildcards, and None for any other."""
+    return re.sub("[!%_]", r"!\g<0>", topic.subject).replace("*", "%") if topic.is_wildcard else None
 
 
 def record_events(db: Db, *facts: tuple[EventType, str]) -> None:
     """Record (type, subject) pairs in the transaction that makes them true."""
     rows = [{"type": kind.value, "subject": subject.upper()} for kind, subject in facts]
-    db.execute(_DELIVER, {"ids": db.scalars(_RECORD, rows).all()})
+    db.execute(
+        _DELIVER, {"ids": [row.id for row in insert_many(db, events, rows, returning=["id"], at=now())]}
+    )
 
 
 def record_published(db: Db, published: Sequence[Published]) -> int:
@@ -66,18 +80,22 @@ def record_published(db: Db, published: Sequence[Published]) -> int:
     return len(ids)
 
 
-def list_events(db: Db, most: int) -> list[EventReport]:
+def list_events(db: Db, limit: int) -> list[EventReport]:
     """The latest first."""
-    latest = sa.select(events.c.type, events.c.subject, events.c.at).order_by(events.c.at.desc()).limit(most)
+    latest = (
+        sa.select(events.c.type, events.c.subject, events.c.at)
+        .order_by(events.c.at.desc(), events.c.id.desc())
+        .limit(limit)
+    )
     return [
         EventReport(kind, subject, datetime.fromtimestamp(at, UTC))
         for kind, subject, at in db.execute(latest)
     ]
 
 
-def prune_events(db: Db, age: float, most: int = 5000) -> int:
+def prune_events(db: Db, age: float, limit: int = 5000) -> int:
     old = (
-        sa.select(events.c.id).where(events.c.at < now() - age).limit(most).with_for_update(skip_locked=True)
+        sa.select(events.c.id).where(events.c.at < now() - age).limit(limit).with_for_update(skip_locked=True)
     )
     return db.execute(events.delete().where(events.c.id.in_(old))).rowcount
 

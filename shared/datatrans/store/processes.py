@@ -8,8 +8,11 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
-from datatrans.store.database import Db, insert
-from datatrans.store.schema import now, processes
+from datatrans.store.schema.columns import now
+from datatrans.store.schema.processes import processes
+from datatrans.store.statements import Db, insert
+
+UPTIME_RENEWAL = 1
 
 
 class Role(StrEnum):
@@ -31,7 +34,7 @@ class Process:
 
 
 @dataclass(frozen=True)
-class Presence:
+class ProcessStatus:
     role: Role
     name: str
     is_alive: bool
@@ -40,14 +43,31 @@ class Presence:
 ALIVE = sa.select(processes.c.id).where(processes.c.alive_until > now())
 
 
-def beat(db: Db, process: Process, lease: float) -> None:
+def write_heartbeat(db: Db, process: Process, lease: float) -> None:
     new = insert(db, processes).values(
         id=process.id, role=process.role.value, name=process.name, started_at=now(), alive_until=now() + lease
     )
     db.execute(new.on_conflict_do_update(index_elements=["id"], set_={"alive_until": now() + lease}))
 
 
-def leave(db: Db, process_id: str) -> None:
+def renew_uptime(db: Db, process: Process, since: float, at: float, lease: float) -> float:
+    """Returns `since`, or the earlier start of another scheduler that is still firing."""
+    firing = processes.c.firing_seen_at > at - 2.5 * UPTIME_RENEWAL
+    since = min(since, db.scalar(sa.select(sa.func.min(processes.c.firing_since)).where(firing)) or since)
+    renew = (
+        processes.update().where(processes.c.id == process.id).values(firing_since=since, firing_seen_at=at)
+    )
+    if not db.execute(renew).rowcount:
+        write_heartbeat(db, process, lease)
+        db.execute(renew)
+    return since
+
+
+def end_uptime(db: Db, process: Process) -> None:
+    db.execute(processes.update().where(processes.c.id == process.id).values(firing_seen_at=None))
+
+
+def deregister(db: Db, process_id: str) -> None:
     db.execute(processes.delete().where(processes.c.id == process_id))
 
 
@@ -61,11 +81,11 @@ def find_missing_roles(db: Db) -> list[Role]:
     return [role for role in (Role.SCHEDULER, Role.WORKER) if role not in alive]
 
 
-def list_presences(db: Db) -> list[Presence]:
+def list_processes(db: Db) -> list[ProcessStatus]:
     """A process that stopped well is gone at once; one that was killed shows as silent until it is pruned."""
     found = sa.select(processes.c.role, processes.c.name, processes.c.alive_until > now())
     return [
-        Presence(Role(role), name, alive)
+        ProcessStatus(Role(role), name, alive)
         for role, name, alive in db.execute(found.order_by(processes.c.role, processes.c.name))
     ]
 

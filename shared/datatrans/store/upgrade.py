@@ -1,60 +1,26 @@
-"""Brings a store to this version's schema, safely when several processes start together."""
+"""Brings a store to this version's format."""
 
-import fcntl
 import secrets
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from datatrans.errors import UsageError
-from datatrans.store import schedule_schema, schema
+from datatrans.errors import StoreUnavailableError, UsageError, name_some
+from datatrans.store.cipher import Cipher
+from datatrans.store.schema import metadata
+from datatrans.store.schema.columns import now
+from datatrans.store.schema.processes import installation, processes
+from datatrans.store.schema.runs import tasks
+from datatrans.store.statements import Db
 
-if TYPE_CHECKING:
-    from datatrans.store.database import Store
-
-REVISION = "0001"
+REVISION = "0002"
 _LOCK = 0x64617461_7472616E
 _version = sa.Table(
     "alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True)
 )
 
 
-def upgrade(store: "Store") -> str:
-    """Returns the installation's id. A current store is only read."""
-    with store.read() as db:
-        is_current = _revision(db) == REVISION
-    if not is_current:
-        with open(store.settings.home / "upgrade.lock", "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            _change_schema(store)
-    with store.read() as db:
-        installation = db.execute(schema.installation.select()).one()
-    store.cipher.decrypt(installation.key_check)
-    return str(installation.id)
-
-
-def _change_schema(store: "Store") -> None:
-    if isinstance(store.settings.store, Path):
-        with store.read() as db:
-            db.exec_driver_sql("PRAGMA journal_mode = WAL")
-    with store.write() as db:
-        if db.dialect.name == "postgresql":
-            db.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))
-        if revision := _revision(db):
-            if revision != REVISION:
-                migrate(db)
-            return
-        # A new store skips Alembic, whose import would take longer than a small job.
-        schedule_schema.metadata.create_all(db, checkfirst=False)
-        _version.create(db)
-        db.execute(_version.insert().values(version_num=REVISION))
-        db.execute(
-            schema.installation.insert().values(id=secrets.token_hex(8), key_check=store.cipher.encrypt(""))
-        )
-
-
-def _revision(db: sa.Connection) -> str | None:
+def read_revision(db: Db) -> str | None:
+    """Returns None for a new store."""
     if not sa.inspect(db).has_table(_version.name):
         return None
     revision: str | None = db.scalar(_version.select())
@@ -66,7 +32,45 @@ def _revision(db: sa.Connection) -> str | None:
     return revision
 
 
-def migrate(db: sa.Connection) -> None:
+def read_installation_id(db: Db, cipher: Cipher) -> str:
+    """Raises UsageError if the store was made with another secret key."""
+    row = db.execute(installation.select()).one()
+    cipher.decrypt(row.key_check)
+    return str(row.id)
+
+
+def upgrade(db: Db, cipher: Cipher) -> None:
+    """Create or migrate the store. Of processes that start together, the first does it."""
+    if db.dialect.name == "postgresql":
+        db.exec_driver_sql(
+            "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '60s'"
+        )
+        db.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))
+    revision = read_revision(db)
+    if revision is None:
+        # A new store skips Alembic, whose import would take longer than a small job.
+        metadata.create_all(db, checkfirst=False)
+        _version.create(db)
+        db.execute(_version.insert().values(version_num=REVISION))
+        db.execute(installation.insert().values(id=secrets.token_hex(8), key_check=cipher.encrypt("")))
+    elif revision != REVISION:
+        read_installation_id(db, cipher)
+        _check_unused(db, revision)
+        migrate(db)
+
+
+def _check_unused(db: Db, revision: str) -> None:
+    """An older process would fail on the new format. Every format has the columns that are read here."""
+    alive = sa.select(processes.c.name).where(processes.c.alive_until > now())
+    working = sa.select(tasks.c.worker).where(tasks.c.lease_until > now())
+    if names := sorted(db.scalars(sa.union(alive, working))):
+        raise StoreUnavailableError(
+            f"The store has format {revision}, and an older datatrans is using it: {name_some(names)}. "
+            f"Stop those processes, and it will be migrated to format {REVISION}."
+        )
+
+
+def migrate(db: Db) -> None:
     from alembic import command
     from alembic.config import Config
 

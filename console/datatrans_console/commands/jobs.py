@@ -1,0 +1,95 @@
+"""Commands that store jobs and schedules, start jobs, and publish events."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import datatrans
+from datatrans.model.events import EventType, Topic
+from datatrans_console.commands.options import AsJson, open_store
+from datatrans_console.display.output import print_json, print_table, say
+
+app, job_app, event_app = typer.Typer(), typer.Typer(no_args_is_help=True), typer.Typer(no_args_is_help=True)
+app.add_typer(job_app, name="job", help="List and delete stored jobs.")
+app.add_typer(event_app, name="event", help="Publish and list events.")
+
+
+@app.command()
+def apply(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: AsJson = False) -> None:
+    """Validate a YAML file, and store all its jobs and schedules or none."""
+    from datatrans_console.display.schedules import print_applied, reporting_problems
+
+    with reporting_problems():
+        applied = datatrans.Client().apply(file)
+    print_json(applied) if as_json else print_applied(applied)
+
+
+@app.command()
+def submit(
+    words: Annotated[list[str], typer.Argument(metavar="NAME | KEY=VALUE...")], as_json: AsJson = False
+) -> None:
+    """Start a stored job, or one given by its parameters, and print the run's id."""
+    from datatrans_console.commands.parameters import read_job
+
+    # A stray connection string is not a name, and must not be repeated in a message.
+    is_name = len(words) == 1 and not any(sign in words[0] for sign in "=@")
+    run = datatrans.Client().submit(words[0] if is_name else read_job(words))
+    print_json({"id": run.id}) if as_json else say(str(run.id))
+
+
+@job_app.command("list")
+def list_jobs(as_json: AsJson = False) -> None:
+    """List the stored jobs, without their passwords."""
+    from datatrans.operations.schedules import list_stored_jobs
+
+    stored = list_stored_jobs(open_store())
+    if as_json:
+        print_json([job.to_public() for job in stored])
+    elif stored:
+        print_table(("JOB", "SOURCE", "TARGET"), ((job.name, job.source, job.target) for job in stored))
+    else:
+        say("No jobs yet. `datatrans apply FILE` stores some.")
+
+
+@job_app.command("delete")
+def delete_job(name: str) -> None:
+    """Delete a stored job that no schedule starts."""
+    datatrans.Client().delete_job(name)
+    say(f"Deleted the job {name}.")
+
+
+@event_app.command()
+def publish(
+    kind: Annotated[str, typer.Argument(metavar="TYPE", help=", ".join(EventType))],
+    subject: Annotated[str, typer.Argument(metavar="SUBJECT")],
+    event_id: Annotated[str | None, typer.Option("--id", help="Repeats with this id count once.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Publish an event."""
+    topic = Topic.parse(kind, subject)
+    datatrans.Client().publish(kind, subject, event_id)
+    print_json({**topic._asdict(), "id": event_id}) if as_json else say(f"Published {topic}.")
+
+
+@event_app.command("list")
+def list_events(
+    limit: Annotated[int, typer.Option(min=1, max=100_000)] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """List the latest events, and the stream's entries that were rejected."""
+    from datatrans.operations import events
+
+    latest, rejects = events.list_events(open_store(), limit)
+    if as_json:
+        return print_json({"events": latest, "set_aside": rejects})
+    if latest:
+        print_table(("TIME", "EVENT", "SUBJECT"), ((event.at, event.type, event.subject) for event in latest))
+    else:
+        say("No events yet.")
+    if rejects:
+        say("\nRejected:")
+        print_table(
+            ("TIME", "ENTRY", "FIELDS", "REASON"), ((r.at, r.entry, r.content, r.reason) for r in rejects)
+        )
+    return None

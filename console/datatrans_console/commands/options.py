@@ -1,0 +1,36 @@
+"""Arguments and flags that several commands take."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from datatrans.store import Store
+
+Words = Annotated[list[str], typer.Argument(metavar="KEY=VALUE...", help="See `datatrans --help`.")]
+RunName = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run's id, or a job's name for its latest run.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+LogLevel = Annotated[str, typer.Option("--log-level", "--loglevel", envvar="DATATRANS_LOG_LEVEL")]
+LogJson = Annotated[bool, typer.Option("--log-json", envvar="DATATRANS_LOG_JSON", help="Log JSON lines.")]
+
+
+Host = Annotated[str, typer.Option(envvar="DATATRANS_LISTEN_HOST", help="The address to listen on.")]
+Port = Annotated[int, typer.Option(envvar="DATATRANS_LISTEN_PORT", min=1, max=65535)]
+HealthPort = Annotated[
+    int | None,
+    typer.Option(
+        envvar="DATATRANS_LISTEN_PORT", min=1, max=65535, help="Serve /healthz and /metrics on this port."
+    ),
+]
+LOOPBACK = "127.0.0.1"
+
+
+def open_store(wait: bool = False) -> "Store":
+    """The long-running processes `wait` for a store that is away."""
+    from datatrans.settings import Settings
+    from datatrans.store import Store, wait_for_store
+
+    settings = Settings.load()
+    return wait_for_store(lambda: Store(settings)) if wait else Store(settings)

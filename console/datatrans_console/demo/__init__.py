@@ -1,0 +1,1 @@
+"""`datatrans demo`, and the throwaway PostgreSQL server that it runs on."""

@@ -1,0 +1,58 @@
+"""`datatrans demo`: a real run against a throwaway server."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from importlib.resources import files
+from tempfile import TemporaryDirectory
+
+import psycopg
+
+from datatrans_console.demo.private_postgres import PrivatePostgres
+from datatrans_console.display.output import print_table, say
+
+# Orders come before the tables that they refer to, as they may on a real night.
+_READY_ORDER = ("ORDERS", "PAGE_VIEWS", "CUSTOMERS", "PRODUCTS")
+
+
+def run_demo() -> int:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    say("Starting a private PostgreSQL server, and filling a sample shop...")
+    with PrivatePostgres({"fsync": "off"}) as server, TemporaryDirectory(prefix="datatrans-demo-") as home:
+        with psycopg.connect(server.url(), autocommit=True) as admin:
+            admin.execute("CREATE DATABASE shop")
+            admin.execute("CREATE DATABASE warehouse")
+        environment = {key: value for key, value in os.environ.items() if not key.startswith("DATATRANS_")}
+        environment.update(DATATRANS_HOME=home, PGPASSWORD=server.password)
+        address = f"postgresql://postgres@127.0.0.1:{server.port}"
+        scope = [f"source={address}/shop", f"target={address}/warehouse", "schemas=SHOP"]
+        job = [*scope, f"repository={address}/shop", "polling_frequency=0.5", "until=all", "jobname=demo"]
+        command = [sys.executable, "-m", "datatrans_console"]
+
+        with psycopg.connect(server.url("shop"), autocommit=True) as shop:
+            shop.execute(files(__package__).joinpath("demo.sql").read_bytes())
+            say(f"\n$ datatrans {' '.join(job)}\n(Meanwhile, one table is set READY each second.)")
+            with subprocess.Popen([*command, *job], env=environment) as run:
+                try:
+                    for table in _READY_ORDER:
+                        time.sleep(1)
+                        shop.execute(
+                            "UPDATE dt_repo_table_status SET status = 'READY' WHERE table_name = %s", [table]
+                        )
+                    run.wait()
+                finally:
+                    with suppress(ProcessLookupError):
+                        run.kill()
+            say("\nThe status table now:")
+            statuses = shop.execute(
+                "SELECT table_name, status, row_count FROM dt_repo_table_status ORDER BY 1"
+            )
+            print_table(("TABLE_NAME", "STATUS", "ROW_COUNT"), statuses)
+        say(f"\n$ datatrans verify {' '.join(scope)}")
+        status = run.returncode or subprocess.run([*command, "verify", *scope], env=environment).returncode
+    say(f"\nThe demo {'failed' if status else 'is verified'}. Its server and files are gone.")
+    return status

@@ -1,0 +1,29 @@
+"""What `plan` and `verify` found, in words."""
+
+from datatrans.model.inspection import TablePlan, Verification
+from datatrans_console.display.output import count, format_size, one_line, say
+
+
+def print_plan(plan: TablePlan) -> None:
+    rows = f", about {count(plan.rows, 'row')}" if plan.rows else ""
+    say(one_line(f"{plan.table} -> {plan.target}  {plan.action}  ({format_size(plan.size)}{rows})"))
+    for statement in plan.statements:
+        say("    " + statement.replace("\n", "\n    ") + ";")
+    for line in (*plan.notes, *(f"PROBLEM: {problem}" for problem in plan.problems)):
+        say(f"  {one_line(line)}")
+
+
+def print_verification(verified: Verification) -> None:
+    name, found = verified.table, verified.comparison
+    if found is None:
+        say(one_line(f"failed   {name}  {verified.problem}"))
+    elif found.equal:
+        say(one_line(f"equal    {name}  {count(found.source_rows, 'row')}"))
+    else:
+        say(
+            one_line(
+                f"differs  {name}  {count(found.source_rows, 'row')} in the source, {found.target_rows:,} in the target"
+            )
+        )
+        for sample in found.samples:
+            say(one_line(f"  {sample.kind:<8} {sample.key}"))

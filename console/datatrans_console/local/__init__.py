@@ -1,0 +1,1 @@
+"""Running a scheduler and workers on this machine."""

@@ -1,0 +1,1 @@
+"""Serving live runs: polling, dispatching and ending them."""

@@ -1,0 +1,156 @@
+"""Moves live runs along: polls, hands tasks to workers, takes them back from dead ones, and ends runs."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import sqlalchemy as sa
+
+from datatrans.broker.task_queue import Queue
+from datatrans.errors import DatatransError, PassingError, StoreUnavailableError
+from datatrans.model.states import Stop, TaskKind
+from datatrans.store import Db, Store
+from datatrans.store.runs import leases, run_status, runs, slots, tasks
+from datatrans.store.runs.run_status import RunStatus
+from datatrans.store.runs.runs import RunRecord
+from datatrans_scheduler.pool import Pool
+from datatrans_scheduler.runs import ending
+from datatrans_scheduler.runs.polling import Poller
+
+log = logging.getLogger(__name__)
+_BUSY_PAUSE, _IDLE_PAUSE, _RECOVERY_PAUSE = 0.05, 0.25, 1
+# With thousands of runs to end, a round stops after this long so that new ones are not kept waiting.
+_MAX_ROUND_SECONDS = 0.5
+# A message counts as lost this long after it was sent: soon if the queue is empty, late if it is only short.
+_LOST_IF_EMPTY, _LOST_IF_SHORT = 2, 30
+
+
+class Dispatcher:
+    def __init__(self, store: Store, queue: Queue, pool: Pool, owner: str | None, wake: Callable[[], None]):
+        self._store, self._queue, self._pool, self._owner, self._wake = store, queue, pool, owner, wake
+        self._pollers: dict[int, Poller] = {}
+        self._recovered_at, self._last_served = 0.0, 0
+        self._connected_since = time.monotonic()
+
+    def step(self) -> float:
+        """One round. Returns the seconds until the next."""
+        try:
+            with self._store.read() as db:
+                is_live = run_status.has_live_runs(db, self._owner)
+                has_new = is_live and slots.has_first_tasks(db, self._owner)
+                statuses = run_status.list_run_statuses(db, self._owner) if is_live else []
+            self._forget_ended({status.run.id for status in statuses})
+            if has_new:
+                self._send(partial(slots.send_first_tasks, owner=self._owner))
+            is_done = self._advance_all(statuses)
+            if is_live and time.monotonic() - self._recovered_at > _RECOVERY_PAUSE:
+                self._recovered_at = time.monotonic()
+                self._recover([status.run.id for status in statuses if status.has_queued or status.run.until])
+        except StoreUnavailableError:
+            self._connected_since = time.monotonic()
+            raise
+        return _IDLE_PAUSE if not is_live else _BUSY_PAUSE if is_done else 0
+
+    def close(self) -> None:
+        self._forget_ended(set())
+        self._queue.close()
+
+    def _advance_all(self, statuses: list[RunStatus]) -> bool:
+        deadline = time.monotonic() + _MAX_ROUND_SECONDS
+        for status in sorted(
+            statuses, key=lambda status: (status.run.id <= self._last_served, status.run.id)
+        ):
+            if time.monotonic() > deadline:
+                return False
+            self._last_served = status.run.id
+            try:
+                self._advance(status)
+            except StoreUnavailableError:
+                raise
+            except DatatransError as error:
+                log.warning("Run %d: %s", status.run.id, error)
+        return True
+
+    def _advance(self, status: RunStatus) -> None:
+        store, run = self._store, status.run
+        if run.timeout and run.started_at and not run.stop and run.read_at > run.started_at + run.timeout:
+            ending.time_out(store, run)
+            return
+        if run.stop and status.is_open:
+            kinds = list(TaskKind) if run.stop is Stop.ABORT else [TaskKind.TRANSFER, TaskKind.PREPARE]
+            with store.write() as db:
+                tasks.withdraw_unbegun(db, run.id, kinds)
+        if not run.stop and run.prepared and run.until and (run.next_poll_at or 0) <= run.read_at:
+            self._start_poll(run)
+        needs_links = status.has_due_links and run.stop is not Stop.ABORT and not run.error
+        if status.has_room and (needs_links or status.has_queued):
+            self._send(partial(self._fill_slots, run=run, needs_links=needs_links))
+        elif not status.is_open:
+            ending.end_if_over(store, run)
+
+    def _fill_slots(self, db: Db, run: RunRecord, needs_links: bool) -> list[slots.TaskMessage]:
+        if runs.lock_run(db, run.id).state.has_ended:
+            return []
+        if needs_links:
+            tasks.queue_run_tasks(db, {run.id: TaskKind.LINK})
+        messages = []
+        for slot in slots.find_free_slots(db, run.id, run.degree):
+            if not (message := slots.fill_slot(db, run.id, run.name, slot)):
+                break
+            messages.append(message)
+        return messages
+
+    def _send(self, choose: Callable[[Db], list[slots.TaskMessage]]) -> None:
+        """The store first. What then fails to reach the broker is sent again, like any lost message."""
+        try:
+            with self._store.write() as db:
+                messages = choose(db)
+        except sa.exc.IntegrityError:
+            # Another scheduler or a worker was quicker to a slot or a table.
+            return
+        try:
+            self._queue.send(messages)
+        except PassingError as error:
+            log.warning("%s", error)
+
+    def _start_poll(self, run: RunRecord) -> None:
+        if run.id not in self._pollers:
+            self._pollers[run.id] = Poller(self._store, run)
+        self._pool.submit(run.id, partial(self._poll, self._pollers[run.id], run))
+
+    def _poll(self, poller: Poller, run: RunRecord) -> None:
+        poller.poll(run)
+        self._wake()
+
+    def _recover(self, waiting_runs: list[int]) -> None:
+        store, owner = self._store, self._owner
+        with store.read() as db:
+            # After an outage, workers get one full lease period to show that they are still there.
+            in_grace_period = time.monotonic() - self._connected_since < store.settings.lease
+            expired = [] if in_grace_period else leases.list_expired(db, owner)
+            abandoned = slots.list_abandoned(db, waiting_runs) if waiting_runs else []
+            unanswered = slots.count_unanswered(db, owner)
+        age = self._find_age_of_lost(unanswered) if unanswered else None
+
+        def take_back(db: Db) -> list[slots.TaskMessage]:
+            leases.expire_leases(db, expired)
+            slots.send_abandoned(db, abandoned)
+            return abandoned + (slots.send_again(db, owner, age) if age else [])
+
+        if expired or abandoned or age:
+            self._send(take_back)
+        if expired:
+            log.warning("%d lease(s) ran out; other workers will take over", len(expired))
+
+    def _find_age_of_lost(self, unanswered: int) -> float | None:
+        with suppress(PassingError):
+            if (queued := self._queue.count_messages()) < unanswered:
+                return _LOST_IF_SHORT if queued else _LOST_IF_EMPTY
+        return None
+
+    def _forget_ended(self, live: set[int]) -> None:
+        for run_id in self._pollers.keys() - live:
+            if not self._pool.is_busy_with(run_id):
+                self._pollers.pop(run_id).close()

@@ -1,0 +1,89 @@
+"""Decides when a run is over, and how it went."""
+
+from datatrans.errors import name_some
+from datatrans.job import Until
+from datatrans.model.states import OPEN, RunState, Stop, StopCause
+from datatrans.parsing.durations import format_duration
+from datatrans.results import describe_failures
+from datatrans.store import Db, Store
+from datatrans.store.reports import run_reports
+from datatrans.store.runs import links, run_tables, runs, tasks
+from datatrans.store.runs.runs import RunRecord
+
+
+def time_out(store: Store, run: RunRecord) -> None:
+    with store.write() as db:
+        report = run_reports.report_run(db, run)
+        parts = [f"Timed out after {format_duration(run.timeout or 0)}."]
+        if busy := [transfer.table for transfer in report.transfers if transfer.state in OPEN]:
+            parts.append(f"Not finished: {name_some(busy)}.")
+        if report.waiting:
+            parts.append(f"Still waiting for READY: {name_some(table.table for table in report.waiting)}.")
+        if not run.prepared and not run.function:
+            parts.append("It was waiting for a worker to look up its tables.")
+        if run.notice:
+            parts.append(run.notice)
+        runs.stop_run(db, run.id, Stop.ABORT, StopCause.TIMEOUT, " ".join(parts))
+
+
+def end_if_over(store: Store, run: RunRecord) -> None:
+    """End a run that has no open task, unless more are to come."""
+    with store.read() as db:
+        over, needs_poll = _is_over(db, run), _needs_last_poll(db, run)
+    if over:
+        with store.write() as db:
+            run = runs.lock_run(db, run.id)
+            if run.state is RunState.RUNNING and not tasks.has_open_tasks(db, run.id) and _is_over(db, run):
+                _end(db, run)
+    elif needs_poll and run.next_poll_at and run.notice is None:
+        with store.write() as db:
+            runs.request_poll(db, run.id)
+
+
+def _needs_last_poll(db: Db, run: RunRecord) -> bool:
+    """A table may have turned READY while the last transfers ran."""
+    return run.until is Until.IDLE and (run.polled_at or 0) <= tasks.find_last_end(db, run.id)
+
+
+def _is_over(db: Db, run: RunRecord) -> bool:
+    if run.stop is Stop.ABORT or run.error:
+        return True
+    if links.list_links(db, run.id, due=True):
+        return False
+    if run.stop or run.until is None or not run_reports.count_run_tables(db, run.id):
+        return True
+    if run.until is Until.ALL:
+        return not run_tables.list_unfinished(db, run.id, 1)
+    return run.until is Until.IDLE and not _needs_last_poll(db, run)
+
+
+def _end(db: Db, run: RunRecord) -> None:
+    faults = [run.error] if run.error else []
+    if failed := set(run_reports.list_latest_failures(db, run.id)):
+        names = [table.label for table in run_tables.list_run_tables(db, run.id) if table.id in failed]
+        faults.append(describe_failures(names))
+    left = links.list_links(db, run.id)
+    faults += [f"The {stored.link.label} is not valid: {stored.error}" for stored in left if stored.error]
+    cut = _describe_cut(db, run) if run.stop and run.stop_cause is not StopCause.TIMEOUT else None
+
+    notice = None
+    if deferred := [stored.link.label for stored in left if not stored.error]:
+        notice = f"Left for the next run of these tables: {name_some(deferred)}."
+    elif run.prepared and run.definition and not run_reports.count_run_tables(db, run.id):
+        notice = "No table is both in scope and listed by the repository, so there is nothing to copy."
+
+    if cut or run.stop_cause is StopCause.CANCEL:
+        state = RunState.CANCELLED
+    else:
+        state = RunState.FAILED if faults else RunState.SUCCEEDED
+    runs.end_run(db, run, state, " ".join([*faults, *([cut] if cut else [])]) or None, notice)
+
+
+def _describe_cut(db: Db, run: RunRecord) -> str | None:
+    """What a stop kept the run from doing. Stopping is how `until=stopped` ends, so that may be nothing."""
+    if not run.prepared:
+        return None if run.function and run.stop is Stop.FINISH else "Stopped before its work was done."
+    undone = set(tasks.list_stopped(db, run.id))
+    if run.until in (None, Until.ALL):
+        undone.update(run_tables.list_unfinished(db, run.id))
+    return f"Stopped before copying {name_some(sorted(undone))}." if undone else None

@@ -1,0 +1,90 @@
+"""Polls a run's repository, and makes the run's queue agree with what is ready."""
+
+from datatrans.errors import DatatransError
+from datatrans.job import Job
+from datatrans.model.states import RunState
+from datatrans.model.status_row import COMPLETED, FAILED, RUNNING
+from datatrans.repository import Poll, Repository
+from datatrans.store import Db, Store
+from datatrans.store.runs import run_tables, runs, tasks
+from datatrans.store.runs.run_tables import RunTableRecord
+from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.tasks import NewTransfer
+
+_FOREIGN_RUNNING = (
+    "Its row is RUNNING, but no attempt in this store accounts for it. "
+    "If no other installation is copying it, set it READY again."
+)
+
+
+class Poller:
+    def __init__(self, store: Store, run: RunRecord) -> None:
+        self._store = store
+        self._job = run.read_job(store.cipher)
+        self._repository = Repository(self._job, store.settings.lease)
+
+    def close(self) -> None:
+        self._repository.close()
+
+    def poll(self, run: RunRecord) -> None:
+        """`run` was read before the poll began, so its `read_at` is no later than the poll's snapshot."""
+        job = self._job
+        with self._store.write() as db:
+            if not runs.take_poll(db, run, job.polling_frequency + self._store.settings.lease):
+                return
+        try:
+            poll = self._repository.poll()
+        except DatatransError as error:
+            notice = f"The poll failed and will be tried again. {error}"
+            with self._store.write() as db:
+                if runs.lock_run(db, run.id).state is RunState.RUNNING:
+                    runs.record_failed_poll(db, run.id, notice, job.polling_frequency)
+            return
+        with self._store.write() as db:
+            latest = runs.lock_run(db, run.id)
+            if latest.state is RunState.RUNNING and not latest.stop and (latest.polled_at or 0) < run.read_at:
+                _apply(db, run, job, poll)
+                runs.record_poll(db, run.id, run.read_at, job.polling_frequency)
+
+
+def _apply(db: Db, run: RunRecord, job: Job, poll: Poll) -> None:
+    # In this order, a transfer that ends meanwhile is seen as open or as settled since the poll began.
+    claimed = tasks.list_claimed_rows(db)
+    open_transfers = {task.run_table_id: task for task in tasks.list_open_transfers(db, run.id)}
+    new, stale = [], []
+    for table in run_tables.list_run_tables(db, run.id):
+        task = open_transfers.get(table.id)
+        if (task and task.begun) or (table.settled_at or 0) >= run.read_at:
+            continue
+        wanted = _choose_transfer(table, job, poll)
+        seen = list(wanted.status_row) if wanted and wanted.status_row else None
+        if task and not task.by_hand and (wanted is None or task.status_row != seen):
+            stale.append(task.id)
+        if wanted and (task is None or task.status_row != seen):
+            new.append(wanted)
+        if table.written_status not in (None, COMPLETED, FAILED) and table.key not in poll.ready:
+            # It failed unclaimed, and has been left alone since. Its next READY is a new one.
+            run_tables.forget_status(db, table.id)
+        is_running = any(row.normalised == RUNNING for row in poll.rows.get(table.key, ()))
+        notice = _FOREIGN_RUNNING if is_running and table.row_key not in claimed else None
+        if notice != table.notice:
+            run_tables.set_notice(db, table.id, notice)
+    tasks.unqueue(db, stale)
+    tasks.queue_transfers(db, run.id, new)
+
+
+def _choose_transfer(table: RunTableRecord, job: Job, poll: Poll) -> NewTransfer | None:
+    """The transfer that this poll calls for, if any."""
+    if table.key not in poll.ready:
+        return None
+    if not job.writes_status:
+        return None if table.finished_count else NewTransfer(table)
+    rows = poll.rows.get(table.key, [])
+    if len(rows) != 1:
+        problem = f"{job.status_table} has {len(rows)} rows for {table.key}. It needs exactly one."
+        return (
+            None if table.finished_count and not table.written_status else NewTransfer(table, problem=problem)
+        )
+    if rows[0].normalised in (RUNNING, table.written_status):
+        return None
+    return NewTransfer(table, rows[0])

@@ -1,0 +1,1 @@
+"""Firing schedules on time and on events."""

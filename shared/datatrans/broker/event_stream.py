@@ -1,0 +1,106 @@
+"""The Redis stream to which producers publish events."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from datatrans.errors import PassingError, UsageError
+from datatrans.model.events import STREAM, STREAM_START, MalformedEntry, Topic, parse_event_id
+from datatrans.redaction import describe_error, redact
+
+
+class StreamEntry(NamedTuple):
+    entry: str
+    topic: Topic
+    id: str | None
+    at: float
+    """When the entry was added, on Redis's own clock."""
+
+
+class EntryBatch(NamedTuple):
+    entries: list[StreamEntry]
+    malformed: list[MalformedEntry]
+    cursor: str
+    cut_at: float | None = None
+    """The time of the last entry, if more may follow it."""
+
+
+class EventStream:
+    def __init__(self, url: str) -> None:
+        from redis import Redis
+        from redis.backoff import NoBackoff
+        from redis.retry import Retry
+
+        # No retries: an XADD whose answer was lost would be added twice.
+        self._redis: Any = Redis.from_url(
+            url, socket_timeout=5, socket_connect_timeout=2, retry=Retry(NoBackoff(), 0), protocol=2
+        )
+
+    def close(self) -> None:
+        self._redis.close()
+
+    def publish(self, topic: Topic, event_id: str | None) -> None:
+        fields = {
+            "type": topic.type.value,
+            "subject": topic.subject,
+            **({"id": event_id} if event_id else {}),
+        }
+        with _translating_errors():
+            self._redis.xadd(STREAM, fields)
+
+    def read(self, cursor: str, limit: int, wait: float) -> EntryBatch:
+        with _translating_errors():
+            commands = self._redis.pipeline(transaction=False)
+            commands.xread({STREAM: cursor}, count=limit, block=round(wait * 1000) or None)
+            found, last = commands.xrevrange(STREAM, count=1).execute()
+        if not found:
+            # A stream that was wiped or restored may number its entries from before the cursor.
+            is_new = last and _split(last[0][0].decode()) < _split(cursor)
+            return self.read(STREAM_START, limit, 0) if is_new else EntryBatch([], [], cursor)
+        entries, malformed, at = [], [], 0.0
+        for number, fields in found[0][1]:
+            cursor = number.decode()
+            # Rounded up, so that it cannot seem older than a schedule that was stored just before it.
+            at = (_split(cursor)[0] + 1) / 1000
+            try:
+                entries.append(StreamEntry(cursor, *_parse(fields), at))
+            except UsageError as error:
+                shown = {key[:40]: value[:200] for key, value in list(fields.items())[:8]}
+                content = " ".join(f"{_show(key)}={_show(value)}" for key, value in shown.items())
+                malformed.append(MalformedEntry(cursor, redact(str(error)), redact(content)))
+        return EntryBatch(entries, malformed, cursor, at if len(found[0][1]) == limit else None)
+
+    def read_clock(self) -> float:
+        with _translating_errors():
+            seconds, micros = self._redis.time()
+        return float(seconds + micros / 1e6)
+
+    def trim(self, cursor: str) -> None:
+        """Drop the entries before the cursor, if the stream is still the one that the cursor was moved in."""
+        with _translating_errors():
+            if self._redis.xrange(STREAM, cursor, cursor):
+                self._redis.xtrim(STREAM, minid=cursor, approximate=False)
+
+
+def _split(entry: str) -> tuple[int, int]:
+    milliseconds, _, sequence = entry.partition("-")
+    return int(milliseconds), int(sequence)
+
+
+def _parse(fields: dict[bytes, bytes]) -> tuple[Topic, str | None]:
+    given = {key.strip().lower(): value.decode(errors="surrogateescape") for key, value in fields.items()}
+    return Topic.parse(given.get(b"type"), given.get(b"subject")), parse_event_id(given.get(b"id"))
+
+
+def _show(text: bytes) -> str:
+    return repr(text.decode(errors="replace"))[1:-1]
+
+
+@contextmanager
+def _translating_errors() -> Iterator[None]:
+    from redis import RedisError
+
+    try:
+        yield
+    except (RedisError, OSError) as error:
+        raise PassingError(f"The event stream {STREAM} is unavailable: {describe_error(error)}") from None

@@ -1,0 +1,1 @@
+"""Reading jobs and schedules from a YAML file or from a program."""

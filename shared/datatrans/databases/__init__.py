@@ -1,0 +1,1 @@
+"""Sources and targets: one protocol, and a folder for each database that implements it."""

@@ -1,0 +1,27 @@
+"""What every source and target does by way of its session."""
+
+from typing import Generic, Protocol, TypeVar
+
+
+class _Session(Protocol):
+    def rollback(self) -> None: ...
+
+    def interrupt(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+_SessionType = TypeVar("_SessionType", bound=_Session)
+
+
+class Endpoint(Generic[_SessionType]):
+    session: _SessionType
+
+    def rollback(self) -> None:
+        self.session.rollback()
+
+    def interrupt(self) -> None:
+        self.session.interrupt()
+
+    def close(self) -> None:
+        self.session.close()

@@ -1,0 +1,19 @@
+"""Takes one table from any source to any target, up to the commit."""
+
+from datatrans.databases import checks
+from datatrans.databases.protocol import Loaded, Progress, Source, Target
+from datatrans.databases.requests import LoadRequest
+
+
+def load_table(request: LoadRequest, source: Source, target: Target, progress: Progress) -> Loaded:
+    """The lock comes before the snapshot, so that of two loads of one table the later has the later rows."""
+    with target.open_load(request, progress) as load:
+        while True:
+            if load.begin() and request.strategy.skips_existing:
+                return Loaded(skipped=checks.EXISTS)
+            load.lock()
+            with source.open_table(request.read) as table:
+                if load.prepare(table):
+                    load.copy_rows()
+                    break
+        return load.finish()

@@ -1,0 +1,1 @@
+"""Reading definitions and privileges from Oracle's dictionary."""

@@ -1,0 +1,1 @@
+"""Building and running DDL, which Oracle commits at once."""

@@ -1,0 +1,75 @@
+"""Foreign keys as SQL and as links, and free names for constraints and indexes."""
+
+from collections.abc import Collection
+from dataclasses import asdict
+from typing import Any
+
+from datatrans.databases.oracle.catalog.tables import DEFERRALS, ON_DELETE, bind, list_foreign_keys
+from datatrans.databases.oracle.session import Session, qualify, quote_name
+from datatrans.databases.portable.table import ForeignKey
+from datatrans.databases.requests import LoadRequest
+from datatrans.errors import DatatransError
+from datatrans.model.link import Link
+from datatrans.model.names import TableName
+from datatrans.scope.naming import choose_free_name
+
+_HOLDERS = """
+SELECT table_name FROM all_constraints WHERE owner = :owner AND constraint_name = :name
+UNION SELECT table_name FROM all_indexes WHERE owner = :owner AND index_name = :name
+"""
+
+
+def define_key(key: ForeignKey) -> str:
+    clause = key.define(quote_name, qualify(key.parent), "ENABLE NOVALIDATE")
+    return f"ALTER TABLE {qualify(key.child)} ADD CONSTRAINT {quote_name(key.name)} {clause}"
+
+
+def has_key(session: Session, key: ForeignKey) -> bool:
+    """Whether the child has this key, under whatever name."""
+    return any(
+        (other.child, other.columns, other.parent) == (key.child, key.columns, key.parent)
+        for other in list_foreign_keys(session, key.child)
+    )
+
+
+def is_within_run(request: LoadRequest, key: ForeignKey) -> bool:
+    return key.child != key.parent and all(map(request.scope.find_by_target, (key.child, key.parent)))
+
+
+def build_link(request: LoadRequest, key: ForeignKey) -> Link:
+    child, parent = map(request.scope.find_by_target, (key.child, key.parent))
+    assert child and parent
+    return Link(child.target_key, parent.target_key, f"foreign key {key.name} of {key.child}", asdict(key))
+
+
+def read_key(detail: dict[str, Any]) -> ForeignKey:
+    """Read a key from JSON. Others may have written that, so its SQL keywords are checked."""
+    if detail["on_delete"] not in ("", *ON_DELETE.values()) or detail["deferral"] not in (
+        "",
+        *DEFERRALS.values(),
+    ):
+        raise DatatransError(f"The noted definition of foreign key {detail['name']} is damaged.")
+    return ForeignKey(
+        detail["name"],
+        TableName(*detail["child"]),
+        tuple(detail["columns"]),
+        TableName(*detail["parent"]),
+        tuple(detail["parent_columns"]),
+        detail["on_delete"],
+        detail["deferral"],
+        detail["is_valid"],
+    )
+
+
+def list_holders(session: Session, name: TableName) -> list[str]:
+    """The tables that have a constraint or an index of this name."""
+    return [table for (table,) in session.fetch_rows(_HOLDERS, **bind(name))]
+
+
+def choose_name(session: Session, table: TableName, wanted: str, chosen: Collection[str] = ()) -> str:
+    """`wanted` if that is free in the table's schema, else one like it."""
+
+    def is_taken(name: str) -> object:
+        return name in chosen or list_holders(session, TableName(table.schema, name))
+
+    return choose_free_name(wanted, table.name, session.client.max_identifier_length, is_taken, str.upper)

@@ -1,0 +1,113 @@
+"""Foreign keys and triggers that are in a load's way.
+
+DDL cannot be rolled back, so each is written into a table of the target before it is dropped or disabled. Whoever
+comes next restores it.
+"""
+
+import json
+from dataclasses import asdict, replace
+from typing import Any
+
+from datatrans.databases.oracle.catalog.tables import look_up
+from datatrans.databases.oracle.ddl.foreign_keys import choose_name, define_key, has_key, read_key
+from datatrans.databases.oracle.session import (
+    NAME_TAKEN,
+    NOT_ALLOWED,
+    Session,
+    has_code,
+    ignoring,
+    qualify,
+    quote_name,
+)
+from datatrans.databases.portable.table import ForeignKey
+from datatrans.databases.requests import LoadRequest
+from datatrans.errors import DatatransError, PassingError
+from datatrans.model.names import TableName
+
+_COLUMNS = "target VARCHAR2(512) NOT NULL, attempt VARCHAR2(100) NOT NULL, detail VARCHAR2(4000) NOT NULL"
+_NO_SUCH_CONSTRAINT = "ORA-02443"
+_NO_SUCH_TRIGGER = "ORA-04080"
+
+
+class DdlJournal:
+    """What the loads of one table have dropped or disabled. Each method commits."""
+
+    def __init__(self, session: Session, request: LoadRequest) -> None:
+        self._session, self._request = session, request
+        self._journal = _locate(request.target.schema)
+
+    def drop_key(self, key: ForeignKey) -> None:
+        self._add_entry(asdict(key))
+        # The load of its other table may have been quicker.
+        with ignoring(_NO_SUCH_CONSTRAINT):
+            self._session.run(f"ALTER TABLE {qualify(key.child)} DROP CONSTRAINT {quote_name(key.name)}")
+
+    def disable_trigger(self, trigger: TableName) -> None:
+        self._add_entry({"trigger": trigger})
+        try:
+            self._session.run(f"ALTER TRIGGER {qualify(trigger)} DISABLE")
+        except DatatransError as error:
+            # Enabling it would be refused too, and would stop every later load.
+            if has_code(error, NOT_ALLOWED):
+                _remove_entry(self._session, self._journal, {"trigger": trigger})
+            raise
+
+    def restore(
+        self, only_own: bool = False, except_keys: tuple[ForeignKey, ...] = ()
+    ) -> dict[ForeignKey, str]:
+        """Returns the keys that cannot come back yet, with the reason."""
+        session, unrestored = self._session, {}
+        if look_up(session, self._journal) is None:
+            return {}
+        sql = f"SELECT attempt, detail FROM {qualify(self._journal)} WHERE target = :target"
+        for attempt, text in session.fetch_rows(sql, target=self._request.target.name):
+            detail = json.loads(text)
+            if only_own and attempt != self._request.session_name:
+                continue
+            if "trigger" in detail:
+                with ignoring(_NO_SUCH_TRIGGER):
+                    session.run(f"ALTER TRIGGER {qualify(TableName(*detail['trigger']))} ENABLE")
+                _remove_entry(session, self._journal, detail)
+            elif (key := read_key(detail)) not in except_keys:
+                try:
+                    if not restore_key(session, key):
+                        _remove_entry(session, self._journal, detail)
+                except DatatransError as error:
+                    if type(error) is PassingError:
+                        raise
+                    unrestored[key] = str(error)
+        return unrestored
+
+    def _add_entry(self, detail: dict[str, Any]) -> None:
+        session, request, journal = self._session, self._request, qualify(self._journal)
+        if look_up(session, self._journal) is None:
+            with ignoring(*NAME_TAKEN):
+                session.run(f"CREATE TABLE {journal} ({_COLUMNS})")
+        session.run(
+            f"INSERT INTO {journal} (target, attempt, detail) VALUES (:target, :attempt, :detail)",
+            target=request.target.name,
+            attempt=request.session_name,
+            detail=json.dumps(detail),
+        )
+        session.commit()
+
+
+def restore_key(session: Session, key: ForeignKey) -> bool:
+    """Add the key unless it is there. False if one of its tables is missing."""
+    if not (look_up(session, key.child) and look_up(session, key.parent)):
+        return False
+    if not has_key(session, key):
+        session.run(define_key(replace(key, name=choose_name(session, key.child, key.name))))
+    for journal in {_locate(key.child.schema), _locate(key.parent.schema)}:
+        if look_up(session, journal):
+            _remove_entry(session, journal, asdict(key))
+    return True
+
+
+def _locate(schema: str) -> TableName:
+    return TableName(schema, "DATATRANS_ASIDE")
+
+
+def _remove_entry(session: Session, journal: TableName, detail: dict[str, Any]) -> None:
+    session.run(f"DELETE FROM {qualify(journal)} WHERE detail = :detail", detail=json.dumps(detail))
+    session.commit()

@@ -1,0 +1,1 @@
+"""Planning and running one table's load into Oracle."""

@@ -1,0 +1,39 @@
+"""Receipts make APPEND commit once: each is committed with the rows, by an attempt that has the table locked."""
+
+import hashlib
+
+from datatrans.databases.oracle.catalog.tables import look_up
+from datatrans.databases.oracle.session import Session, qualify
+from datatrans.databases.protocol import RECEIPTS
+from datatrans.databases.requests import LoadRequest
+from datatrans.model.names import TableName
+
+
+def locate_receipts(request: LoadRequest) -> TableName:
+    return TableName(request.target.schema, RECEIPTS.upper())
+
+
+def define_receipts(request: LoadRequest) -> str:
+    columns = "target VARCHAR2(64) PRIMARY KEY, transfer VARCHAR2(100) NOT NULL"
+    return f"CREATE TABLE {qualify(locate_receipts(request))} ({columns})"
+
+
+def write_receipt(session: Session, request: LoadRequest, staging: TableName | None = None) -> None:
+    """Rows in a `staging` table take effect later, by a rename. Their receipt is only good for that very table."""
+    found = staging and look_up(session, staging)
+    values = {"target": _key(request), "transfer": f"{request.token} {found.id}" if found else request.token}
+    receipts = qualify(locate_receipts(request))
+    if not session.run(f"UPDATE {receipts} SET transfer = :transfer WHERE target = :target", **values):
+        session.run(f"INSERT INTO {receipts} (target, transfer) VALUES (:target, :transfer)", **values)
+
+
+def has_receipt(session: Session, request: LoadRequest) -> bool:
+    table = look_up(session, request.target)
+    if table is None or look_up(session, locate_receipts(request)) is None:
+        return False
+    sql = f"SELECT transfer FROM {qualify(locate_receipts(request))} WHERE target = :target"
+    return session.fetch_value(sql, target=_key(request)) in (request.token, f"{request.token} {table.id}")
+
+
+def _key(request: LoadRequest) -> str:
+    return hashlib.sha256(request.receipt_key.encode()).hexdigest()

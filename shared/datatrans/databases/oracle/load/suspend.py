@@ -1,0 +1,106 @@
+"""Decides which foreign keys must be dropped, and which triggers disabled, before staged rows are applied."""
+
+from datatrans.databases.oracle.catalog.tables import list_foreign_keys
+from datatrans.databases.oracle.ddl.foreign_keys import is_within_run
+from datatrans.databases.oracle.ddl.journal import DdlJournal
+from datatrans.databases.oracle.load.apply_staged import StagedApply
+from datatrans.databases.oracle.load.locks import lock_tables
+from datatrans.databases.oracle.load.plan import list_firing
+from datatrans.databases.oracle.session import NO_SUCH_TABLE, NOT_ALLOWED, Session, has_code
+from datatrans.databases.portable.table import ForeignKey
+from datatrans.databases.protocol import Progress
+from datatrans.databases.requests import LoadRequest
+from datatrans.errors import BusyError, DatatransError
+from datatrans.model.names import TableName
+
+# Staged rows are worth waiting for: giving up would mean reading them again.
+_LOCK_TIMEOUT = 60
+
+
+class ConstraintSuspender:
+    def __init__(self, session: Session, request: LoadRequest, progress: Progress) -> None:
+        self._session, self._request, self._progress = session, request, progress
+        self._journal = DdlJournal(session, request)
+        self._has_suspended = False
+        self.deferred_keys: list[ForeignKey] = []
+        """The dropped keys that come back once both their tables are loaded."""
+
+    def suspend_for_apply(self, staged_apply: StagedApply) -> list[ForeignKey]:
+        """End with the table locked and nothing in the way. Returns the foreign keys that stay in force."""
+        session, request = self._session, self._request
+        while True:
+            ours = [key for key in list_foreign_keys(session, request.target) if is_within_run(request, key)]
+            tables = [request.target, *(table for key in ours for table in (key.child, key.parent))]
+            lock_tables(session, tables, _LOCK_TIMEOUT, lambda: self._progress.advance(0, 0))
+            keys = list_foreign_keys(session, request.target)
+            # Oracle checks the other keys well enough: they cannot cascade, and are never dropped.
+            deletes = staged_apply.empties
+            at_risk = (
+                key
+                for key in keys
+                if is_within_run(request, key) or (deletes and key.parent == request.target)
+            )
+            broken = [key for key in at_risk if staged_apply.breaks(session, key, keys)]
+            if outside := [key for key in broken if not is_within_run(request, key)]:
+                raise _explain_orphans(outside[0])
+            triggers = list_firing(session, request)
+            if not broken and not triggers:
+                return keys
+            # DDL ends the transaction and its locks, so everything is looked at again afterwards.
+            session.rollback()
+            for key in broken:
+                self._drop_key(key)
+            for trigger in triggers:
+                self._disable_trigger(trigger)
+
+    def suspend_for_replace(self, staged_apply: StagedApply) -> None:
+        """A key would follow the old table through its rename."""
+        session, request = self._session, self._request
+        incoming = [key for key in list_foreign_keys(session, request.target) if key.child != request.target]
+        for key in incoming:
+            if not is_within_run(request, key) and staged_apply.breaks(session, key, incoming):
+                raise _explain_orphans(key)
+        for key in incoming:
+            self._drop_key(key)
+
+    def restore(self, is_committed: bool) -> str:
+        """Returns what could not be put back, in words."""
+        if not self._has_suspended:
+            return ""
+        unrestored = self._journal.restore(
+            only_own=True, except_keys=tuple(self.deferred_keys) if is_committed else ()
+        )
+        return " ".join(
+            f"Foreign key {key.name} of {key.child} stays dropped until the next load: {why}"
+            for key, why in unrestored.items()
+        )
+
+    def _drop_key(self, key: ForeignKey) -> None:
+        self._has_suspended = True
+        try:
+            self._journal.drop_key(key)
+        except DatatransError as error:
+            if has_code(error, NO_SUCH_TABLE):
+                raise BusyError(f"foreign key {key.name} was changed meanwhile") from None
+            raise
+        if is_within_run(self._request, key):
+            self.deferred_keys.append(key)
+
+    def _disable_trigger(self, trigger: TableName) -> None:
+        self._has_suspended = True
+        try:
+            self._journal.disable_trigger(trigger)
+        except DatatransError as error:
+            if not has_code(error, NOT_ALLOWED):
+                raise
+            raise DatatransError(
+                f"Trigger {trigger} would fire, and this user cannot turn it off. "
+                "Connect as its owner, or give fire_triggers=true."
+            ) from None
+
+
+def _explain_orphans(key: ForeignKey) -> DatatransError:
+    remedy = "Fix the rows." if key.child == key.parent else "Copy both tables in one run, or fix the rows."
+    return DatatransError(
+        f"Rows of {key.child} would lose their parent in {key.parent} (foreign key {key.name}). {remedy}"
+    )

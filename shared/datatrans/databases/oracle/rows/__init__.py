@@ -1,0 +1,1 @@
+"""Fetching and inserting rows without changing a value."""

@@ -1,0 +1,203 @@
+"""Reads rows as portable batches.
+
+Left to itself the driver rounds numbers, cuts nanoseconds, drops time zones and parses JSON. So all that
+can be is fetched as text.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import oracledb
+
+from datatrans.databases.oracle.catalog.types import LOBS, LONGS
+from datatrans.databases.oracle.session import Session, quote_name
+from datatrans.databases.portable.table import INTERVALS, TIMES, Batch, Batches, Column, Kind, Values
+from datatrans.databases.portable.values import BILLION, IntervalValue, Timestamp
+from datatrans.errors import DatatransError
+
+BATCH_BYTES = 16 * 1024 * 1024
+_MAX_ROWS = 5000
+# A LOB up to this length comes with its row. A longer one is read by itself, through its locator.
+_INLINE = 8192
+# LONG, XML and JSON have no length that could be asked first.
+_UNKNOWN_WIDTH = BATCH_BYTES // 16
+_OVERHEAD = 80
+_LOCATOR = "L"
+_INLINE_TYPES = {
+    oracledb.DB_TYPE_CLOB: oracledb.DB_TYPE_LONG,
+    oracledb.DB_TYPE_NCLOB: oracledb.DB_TYPE_LONG_NVARCHAR,
+    oracledb.DB_TYPE_BLOB: oracledb.DB_TYPE_LONG_RAW,
+}
+
+
+@dataclass(frozen=True)
+class ColumnFetch:
+    """How one column is read."""
+
+    selected: tuple[str, ...]
+    combine: Callable[..., Any] | None = None
+    """A function that makes a value from what was selected, unless the last of that is NULL."""
+    width: int = 0
+
+
+class OracleRows:
+    def __init__(self, session: Session, rows: str) -> None:
+        """`rows` is what follows FROM. One statement sees one snapshot, its LOBs included."""
+        self._session, self._rows = session, rows
+
+    def read(self, columns: Sequence[Column]) -> Batches:
+        decoder = Decoder(columns)
+        with self._session.cursor() as cursor:
+            cursor.arraysize, cursor.prefetchrows = decoder.rows_per_fetch, 0
+            cursor.outputtypehandler = _choose_variable
+            try:
+                cursor.execute(f"SELECT {decoder.select_list} FROM {self._rows}")
+                while rows := cursor.fetchmany():
+                    yield from decoder.decode(rows)
+            except UnicodeDecodeError:
+                texts = ", ".join(column.name for column in columns if column.type.kind is Kind.TEXT)
+                raise DatatransError(
+                    f"One of the columns {texts} holds bytes that are not text. Fix them."
+                ) from None
+
+    def check_readable(self, columns: Sequence[Column]) -> None:
+        self._session.has_rows(self._rows)
+
+    def interrupt(self) -> None:
+        self._session.interrupt()
+
+
+class Decoder:
+    """A decoder turns fetched rows into batches."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._columns = columns
+        self._fetches = [_choose_fetch(column) for column in columns]
+        selected = [
+            (sql, column.type.sql in LOBS and sql == fetch.selected[-1])
+            for column, fetch in zip(columns, self._fetches, strict=True)
+            for sql in fetch.selected
+        ]
+        self._locators = [at for at, (_, is_locator) in enumerate(selected) if is_locator]
+        self.select_list = ", ".join(
+            f"{sql} AS {_LOCATOR if is_locator else 'V'}{at}" for at, (sql, is_locator) in enumerate(selected)
+        )
+        width = sum(fetch.width + _OVERHEAD for fetch in self._fetches)
+        self.rows_per_fetch = max(1, min(_MAX_ROWS, BATCH_BYTES // width))
+
+    def decode(self, rows: list[tuple[Any, ...]]) -> Iterator[Batch]:
+        for part in self._read_lobs(rows) if self._locators else [rows]:
+            fetched = zip(*part, strict=True)
+            yield Batch(
+                [
+                    _decode_column(column, fetch, [next(fetched) for _ in fetch.selected])
+                    for column, fetch in zip(self._columns, self._fetches, strict=True)
+                ],
+                len(part),
+            )
+
+    def _read_lobs(self, rows: list[tuple[Any, ...]]) -> Iterator[list[Any]]:
+        """Put each LOB's content in its locator's place, and cut the batch whenever it is full."""
+        part, size = [], 0
+        for row in map(list, rows):
+            for at in self._locators:
+                # An empty LOB may come inline as NULL. Only its locator tells the two apart.
+                if row[at - 1] is None and row[at] is not None:
+                    row[at] = row[at].read()
+                    size += len(row[at])
+                else:
+                    row[at] = row[at - 1]
+            part.append(row)
+            if size >= BATCH_BYTES // 4:
+                yield part
+                part, size = [], 0
+        if part:
+            yield part
+
+
+def _decode_column(column: Column, fetch: ColumnFetch, fetched: list[Values]) -> Values:
+    if combine := fetch.combine:
+        return [None if parts[-1] is None else combine(*parts) for parts in zip(*fetched, strict=True)]
+    values = fetched[-1]
+    if column.type.kind is Kind.TEXT and not (text := "".join(filter(None, values))).isascii():
+        try:
+            # Oracle sends U+FFFD for bytes that mean nothing in the database's character set.
+            is_sound = bool(text.encode()) and (
+                column.type.encoding.startswith("utf") or "\ufffd" not in text
+            )
+        except UnicodeEncodeError:
+            is_sound = False
+        if not is_sound:
+            raise DatatransError(
+                f'Column "{column.name}" holds bytes that are not text in the database\'s character set. '
+                "Fix them, or copy a view that gives them as RAW."
+            )
+    return values
+
+
+def _choose_fetch(column: Column) -> ColumnFetch:
+    name, type_ = quote_name(column.name), column.type
+    if type_.sql in LOBS:
+        return ColumnFetch(
+            (f"CASE WHEN LENGTH({name}) <= {_INLINE} THEN {name} END", name), width=4 * _INLINE
+        )
+    if type_.kind is Kind.JSON:
+        return ColumnFetch((f"JSON_SERIALIZE({name} RETURNING CLOB)",), width=_UNKNOWN_WIDTH)
+    if type_.kind is Kind.XML or type_.sql in LONGS:
+        return ColumnFetch((name,), width=_UNKNOWN_WIDTH)
+    if type_.kind in TIMES:
+        return _choose_time_fetch(name, type_.kind, type_.scale)
+    if type_.kind in INTERVALS:
+        return _choose_interval_fetch(name, type_.kind)
+    if type_.kind is Kind.FLOAT:
+        return ColumnFetch((name,), repr)
+    if type_.kind is Kind.BOOLEAN:
+        return ColumnFetch((name,), lambda truth: "true" if truth else "false")
+    return ColumnFetch((name,), width=type_.size or type_.length or 0)
+
+
+def _choose_time_fetch(name: str, kind: Kind, scale: int | None) -> ColumnFetch:
+    form = f"'YYYY-MM-DD HH24:MI:SS{f'.FF{scale}' if scale else ''} BC'"
+    if kind is Kind.TIMESTAMP:
+        return ColumnFetch((f"TO_CHAR({name}, {form})",))
+    instant = f"TO_CHAR(CAST({name} AT TIME ZONE '+00:00' AS TIMESTAMP(9)), {form})"
+    if kind is Kind.INSTANT:
+        return ColumnFetch((instant,))
+    local = f"TO_CHAR(CAST({name} AS TIMESTAMP(9)), {form})"
+    return ColumnFetch((f"TO_CHAR({name}, 'TZR')", local, instant), _add_zone)
+
+
+def _add_zone(zone: str, local: str, instant: str) -> str:
+    """A region's name if there is one, and else the offset between the two clocks."""
+    if zone[0].isalpha():
+        return f"{instant}@{zone}"
+    here, there = Timestamp.parse(local), Timestamp.parse(instant)
+    offset = datetime.fromisoformat(f"2000-01-01 {here.clock}") - datetime.fromisoformat(
+        f"2000-01-01 {there.clock}"
+    )
+    minutes = round(offset.total_seconds()) // 60 + 1440 * ((here[:2] > there[:2]) - (here[:2] < there[:2]))
+    return f"{instant}@{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02d}:{abs(minutes) % 60:02d}"
+
+
+def _choose_interval_fetch(name: str, kind: Kind) -> ColumnFetch:
+    def add_up(**units: int) -> tuple[str]:
+        return (" + ".join(f"EXTRACT({unit} FROM {name}) * {factor}" for unit, factor in units.items()),)
+
+    if kind is Kind.MONTHS:
+        return ColumnFetch(add_up(YEAR=12, MONTH=1), "{} mons".format)
+    nanoseconds = add_up(DAY=86400 * BILLION, HOUR=3600 * BILLION, MINUTE=60 * BILLION, SECOND=BILLION)
+    return ColumnFetch(nanoseconds, lambda total: str(IntervalValue(0, int(total))))
+
+
+def _choose_variable(cursor: oracledb.Cursor, column: oracledb.FetchInfo) -> Any:
+    """Any variable of our own also keeps the driver from parsing a column that has an IS JSON check."""
+    type_, rows = column.type_code, cursor.arraysize
+    if type_ is oracledb.DB_TYPE_NUMBER:
+        return cursor.var(str, 200, rows)
+    if type_ in _INLINE_TYPES:
+        return cursor.var(type_ if column.name.startswith(_LOCATOR) else _INLINE_TYPES[type_], arraysize=rows)
+    if type_ in (oracledb.DB_TYPE_VARCHAR, oracledb.DB_TYPE_CHAR):
+        return cursor.var(type_, column.display_size or 1, rows, encoding_errors="surrogateescape")
+    return None

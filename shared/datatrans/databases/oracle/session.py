@@ -1,0 +1,160 @@
+"""One connection. Oracle has no BEGIN, and commits before and after each DDL statement."""
+
+import re
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import oracledb
+
+from datatrans.drivers import oracle as driver
+from datatrans.errors import DatatransError, PassingError
+from datatrans.model.connections import Connection
+from datatrans.model.names import TableName
+
+# Pinned, so that neither the database's language nor a logon trigger can change a value.
+_SETTINGS = (
+    "ALTER SESSION SET TIME_ZONE = '+00:00' NLS_CALENDAR = 'GREGORIAN' NLS_DATE_LANGUAGE = 'AMERICAN' "
+    "NLS_NUMERIC_CHARACTERS = '.,' NLS_DATE_FORMAT = 'YYYY-MM-DD HH24:MI:SS' NLS_COMP = 'BINARY' "
+    "NLS_SORT = 'BINARY' DDL_LOCK_TIMEOUT = 3"
+)
+_WHO_AND_WHAT = "SELECT USER, value FROM nls_database_parameters WHERE parameter = 'NLS_CHARACTERSET'"
+STAGING_TABLES = re.compile(r"DATATRANS_(O[0-9A-F]{12}|S[0-9A-F]{14}\d+)")
+NO_SUCH_TABLE = "ORA-00942"
+NOT_ALLOWED = "ORA-01031"
+NAME_TAKEN = ("ORA-00955", "ORA-02264")
+Record = dict[str, Any]
+
+
+def quote_name(name: str) -> str:
+    return driver.quote_name(name, True)
+
+
+def qualify(table: TableName) -> str:
+    return f"{quote_name(table.schema)}.{quote_name(table.name)}"
+
+
+def quote_names(names: Iterable[str], alias: str = "") -> str:
+    return ", ".join(alias + quote_name(name) for name in names)
+
+
+class Session:
+    def __init__(self, connection: Connection, role: str) -> None:
+        self.connection, self.role = connection, role
+        self._client: oracledb.Connection | None = None
+        self.program = self.character_set = self.user = ""
+        self._is_cut = False
+
+    @property
+    def client(self) -> oracledb.Connection:
+        # Connecting here would carry on with half a transaction.
+        if self._client is None or self._is_cut:
+            raise PassingError(f"The connection to the {self.role} was closed.")
+        return self._client
+
+    def begin(self, program: str | None = None) -> None:
+        """End what is open, and make sure of a connection. V$SESSION shows it as `program`, if one is given."""
+        self.rollback()
+        if program not in (None, self.program):
+            self.close()
+        if self._client is None:
+            self.program = program or f"datatrans-{secrets.token_hex(8)}"
+            self._client = driver.connect(self.connection, self.role, self.program)
+            try:
+                self.run(_SETTINGS)
+                [(self.user, self.character_set)] = self.fetch_rows(_WHO_AND_WHAT)
+            except BaseException:
+                self.close()
+                raise
+
+    @contextmanager
+    def cursor(self) -> Iterator[oracledb.Cursor]:
+        with self.translating_errors():
+            cursor = self.client.cursor()
+            try:
+                yield cursor
+            finally:
+                with suppress(oracledb.Error):
+                    cursor.close()
+
+    def run(self, *statements: str, **values: object) -> int:
+        """Returns the last statement's row count."""
+        with self.cursor() as cursor:
+            for statement in statements:
+                cursor.execute(statement, values)
+            return int(cursor.rowcount)
+
+    def fetch_rows(self, sql: str, **values: object) -> list[tuple[Any, ...]]:
+        with self.cursor() as cursor:
+            cursor.arraysize = 1000
+            cursor.execute(sql, values)
+            return list(cursor)
+
+    def read_records(self, sql: str, **values: object) -> Iterator[Record]:
+        """Rows by column name, for `SELECT *` from the dictionary, whose views gain columns from release to release."""
+        with self.cursor() as cursor:
+            cursor.arraysize = 1000
+            cursor.execute(sql, values)
+            names = [column.name.lower() for column in cursor.description or ()]
+            for row in cursor:
+                yield dict(zip(names, row, strict=True))
+
+    def fetch_value(self, sql: str, **values: object) -> Any:
+        """The first value of the first row, or None."""
+        with self.cursor() as cursor:
+            cursor.execute(sql, values)
+            row = cursor.fetchone()
+            return row and row[0]
+
+    def has_rows(self, rows: str) -> bool:
+        """Whether there is any such row. `rows` is what follows FROM."""
+        return bool(self.fetch_value(f"SELECT 1 FROM {rows} FETCH FIRST 1 ROWS ONLY"))
+
+    def commit(self) -> None:
+        with self.translating_errors():
+            self.client.commit()
+
+    def rollback(self) -> None:
+        try:
+            self.client.rollback()
+        except (oracledb.Error, DatatransError, OSError):
+            self.close()
+
+    def interrupt(self) -> None:
+        client, self._is_cut = self._client, True
+        if client is not None:
+            with suppress(oracledb.Error, OSError):
+                client.cancel()
+
+    def close(self) -> None:
+        client, self._client, self._is_cut = self._client, None, False
+        if client is not None:
+            with suppress(oracledb.Error, OSError):
+                client.close()
+
+    @contextmanager
+    def translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except oracledb.Error as error:
+            ours = driver.translate_error(error)
+            # A staging table that vanishes was dropped by another load. The next attempt makes its own.
+            was_dropped = driver.get_code(error) == NO_SUCH_TABLE and STAGING_TABLES.search(str(ours))
+            raise (PassingError if was_dropped else type(ours))(f"The {self.role} says: {ours}") from error
+        except OSError as error:
+            raise PassingError(f"The connection to the {self.role} broke: {error}") from error
+
+
+def has_code(error: DatatransError, *codes: str) -> bool:
+    return driver.get_code(error.__cause__) in codes
+
+
+@contextmanager
+def ignoring(*codes: str) -> Iterator[None]:
+    """A failed statement leaves Oracle's transaction as it was."""
+    try:
+        yield
+    except DatatransError as error:
+        if not has_code(error, *codes):
+            raise

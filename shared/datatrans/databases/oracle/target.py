@@ -1,0 +1,131 @@
+"""Oracle as a target."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from datatrans.databases.oracle.catalog import same_database
+from datatrans.databases.oracle.catalog.tables import describe, look_up
+from datatrans.databases.oracle.ddl import staging
+from datatrans.databases.oracle.ddl.foreign_keys import read_key
+from datatrans.databases.oracle.ddl.journal import DdlJournal, restore_key
+from datatrans.databases.oracle.endpoint import OracleEndpoint
+from datatrans.databases.oracle.load import receipts
+from datatrans.databases.oracle.load.dry_run import dry_run
+from datatrans.databases.oracle.load.load import OracleLoad, name_program
+from datatrans.databases.oracle.load.locks import lock_tables
+from datatrans.databases.oracle.rows.fetch import OracleRows
+from datatrans.databases.oracle.session import NO_SUCH_TABLE, NOT_ALLOWED, ignoring, qualify
+from datatrans.databases.oracle.source import OracleSource
+from datatrans.databases.portable import checksum
+from datatrans.databases.portable.column_mapping import ColumnMapping
+from datatrans.databases.protocol import OpenTable, Progress, Source
+from datatrans.databases.requests import LoadRequest
+from datatrans.errors import DatatransError
+from datatrans.model.inspection import Comparison, TablePlan
+from datatrans.model.names import TableName
+from datatrans.model.run_table import Placement
+from datatrans.strategies import Recovery
+
+log = logging.getLogger(__name__)
+_ATTEMPTS = "SELECT sid, serial#, program FROM v$session WHERE username = :login AND program LIKE :program"
+_ENDED_OR_ENDING = ("ORA-00030", "ORA-00031")
+
+
+class OracleTarget(OracleEndpoint):
+    role = "target"
+    keeps_partitions = False
+    _load: OracleLoad | None = None
+
+    def is_same_database(self, source: Source) -> bool:
+        return isinstance(source, OracleSource) and same_database.is_same_database(
+            source.session, self.session
+        )
+
+    def find_overlap(
+        self, source: Source, placements: Sequence[Placement]
+    ) -> tuple[Placement, Placement] | None:
+        assert isinstance(source, OracleSource)
+        source.session.begin()
+        by_target = {placement.target: placement for placement in placements}
+        for read in placements:
+            for table in same_database.list_read_tables(source.session, read.source) & by_target.keys():
+                return read, by_target[table]
+        return None
+
+    def end_attempts(self, request: LoadRequest) -> None:
+        session = self.session
+        session.begin()
+        with ignoring(NO_SUCH_TABLE, NOT_ALLOWED):
+            for sid, serial, program in session.fetch_rows(
+                _ATTEMPTS, login=session.user, program=name_program(request, "%")
+            ):
+                if int(program.rpartition("-")[2]) < request.attempt and sid != session.client.session_id:
+                    with ignoring(*_ENDED_OR_ENDING):
+                        session.run(f"ALTER SYSTEM KILL SESSION '{sid:d},{serial:d}' IMMEDIATE")
+
+    @contextmanager
+    def open_load(self, request: LoadRequest, progress: Progress) -> Iterator[OracleLoad]:
+        self._load = load = OracleLoad(self.session, request, progress)
+        try:
+            yield load
+        except DatatransError as error:
+            if left := load.abandon():
+                raise type(error)(f"{error} {left}") from None
+            self._load = None
+            raise
+
+    def commit(self) -> None:
+        assert self._load is not None
+        self._load.commit()
+        self._load = None
+
+    def rollback(self) -> None:
+        load, self._load = self._load, None
+        if load and (left := load.abandon()):
+            log.warning(left)
+        super().rollback()
+
+    def has_committed(self, request: LoadRequest, rows: int) -> bool:
+        session, recovery, committed = self.session, request.strategy.recovery, False
+        session.begin()
+        # An earlier attempt takes effect by renaming its staging table, or by committing with the table locked.
+        staging.drop_left_over(session, request)
+        if look_up(session, request.target):
+            lock_tables(session, [request.target])
+            if recovery is Recovery.RECEIPT:
+                committed = receipts.has_receipt(session, request)
+            elif recovery is Recovery.ROW_COUNT:
+                committed = session.fetch_value(f"SELECT COUNT(*) FROM {qualify(request.target)}") == rows
+        session.rollback()
+        return committed
+
+    def clean_up(self, request: LoadRequest) -> None:
+        self.session.begin()
+        staging.drop_left_over(self.session, request)
+        for key, reason in DdlJournal(self.session, request).restore().items():
+            log.warning("Foreign key %s of %s stays dropped: %s", key.name, key.child, reason)
+
+    def complete_link(self, detail: dict[str, Any]) -> bool:
+        self.session.begin()
+        return restore_key(self.session, read_key(detail))
+
+    def has_table(self, name: TableName) -> bool:
+        self.session.begin()
+        return look_up(self.session, name) is not None
+
+    def dry_run(self, request: LoadRequest, table: OpenTable, plan: TablePlan) -> None:
+        dry_run(self.session, request, table, plan)
+
+    def compare(self, request: LoadRequest, table: OpenTable) -> Comparison:
+        self.session.begin()
+        ours = describe(self.session, request.target)
+        if ours is None:
+            raise DatatransError(f"The target has no table {request.target}.")
+        theirs, rows = table.to_portable()
+        column_mapping = ColumnMapping.by_name(
+            theirs.columns, ours.columns, request.scope.naming.translate, request.job.convert
+        )
+        keys = theirs.primary_key, ours.primary_key
+        return checksum.compare(rows, OracleRows(self.session, qualify(request.target)), column_mapping, keys)

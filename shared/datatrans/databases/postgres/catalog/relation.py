@@ -1,0 +1,197 @@
+"""A table as PostgreSQL's catalog describes it. All SQL text in here has its names fully qualified."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from datatrans.databases.postgres.session import Session, qualify
+from datatrans.model.names import TableName
+
+
+@dataclass(frozen=True)
+class Column:
+    number: int
+    name: str
+    type: str
+    type_oid: int = 0
+    not_null: bool = False
+    collation: str | None = None
+    default: str | None = None
+    """The default, or the expression of a generated column."""
+    identity: str = ""
+    generated: str = ""
+    storage: str | None = None
+    statistics: int | None = None
+    comment: str | None = None
+    compression: str | None = None
+    options: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class Constraint:
+    oid: int
+    name: str
+    kind: str
+    definition: str
+    is_valid: bool = True
+    is_inherited: bool = False
+    columns: tuple[int, ...] = ()
+    other: tuple[TableName, ...] = ()
+    """The table that a foreign key refers to, then the partitioned tables above that."""
+    other_sql: str | None = None
+    """That table's name as it stands in `definition`."""
+    comment: str | None = None
+
+
+@dataclass(frozen=True)
+class Index:
+    oid: int
+    name: str
+    is_unique: bool
+    method: str
+    """The index's definition from USING on."""
+    options: list[str] | None = None
+    is_valid: bool = True
+    is_clustered: bool = False
+    is_replica_identity: bool = False
+    comment: str | None = None
+
+
+class TableTrigger(NamedTuple):
+    name: str
+    enabled: str
+    events: int
+
+
+@dataclass(frozen=True)
+class Relation:
+    oid: int
+    name: TableName
+    kind: str
+    columns: tuple[Column, ...]
+    constraints: tuple[Constraint, ...] = ()
+    indexes: tuple[Index, ...] = ()
+    triggers: tuple[TableTrigger, ...] = ()
+    size: int = 0
+    unlogged: bool = False
+    options: list[str] | None = None
+    comment: str | None = None
+    partition_key: str | None = None
+    bound: str | None = None
+    parents: tuple[TableName, ...] = ()
+    children: tuple[TableName, ...] = ()
+    """The tables that inherit from it."""
+    owns_sequences: bool = False
+    replica_identity: str = "d"
+    is_owned: bool = True
+    has_rules: bool = False
+    has_row_security: bool = False
+    traits: Sequence[str] = ()
+    """Grants, a tablespace and other things that are particular to one database, in words."""
+    attachments: Sequence[str] = ()
+    """Policies, extended statistics and publications, in words."""
+
+    @property
+    def sql(self) -> str:
+        return qualify(self.name)
+
+    @property
+    def only(self) -> str:
+        """The table's own rows: those of its partitions, but not those of tables that inherit from it."""
+        return f"ONLY {self.sql}" if self.kind == "r" else self.sql
+
+    @property
+    def primary_key(self) -> list[Column]:
+        numbers = next((key.columns for key in self.constraints if key.kind == "p"), ())
+        return [column for number in numbers for column in self.columns if column.number == number]
+
+    def list_unchecked(self) -> set[str]:
+        """The names of its NOT VALID constraints."""
+        return {constraint.name for constraint in self.constraints if not constraint.is_valid}
+
+    def list_dependents(self) -> list[str]:
+        """Describe what depends on the table, and is neither copied with it nor safe to lose."""
+        triggers = [f"trigger {trigger.name}" for trigger in self.triggers]
+        return [
+            *triggers,
+            *self.attachments,
+            *(["rules"] if self.has_rules else []),
+            *(["row-level security"] if self.has_row_security else []),
+        ]
+
+    def find_constraint(self, index: Index) -> Constraint | None:
+        """The key that the index exists for. The two always share a name."""
+        return next((key for key in self.constraints if key.name == index.name and key.kind in "pux"), None)
+
+
+@dataclass(frozen=True)
+class PartitionTree:
+    """A table and its partitions, each after its parent."""
+
+    root: Relation
+    every_partition: tuple[Relation, ...] = ()
+    left_out: tuple[Relation, ...] = ()
+    """The partitions that this transfer has nothing to do with."""
+
+    @property
+    def members(self) -> tuple[Relation, ...]:
+        left_out = {partition.oid for partition in self.left_out}
+        return (
+            self.root,
+            *(partition for partition in self.every_partition if partition.oid not in left_out),
+        )
+
+    @property
+    def size(self) -> int:
+        return sum(member.size for member in self.members)
+
+    def without(self, names: Iterable[TableName]) -> "PartitionTree":
+        """Leave out these partitions, and theirs."""
+        names = set(names)
+        for partition in self.every_partition:
+            if partition.parents[0] in names:
+                names.add(partition.name)
+        return replace(self, left_out=tuple(part for part in self.every_partition if part.name in names))
+
+    def select_rows(self, conditions: Sequence[str] = ()) -> str:
+        """The SQL that follows FROM. The line break ends a comment in a user's condition."""
+        tests = [f"({condition}\n)" for condition in conditions]
+        if self.left_out:
+            tests.append(f"tableoid NOT IN ({', '.join(str(part.oid) for part in self.left_out)})")
+        return self.root.only + (" WHERE " + " AND ".join(tests) if tests else "")
+
+
+@cache
+def read_sql(name: str) -> str:
+    return files(__package__).joinpath(f"{name}.sql").read_text()
+
+
+def describe(session: Session, table: TableName) -> PartitionTree | None:
+    found = session.fetch_prepared(read_sql("relation"), qualify(table))
+    if found is None:
+        return None
+    root, *partitions = map(_relation, found)
+    return PartitionTree(root, tuple(partitions))
+
+
+def to_names(pairs: list[list[str]] | None) -> tuple[TableName, ...]:
+    return tuple(TableName(*pair) for pair in pairs or ())
+
+
+def _relation(found: dict[str, Any]) -> Relation:
+    constraints = (
+        Constraint(**{**key, "columns": tuple(key["columns"] or ()), "other": to_names(key["other"])})
+        for key in found["constraints"] or ()
+    )
+    parsed = {
+        "name": TableName(*found["name"]),
+        "parents": to_names(found["parents"]),
+        "children": to_names(found["children"]),
+        "columns": tuple(Column(**column) for column in found["columns"] or ()),
+        "constraints": tuple(constraints),
+        "indexes": tuple(Index(**index) for index in found["indexes"] or ()),
+        "triggers": tuple(TableTrigger(*trigger) for trigger in found["triggers"] or ()),
+    }
+    return Relation(**{**found, **parsed})

@@ -1,0 +1,1 @@
+"""Streaming a source's rows into PostgreSQL with COPY."""

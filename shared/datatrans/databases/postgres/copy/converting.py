@@ -1,0 +1,91 @@
+"""From another engine to PostgreSQL, by way of portable rows."""
+
+from collections.abc import Sequence
+
+from datatrans.databases import checks
+from datatrans.databases.portable import checksum
+from datatrans.databases.portable.column_mapping import ColumnMapping
+from datatrans.databases.portable.prefetch import Prefetcher
+from datatrans.databases.portable.table import PortableTable
+from datatrans.databases.postgres.catalog.dependencies import Dependencies
+from datatrans.databases.postgres.catalog.relation import Column
+from datatrans.databases.postgres.pipe import copy_in
+from datatrans.databases.postgres.portable.export_table import to_portable_columns
+from datatrans.databases.postgres.portable.import_table import build_tree
+from datatrans.databases.postgres.portable.rows import PostgresRows, encode_batch
+from datatrans.databases.postgres.sequences import SequenceState
+from datatrans.databases.postgres.session import Session
+from datatrans.databases.protocol import OpenTable, Progress
+from datatrans.databases.requests import LoadRequest
+from datatrans.job import Verify
+from datatrans.model.inspection import Comparison
+from datatrans.model.names import quote
+
+
+class ConvertingReader:
+    def __init__(self, request: LoadRequest, table: OpenTable, target: Session) -> None:
+        self._request, self._target, self._portable = request, target, table.to_portable()
+        self.tree = build_tree(request, table, self._portable.table)
+
+    def find_dependencies(self) -> Dependencies:
+        return Dependencies()
+
+    def match(self, columns: Sequence[Column], is_new: bool = False) -> "ConvertingCopier":
+        return ConvertingCopier(self._request, self._portable, self._target, columns)
+
+
+class ConvertingCopier:
+    def __init__(
+        self, request: LoadRequest, source: PortableTable, target: Session, columns: Sequence[Column]
+    ) -> None:
+        self._request, self._target, self._checksum = request, target, 0
+        self._table, self._rows = source
+        self._column_mapping = ColumnMapping.by_name(
+            self._table.columns,
+            to_portable_columns(target, columns),
+            request.scope.naming.translate,
+            request.job.convert,
+        )
+        by_name = {column.name: column for column in columns}
+        self.columns = [by_name[column.name] for column in self._column_mapping.loaded.targets]
+
+    def check_readable(self) -> None:
+        self._rows.check_readable(self._column_mapping.sources)
+
+    def find_lossy_values(self) -> list[str]:
+        return self._column_mapping.loaded.find_lossy_values(self._rows)
+
+    def check_before_copy(self) -> None:
+        """The copy checks each batch as it passes."""
+
+    def build_copy_in(self, into: str) -> str:
+        return f"COPY {into} ({', '.join(quote(column.name) for column in self.columns)}) FROM STDIN"
+
+    def copy_into(self, into: str, progress: Progress, may_split: bool) -> int:
+        loaded = self._column_mapping.loaded
+        with_checksum = self._request.job.verify is Verify.CHECKSUM or bool(self.list_needing_checksum())
+        stream, columns = Prefetcher(self._rows, loaded, with_checksum), loaded.targets
+        with stream as batches:
+            blocks = ((encode_batch(batch, columns), batch.rows) for batch in batches)
+            written = copy_in(self._target, self.build_copy_in(into), blocks, progress)
+        checks.check_counts(stream.rows, written)
+        self._checksum = stream.checksum
+        return written
+
+    def list_needing_checksum(self) -> list[str]:
+        return [
+            quote(column.name) for column in self._column_mapping.loaded.targets if column.type.needs_checksum
+        ]
+
+    def sum_target(self, rows: str) -> int:
+        return checksum.sum_rows(PostgresRows(self._target, rows), self._column_mapping.loaded.targets)
+
+    def sum_source(self) -> int:
+        return self._checksum
+
+    def compare(self, rows: str, key: Sequence[Column]) -> Comparison:
+        keys = self._table.primary_key, [column.name for column in key]
+        return checksum.compare(self._rows, PostgresRows(self._target, rows), self._column_mapping, keys)
+
+    def read_sequences(self) -> dict[str, SequenceState]:
+        return {}

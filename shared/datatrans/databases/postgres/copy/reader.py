@@ -1,0 +1,61 @@
+"""How one source table reaches a PostgreSQL target."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from datatrans.databases.postgres.catalog.dependencies import Dependencies
+from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
+from datatrans.databases.postgres.sequences import SequenceState
+from datatrans.databases.protocol import Progress
+from datatrans.model.inspection import Comparison
+
+
+class RowCopier(Protocol):
+    """A source table whose columns are paired with the target's."""
+
+    @property
+    def columns(self) -> list[Column]:
+        """The target's columns that get values."""
+
+    def check_readable(self) -> None:
+        """Raise what reading the rows would raise at once."""
+
+    def find_lossy_values(self) -> list[str]:
+        """Scan the source, and return a message for each column with a value that would be changed."""
+
+    def check_before_copy(self) -> None:
+        """Raise for lossy values that the copy itself would let through."""
+
+    def build_copy_in(self, into: str) -> str: ...
+
+    def copy_into(self, into: str, progress: Progress, may_split: bool) -> int:
+        """COPY the rows into a table that has `columns`, and check their number."""
+
+    def list_needing_checksum(self) -> list[str]:
+        """The columns of which only a checksum can show that nothing was rounded."""
+
+    def sum_target(self, rows: str) -> int:
+        """A checksum of the target's `rows` (what follows FROM). Checksums add up."""
+
+    def sum_source(self) -> int:
+        """A checksum of the rows that were copied."""
+
+    def compare(self, rows: str, key: Sequence[Column]) -> Comparison:
+        """`key` is the target's primary key, for a source that has none."""
+
+    def read_sequences(self) -> dict[str, SequenceState]:
+        """The source's sequences, by the target column that draws from each."""
+
+
+class TableReader(Protocol):
+    """A source table in PostgreSQL's terms."""
+
+    @property
+    def tree(self) -> PartitionTree:
+        """The table's definition, under the source's table names."""
+
+    def find_dependencies(self) -> Dependencies:
+        """The types, sequences and other objects that its definition uses."""
+
+    def match(self, columns: Sequence[Column], is_new: bool = False) -> RowCopier:
+        """Pair up with the target's columns, which if new are those of `tree`."""

@@ -1,0 +1,1 @@
+"""Building DDL for PostgreSQL."""

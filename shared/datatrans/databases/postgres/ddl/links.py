@@ -1,0 +1,105 @@
+"""Foreign keys and inheritance between two tables of a run, completed once both are in place."""
+
+from typing import Any
+
+from datatrans.databases.postgres.catalog.relation import to_names
+from datatrans.databases.postgres.locks import Mode, TableHandle, find_handle, lock_tables
+from datatrans.databases.postgres.session import Session, literal, qualify
+from datatrans.model.link import HAS_FAILED, Link
+from datatrans.model.names import TableName, quote
+from datatrans.model.run_table import RunTable
+
+_IS_VALID = (
+    "SELECT to_json(convalidated) FROM pg_constraint WHERE conrelid = to_regclass($1) AND conname = $2"
+)
+_INHERITS = "SELECT to_json(true) FROM pg_inherits WHERE inhrelid = $1::oid AND inhparent = $2::oid"
+# pg_partition_tree would lock the partitions, out of the order that keeps transfers from deadlocking.
+_LEAVES = """
+WITH RECURSIVE member(oid) AS (
+    SELECT $1::oid UNION ALL SELECT inhrelid FROM member JOIN pg_inherits ON inhparent = member.oid)
+SELECT json_agg(json_build_array(nspname, relname)) FROM member
+JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind = 'r'
+"""
+
+
+def build_key_link(
+    child_key: str, parent_key: str, child: TableName, parent: TableName, name: str, definition: str,
+    comment: str | None, is_added: bool = False,
+) -> Link:  # fmt: skip
+    detail = {"child": child, "parent": parent, "name": name, "definition": definition, "comment": comment}
+    return Link(child_key, parent_key, f"foreign key {name} of {child}", {**detail, "is_added": is_added})
+
+
+def build_inherit_link(child: RunTable, parent: RunTable) -> Link:
+    detail = {"child": child.placement.target, "parent": parent.placement.target}
+    label = f"inheritance of {detail['child']} from {detail['parent']}"
+    return Link(child.target_key, parent.target_key, label, detail)
+
+
+def add_key(child: TableName, name: str, definition: str, comment: str | None) -> list[str]:
+    statements = [f"ALTER TABLE {qualify(child)} ADD CONSTRAINT {quote(name)} {definition}"]
+    if comment:
+        statements.append(f"COMMENT ON CONSTRAINT {quote(name)} ON {qualify(child)} IS {literal(comment)}")
+    return statements
+
+
+def describe_link(detail: dict[str, Any]) -> str:
+    """The statement that the link amounts to."""
+    child, parent = to_names([detail["child"], detail["parent"]])
+    if "name" in detail:
+        return add_key(child, detail["name"], detail["definition"], None)[0]
+    return f"ALTER TABLE {qualify(child)} INHERIT {qualify(parent)}"
+
+
+def list_leaves(session: Session, table: TableHandle) -> list[TableName]:
+    return list(to_names(session.fetch_prepared(_LEAVES, table.oid)))
+
+
+def complete_link(session: Session, detail: dict[str, Any]) -> bool:
+    session.begin()
+    child, parent = (find_handle(session, name) for name in to_names([detail["child"], detail["parent"]]))
+    if child is None or parent is None:
+        session.commit()
+        return False
+    if "name" in detail:
+        holders = [child.name, *(list_leaves(session, child) if child.kind == "p" else ())]
+        was_there = detail["is_added"] or (detail.get(HAS_FAILED) and child.kind != "p")
+        # A key that was there and is gone has been dropped on purpose.
+        if not was_there or any(
+            session.fetch_prepared(_IS_VALID, qualify(table), detail["name"]) is not None for table in holders
+        ):
+            _complete_key(session, child, parent, detail["name"], detail["definition"], detail["comment"])
+    else:
+        lock_tables(session, [(child, Mode.ACCESS_EXCLUSIVE), (parent, Mode.SHARE_UPDATE_EXCLUSIVE)])
+        if not session.fetch_prepared(_INHERITS, child.oid, parent.oid):
+            session.run(describe_link(detail))
+    session.commit()
+    return True
+
+
+def _complete_key(
+    session: Session, child: TableHandle, parent: TableHandle, name: str, definition: str, comment: str | None
+) -> None:
+    def is_valid(table: TableName) -> bool | None:
+        found: bool | None = session.fetch_prepared(_IS_VALID, qualify(table), name)
+        return found
+
+    stays_unchecked = definition.endswith(" NOT VALID")
+    if is_valid(child.name) is None and child.kind != "p":
+        lock_tables(session, [(child, Mode.SHARE_ROW_EXCLUSIVE), (parent, Mode.SHARE_ROW_EXCLUSIVE)])
+        session.run(*add_key(child.name, name, definition.removesuffix(" NOT VALID") + " NOT VALID", comment))
+        # The key guards new rows from here on, even if the old ones fail its validation.
+        session.commit()
+        session.begin()
+    if stays_unchecked or is_valid(child.name):
+        return
+    if "p" not in (child.kind, parent.kind):
+        lock_tables(session, [(child, Mode.SHARE_UPDATE_EXCLUSIVE), (parent, Mode.ROW_SHARE)])
+        session.run(f"ALTER TABLE {child.sql} VALIDATE CONSTRAINT {quote(name)}")
+        return
+    # VALIDATE does not reach the hidden copies that a key has for partitions, so it is made anew.
+    lock_tables(session, [(child, Mode.ACCESS_EXCLUSIVE), (parent, Mode.ACCESS_EXCLUSIVE)])
+    if not is_valid(child.name):
+        holders = list_leaves(session, child) if child.kind == "p" else [child.name]
+        drops = [f"ALTER TABLE {qualify(table)} DROP CONSTRAINT IF EXISTS {quote(name)}" for table in holders]
+        session.run(*drops, *add_key(child.name, name, definition, comment))

@@ -1,0 +1,328 @@
+"""Builds the DDL for a table that the target lacks, from the source's definition."""
+
+from dataclasses import dataclass, field, replace
+
+from datatrans.databases.postgres.catalog.dependencies import Dependencies, Dependency
+from datatrans.databases.postgres.catalog.relation import Column, Constraint, Index, PartitionTree, Relation
+from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner, describe_missing
+from datatrans.databases.postgres.ddl.links import build_inherit_link, build_key_link
+from datatrans.databases.postgres.session import Session, literal, qualify
+from datatrans.databases.requests import LoadRequest
+from datatrans.errors import DatatransError
+from datatrans.model.link import Link
+from datatrans.model.names import TableName, quote
+from datatrans.scope.naming import choose_free_name, follow_rename, renames
+
+_MAX_NAME_BYTES = 63
+_STORAGE = {"p": "PLAIN", "e": "EXTERNAL", "m": "MAIN", "x": "EXTENDED"}
+# A relation's kind, whether it is a partition, the OID of the table that it belongs to, and its own.
+_KIND = """
+SELECT json_build_array(relkind, relispartition,
+    coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = c.oid),
+             (SELECT refobjid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid
+              AND c.relkind = 'S' AND deptype IN ('a', 'i')), c.oid)::bigint, c.oid::bigint)
+FROM pg_class c WHERE oid = to_regclass($1)
+"""
+
+
+@dataclass
+class Definition:
+    before: list[str] = field(default_factory=list)
+    after: list[str] = field(default_factory=list)
+    """What is quicker to build once the rows are in."""
+    comments: list[str] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    columns: list[Column] = field(default_factory=list)
+    parents: list[TableName] = field(default_factory=list)
+    """What the table will inherit from, or be a partition of."""
+    adopted: list[TableName] = field(default_factory=list)
+    """Tables that were copied by themselves before, and now become partitions."""
+
+
+def check_length(name: str) -> None:
+    if len(name.encode()) > _MAX_NAME_BYTES:
+        raise DatatransError(
+            f"The name {name} is longer than PostgreSQL's {_MAX_NAME_BYTES} bytes. Remap it."
+        )
+
+
+def build_index(table: str, name: str, index: Index, key: Constraint | None) -> list[str]:
+    """An index, or the key that it exists for, with its comments."""
+    if key:
+        statements = [f"ALTER TABLE {table} ADD CONSTRAINT {quote(name)} {key.definition}"]
+        if key.comment:
+            statements.append(f"COMMENT ON CONSTRAINT {quote(name)} ON {table} IS {literal(key.comment)}")
+        return statements
+    return [f"CREATE {'UNIQUE ' if index.is_unique else ''}INDEX {quote(name)} ON {table} {index.method}"]
+
+
+class Builder:
+    def __init__(
+        self,
+        request: LoadRequest,
+        session: Session,
+        planner: DependencyPlanner,
+        dependencies: Dependencies,
+        to_be_dropped: set[int],
+    ) -> None:
+        """`to_be_dropped` holds the OIDs of tables that are dropped first, whose names are as good as free."""
+        self._request, self._session, self._planner, self._dependencies = (
+            request,
+            session,
+            planner,
+            dependencies,
+        )
+        self._to_be_dropped = to_be_dropped
+        self._target_names: dict[TableName, TableName] = {}
+        self._chosen: set[TableName] = set()
+        self._result = Definition()
+
+    def build(self, tree: PartitionTree) -> Definition:
+        request, result = self._request, self._result
+        parts = tree.every_partition
+        below = {tree.root.name: request.run_table.placement.ancestors}
+        self._target_names[tree.root.name] = request.target
+        created = [tree.root]
+        for part in parts:
+            if part.name in request.run_table.placement.excluded or part.parents[0] not in below:
+                continue
+            ancestors = (part.parents[0], *below[part.parents[0]])
+            self._target_names[part.name] = target_name = request.scope.naming.map_table(part.name, ancestors)
+            if self._can_adopt(target_name):
+                result.adopted.append(target_name)
+            else:
+                below[part.name] = ancestors
+                created.append(part)
+        for table in created:
+            self._create(table, is_root=table is tree.root)
+        for part in parts:
+            if part.name in self._target_names:
+                result.before.append(self._attach(part, self._target_names[part.parents[0]]))
+        # A partitioned table's index takes over its partitions' equal ones, names and all.
+        for table in reversed(created):
+            self._finish(table)
+        attached = self._join_parents(tree.root)
+        for table in created:
+            for key in table.constraints:
+                if key.kind == "f" and not (key.is_inherited and (attached or table is not tree.root)):
+                    self._add_foreign_key(table, key)
+        result.after += result.comments
+        return result
+
+    def _look_up(self, name: TableName) -> tuple[str, bool] | None:
+        """The kind of the relation that has this name, and whether it is a partition."""
+        found = self._session.fetch_prepared(_KIND, qualify(name))
+        return None if found is None or found[2] in self._to_be_dropped else (found[0], found[1])
+
+    def _can_adopt(self, target_name: TableName) -> bool:
+        found = self._look_up(target_name)
+        if found and (found[1] or not self._request.scope.find_by_target(target_name)):
+            raise DatatransError(f"The name of its partition {target_name} is taken on the target.")
+        return found is not None
+
+    def _choose_name(self, table: Relation, name: str) -> TableName:
+        """An index or sequence gets the source's name if that is free, else one like it."""
+        schema, table_name = self._target_names[table.name]
+        wanted = follow_rename(name, self._request.scope.naming.translate(table.name.name), table_name)
+
+        def is_taken(candidate: str) -> object:
+            return TableName(schema, candidate) in self._chosen or self._look_up(TableName(schema, candidate))
+
+        chosen = TableName(schema, choose_free_name(wanted, table_name, _MAX_NAME_BYTES, is_taken))
+        self._chosen.add(chosen)
+        return chosen
+
+    def _has_all(self, dependencies: list[Dependency], what: str, table: Relation) -> bool:
+        missing = self._planner.find_missing(dependencies)
+        if missing:
+            self._note(table, f"{what} ({describe_missing(missing)})")
+        return missing is None
+
+    def _note(self, table: Relation, what: str) -> None:
+        self._result.notes.append(what if table.name == self._request.source else f"on {table.name}, {what}")
+
+    def _create(self, table: Relation, is_root: bool) -> None:
+        target_name, rewrite = self._target_names[table.name], self._planner.rewrite
+        for name in (*target_name, *(column.name for column in table.columns)):
+            check_length(name)
+        self._planner.require_schema(target_name.schema)
+        own = self._dependencies.of("default", table.oid) + self._dependencies.of("column", table.oid)
+        if table.partition_key and (missing := self._planner.find_missing(own)):
+            raise DatatransError(f"The table cannot be partitioned: {describe_missing(missing)}.")
+        columns = [self._adapt(table, column, is_root) for column in table.columns]
+        if is_root:
+            self._result.columns = columns
+        parts = [self._define(table, column) for column in columns]
+        for check in table.constraints:
+            dependencies = self._dependencies.of("constraint", check.oid)
+            if check.kind == "c" and self._has_all(dependencies, f"check {check.name}", table):
+                clause = f"CONSTRAINT {quote(check.name)} {rewrite(check.definition)}"
+                if check.is_valid:
+                    parts.append(clause)
+                else:
+                    self._result.after.append(f"ALTER TABLE {qualify(target_name)} ADD {clause}")
+                self._comment(f"CONSTRAINT {quote(check.name)} ON {qualify(target_name)}", check.comment)
+        self._result.before.append(
+            f"CREATE {'UNLOGGED ' if table.unlogged else ''}TABLE {qualify(target_name)} (\n    " + ",\n    ".join(parts) + "\n)"
+            + (f" PARTITION BY {rewrite(table.partition_key)}" if table.partition_key else "")
+            + (f" WITH ({_options(table.options)})" if table.options else "")
+        )  # fmt: skip
+        for column in columns:
+            alter = f"ALTER TABLE ONLY {qualify(target_name)} ALTER {quote(column.name)} SET"
+            if column.storage:
+                self._result.before.append(f"{alter} STORAGE {_STORAGE[column.storage]}")
+            if column.compression:
+                self._result.before.append(
+                    f"{alter} COMPRESSION {'lz4' if column.compression == 'l' else 'pglz'}"
+                )
+            if column.options:
+                self._result.after.append(f"{alter} ({_options(column.options)})")
+            if column.statistics is not None:
+                self._result.after.append(f"{alter} STATISTICS {column.statistics}")
+            self._comment(f"COLUMN {qualify(target_name)}.{quote(column.name)}", column.comment)
+        self._comment(f"TABLE {qualify(target_name)}", table.comment)
+
+    def _adapt(self, table: Relation, column: Column, is_root: bool) -> Column:
+        """Arrange for what the column needs, and drop what the target cannot have."""
+        planner, name = self._planner, quote(column.name)
+        if missing := planner.find_missing(self._dependencies.of("column", table.oid, column.number)):
+            raise DatatransError(
+                f"Column {name} cannot be created: {describe_missing(missing)}. Create that first."
+            )
+        for sequence in self._dependencies.of("serial", table.oid, column.number):
+            self._create_serial(table, name, sequence)
+        what = f"the {'expression' if column.generated else 'default'} of column {name}"
+        if not self._has_all(self._dependencies.of("default", table.oid, column.number), what, table):
+            column = replace(column, default=None, generated="")
+        return column if is_root else replace(column, identity="")
+
+    def _create_serial(self, table: Relation, column: str, sequence: Dependency) -> None:
+        assert sequence.name is not None
+        target_name = self._target_names[table.name]
+        name = TableName(target_name.schema, sequence.name.name)
+        # Another table of the run may draw from the same sequence, and have created it.
+        found = self._session.fetch_prepared(_KIND, qualify(name))
+        is_shared = found and found[0] == "S" and found[2] == found[3]
+        if target_name.name != table.name.name or not is_shared:
+            name = self._choose_name(table, sequence.name.name)
+            self._result.before.append(f"CREATE SEQUENCE {qualify(name)} {sequence.definition}")
+            self._result.after.append(
+                f"ALTER SEQUENCE {qualify(name)} OWNED BY {qualify(target_name)}.{column}"
+            )
+        self._planner.rename(sequence, name)
+
+    def _define(self, table: Relation, column: Column) -> str:
+        words = [column.type]
+        if column.collation:
+            words.append(f"COLLATE {column.collation}")
+        if column.generated:
+            words.append(
+                f"GENERATED ALWAYS AS ({column.default}) {'STORED' if column.generated == 's' else 'VIRTUAL'}"
+            )
+        elif column.default is not None:
+            words.append(f"DEFAULT {column.default}")
+        if column.not_null:
+            words.append("NOT NULL")
+        sql = f"{quote(column.name)} {self._planner.rewrite(' '.join(words))}"
+        for sequence in (
+            self._dependencies.of("identity", table.oid, column.number) if column.identity else ()
+        ):
+            assert sequence.name is not None and sequence.definition is not None
+            name = qualify(self._choose_name(table, sequence.name.name))
+            options = sequence.definition[sequence.definition.index("INCREMENT") :]
+            when = "ALWAYS" if column.identity == "a" else "BY DEFAULT"
+            sql += f" GENERATED {when} AS IDENTITY (SEQUENCE NAME {name} {options})"
+        return sql
+
+    def _attach(self, part: Relation, parent: TableName) -> str:
+        return f"ALTER TABLE {qualify(parent)} ATTACH PARTITION {qualify(self._target_names[part.name])} {part.bound}"
+
+    def _finish(self, table: Relation) -> None:
+        target_name, after, rewrite = (
+            qualify(self._target_names[table.name]),
+            self._result.after,
+            self._planner.rewrite,
+        )
+        for index in table.indexes:
+            key = table.find_constraint(index)
+            if not index.is_valid:
+                self._note(table, f"index {index.name} (it is not valid)")
+            elif self._has_all(self._dependencies.of("index", index.oid), f"index {index.name}", table):
+                name = self._choose_name(table, index.name)
+                key = key and replace(key, definition=rewrite(key.definition))
+                after += build_index(
+                    target_name, name.name, replace(index, method=rewrite(index.method)), key
+                )
+                if key and index.options and table.kind != "p":
+                    after.append(f"ALTER INDEX {qualify(name)} SET ({_options(index.options)})")
+                if index.is_clustered:
+                    after.append(f"ALTER TABLE {target_name} CLUSTER ON {quote(name.name)}")
+                if index.is_replica_identity:
+                    after.append(f"ALTER TABLE {target_name} REPLICA IDENTITY USING INDEX {quote(name.name)}")
+                self._comment(f"INDEX {qualify(name)}", index.comment)
+        if table.kind in "rp" and table.replica_identity in "fn":
+            after.append(
+                f"ALTER TABLE {target_name} REPLICA IDENTITY {'FULL' if table.replica_identity == 'f' else 'NOTHING'}"
+            )
+        for what in table.list_dependents() + list(table.traits):
+            self._note(table, what)
+        for column in table.columns:
+            if column.type.rpartition(".")[2] in ("oid", "lo"):
+                self._note(table, f"any large objects that column {quote(column.name)} points to")
+
+    def _join_parents(self, root: Relation) -> bool:
+        """Returns whether the table becomes a partition."""
+        request = self._request
+        if root.bound:
+            ancestors = request.run_table.placement.ancestors
+            parent = request.scope.naming.map_table(ancestors[0], ancestors[1:])
+            is_renamed = any(renames(remap, root.name) for remap in request.job.remap_table)
+            if not is_renamed and (self._look_up(parent) or " ")[0] == "p":
+                self._result.after.append(self._attach(root, parent))
+                self._result.parents.append(parent)
+                return True
+            if not request.scope.find_by_source(*ancestors):
+                self._note(root, f"being a partition of {ancestors[0]} (it is not in this run)")
+            return False
+        for name in root.parents:
+            if peer := request.scope.find_by_source(name):
+                self._result.links.append(build_inherit_link(request.run_table, peer))
+                self._result.parents.append(peer.placement.target)
+            else:
+                self._note(root, f"inheritance from {name} (it is not in this run)")
+        return False
+
+    def _add_foreign_key(self, table: Relation, key: Constraint) -> None:
+        request, target_name = self._request, self._target_names[table.name]
+        peer = request.scope.find_by_source(*key.other)
+        if key.other[0] in self._target_names:
+            other = self._target_names[key.other[0]]
+        elif peer:
+            other = request.scope.naming.map_table(key.other[0], key.other[1:])
+        else:
+            self._note(table, f"foreign key {key.name} ({key.other[0]} is not in this run)")
+            return
+        definition = key.definition.replace(
+            f") REFERENCES {key.other_sql}(", f") REFERENCES {qualify(other)}(", 1
+        )
+        if peer is None or key.other[0] in self._target_names:
+            self._result.after.append(
+                f"ALTER TABLE {qualify(target_name)} ADD CONSTRAINT {quote(key.name)} {definition}"
+            )
+            self._comment(f"CONSTRAINT {quote(key.name)} ON {qualify(target_name)}", key.comment)
+        else:
+            keys = (request.run_table.target_key, peer.target_key)
+            self._result.links.append(
+                build_key_link(*keys, target_name, other, key.name, definition, key.comment)
+            )
+
+    def _comment(self, what: str, comment: str | None) -> None:
+        if comment:
+            self._result.comments.append(f"COMMENT ON {what} IS {literal(comment)}")
+
+
+def _options(options: list[str]) -> str:
+    return ", ".join(
+        f"{key} = {literal(value)}" for key, _, value in (item.partition("=") for item in options)
+    )

@@ -1,0 +1,72 @@
+"""What a PostgreSQL source and target have in common."""
+
+from typing import Any
+
+from datatrans.databases.endpoint import Endpoint
+from datatrans.databases.postgres.session import Session
+from datatrans.databases.protocol import RECEIPTS
+from datatrans.databases.requests import LoadRequest
+from datatrans.model.connections import Connection
+from datatrans.model.names import TableName
+from datatrans.model.run_table import CatalogTable
+
+_USER_SCHEMA = "n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'"
+# pg_relation_size would wait behind a table's exclusive lock; the size of a locked table is estimated.
+_TABLES = f"""
+WITH locked AS MATERIALIZED (
+    SELECT relation FROM pg_locks WHERE mode = 'AccessExclusiveLock' AND relation IS NOT NULL)
+SELECT coalesce(json_agg(json_build_array(
+    n.nspname, c.relname,
+    c.relkind NOT IN ('r', 'p') AND NOT c.relispartition OR EXISTS (
+        SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e'),
+    CASE WHEN c.relispartition THEN (
+        SELECT json_agg(json_build_array(an.nspname, ac.relname) ORDER BY a.depth)
+        FROM pg_partition_ancestors(c.oid) WITH ORDINALITY a(oid, depth)
+        JOIN pg_class ac ON ac.oid = a.oid JOIN pg_namespace an ON an.oid = ac.relnamespace
+        WHERE a.oid <> c.oid) ELSE '[]' END,
+    CASE WHEN c.oid IN (SELECT relation FROM locked) THEN c.relpages * 8192::bigint
+         ELSE coalesce(pg_relation_size(c.oid), 0) END,
+    CASE WHEN c.relkind = 'p' THEN 0 ELSE greatest(c.reltuples, 0)::bigint END)), '[]')
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND {_USER_SCHEMA} AND c.relname <> $1
+  AND c.relname !~ '^datatrans_staging_'
+"""
+_SCHEMAS = f"SELECT coalesce(json_agg(nspname), '[]') FROM pg_namespace n WHERE {_USER_SCHEMA}"
+_END_ATTEMPTS = """
+SELECT json_agg(pg_terminate_backend(pid)) FROM pg_stat_activity
+WHERE usename = session_user AND substring(application_name FROM '^' || $1 || '([0-9]+)$')::int < $2::int
+"""
+
+
+class PostgresEndpoint(Endpoint[Session]):
+    role: str
+
+    def __init__(self, connection: Connection) -> None:
+        self.session = Session(connection, self.role)
+
+    def list_tables(self) -> list[CatalogTable]:
+        return [
+            CatalogTable(
+                TableName(schema, name), is_view, tuple(TableName(*above) for above in ancestors), size, rows
+            )
+            for schema, name, is_view, ancestors, size, rows in self.fetch_once(_TABLES, RECEIPTS)
+        ]
+
+    def to_portable_name(self, name: str) -> str:
+        return name
+
+    def from_portable_name(self, name: str) -> str:
+        return name
+
+    def list_schemas(self) -> list[str]:
+        return list(self.fetch_once(_SCHEMAS))
+
+    def end_attempts(self, request: LoadRequest) -> None:
+        self.fetch_once(_END_ATTEMPTS, request.session_prefix, request.attempt)
+
+    def fetch_once(self, sql: str, *parameters: object) -> Any:
+        """Ask one question, in a transaction of its own."""
+        self.session.begin(mode="READ ONLY")
+        found = self.session.fetch_value(sql, *parameters)
+        self.session.commit()
+        return found

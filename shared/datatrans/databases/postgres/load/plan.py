@@ -1,0 +1,191 @@
+"""Decides what a load will do to the target, without changing anything. `plan` and the load both use it."""
+
+from dataclasses import dataclass, field, replace
+
+from datatrans.databases import checks
+from datatrans.databases.postgres.catalog.relation import PartitionTree
+from datatrans.databases.postgres.copy.converting import ConvertingReader
+from datatrans.databases.postgres.copy.native import NativeReader
+from datatrans.databases.postgres.copy.reader import RowCopier, TableReader
+from datatrans.databases.postgres.ddl import partitions
+from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
+from datatrans.databases.postgres.ddl.tables import Builder
+from datatrans.databases.postgres.load import receipts, suspend
+from datatrans.databases.postgres.load.foreign_keys import ForeignKey
+from datatrans.databases.postgres.load.merge import INCOMING, Merge
+from datatrans.databases.postgres.session import Session, qualify
+from datatrans.databases.postgres.source import PostgresTable
+from datatrans.databases.protocol import OpenTable
+from datatrans.databases.requests import LoadRequest
+from datatrans.errors import DatatransError, name_some
+from datatrans.model.link import Link
+from datatrans.strategies import Recovery
+
+# Below this size, dropping and rebuilding indexes costs more than it saves.
+_REBUILD_ABOVE = 1024 * 1024
+
+
+@dataclass
+class LoadPlan:
+    """The load runs `before`, the COPY, the merge if there is one, and `after`. Then the dropped keys come back."""
+
+    source: PartitionTree
+    old: PartitionTree | None
+    copier: RowCopier
+    into: str
+    """The table that COPY fills."""
+    is_new: bool = False
+    shared: list[str] = field(default_factory=list)
+    """What other tables may need too. It is committed first, in a transaction of its own."""
+    before: list[str] = field(default_factory=list)
+    merge: Merge | None = None
+    after: list[str] = field(default_factory=list)
+    dropped_keys: list[ForeignKey] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    uses_functions: bool = True
+    """Whether users' code may run during the load, and expect its usual search path."""
+
+
+def open_reader(request: LoadRequest, table: OpenTable, target: Session) -> TableReader:
+    if isinstance(table, PostgresTable):
+        return NativeReader(request, table, target)
+    return ConvertingReader(request, table, target)
+
+
+def plan_load(
+    session: Session,
+    request: LoadRequest,
+    table: OpenTable,
+    old: PartitionTree | None,
+    keys: list[ForeignKey],
+) -> LoadPlan:
+    """`keys` are those that `choose_keys` would drop."""
+    reader, shared = open_reader(request, table, session), DependencyPlanner(session, request.scope.naming)
+    # Rows may break a key that is NOT VALID only where the source has it so too.
+    unchecked = reader.tree.root.list_unchecked()
+    keys = [k for k in keys if k.is_valid or k.is_incoming or k.name in unchecked or k.find_peer(request)]
+    if old is None:
+        plan = _plan_creation(session, request, reader, None, shared)
+    else:
+        old = partitions.exclude_same_partitions(request, reader.tree, old)
+        planner = _TablePlanner(session, request, reader, old, shared, keys)
+        request.strategy.plan(planner)
+        plan = planner.plan
+    plan.dropped_keys = keys
+    plan.before[:0] = (key.drop for key in keys)
+    # Deferred checks must run before their table can be altered, and fail here rather than at the commit.
+    plan.after.insert(0, "SET CONSTRAINTS ALL IMMEDIATE")
+    if request.strategy.recovery is Recovery.RECEIPT:
+        shared.statements += receipts.plan_receipts(session, request)
+    plan.shared = shared.statements
+    plan.notes += shared.notes
+    for child in reader.tree.root.children:
+        if not request.scope.find_by_source(child):
+            plan.notes.append(f"the rows of {child}, which inherits from it and is not in this run")
+    if plan.is_new or (old and old.root.is_owned):
+        plan.after.append(f"ANALYZE {qualify(request.target)}")
+    else:
+        plan.notes.append("fresh statistics (only the table's owner can ANALYZE)")
+    return plan
+
+
+class _TablePlanner:
+    """PostgreSQL's statements for what a strategy asks of an existing table."""
+
+    plan: LoadPlan
+
+    def __init__(
+        self, session: Session, request: LoadRequest, reader: TableReader, old: PartitionTree,
+        shared: DependencyPlanner, dropped_keys: list[ForeignKey],
+    ) -> None:  # fmt: skip
+        self._session, self._request, self._reader, self._old = session, request, reader, old
+        self._shared, self._dropped_keys = shared, dropped_keys
+        # Children that only the target has are where it keeps this table's rows.
+        self._has_own_children = bool(old.root.children) and not reader.tree.root.children
+        self._emptying: list[str] = []
+        self._notes: list[str] = []
+
+    def require_empty(self) -> None:
+        rows = self._old.root.sql if self._has_own_children else self._old.select_rows()
+        if self._session.fetch_value(f"SELECT to_json(true) FROM {rows} LIMIT 1"):
+            raise DatatransError(checks.NOT_EMPTY)
+
+    def empty(self) -> None:
+        old = self._old
+        tables = (
+            [member.only for member in old.members if member.kind != "p"] if old.left_out else [old.root.only]
+        )
+        if tables:
+            self._emptying.append(f"TRUNCATE {', '.join(tables)}")
+        if self._has_own_children:
+            self._notes.append(
+                f"TRUNCATE of {name_some(old.root.children)}, which inherit from it on the target"
+            )
+
+    def insert(self) -> None:
+        self._plan_rows()
+        source = self._reader.tree
+        if not self._request.strategy.keeps_rows and (
+            source.size > _REBUILD_ABOVE or source.root.kind == "v"
+        ):
+            indexes = suspend.suspend_indexes(
+                self._session, self._old, [key.oid for key in self._dropped_keys]
+            )
+            self.plan.before += indexes.before
+            self.plan.after[:0] = indexes.after
+
+    def merge(self) -> None:
+        self._plan_rows()
+        self.plan.merge, self.plan.into = Merge(self._old.root, self.plan.copier.columns), INCOMING
+        self.plan.before.append(self.plan.merge.define_incoming())
+
+    def recreate(self) -> None:
+        self.plan = _plan_creation(self._session, self._request, self._reader, self._old, self._shared)
+
+    def _plan_rows(self) -> None:
+        request, source, old = self._request, self._reader.tree, self._old
+        self.plan = plan = LoadPlan(
+            source, old, self._reader.match(old.root.columns), qualify(request.target), notes=self._notes
+        )
+        suspensions = (
+            [] if request.job.fire_triggers else [suspend.suspend_triggers(old, request.strategy.changes)]
+        )
+        for suspension in (*suspensions, suspend.suspend_checks(old.root, source.root.list_unchecked())):
+            plan.before += suspension.before
+            plan.after += suspension.after
+        plan.before += self._emptying
+        self._shared.statements += partitions.define_missing(request, source, old)
+
+
+def _plan_creation(
+    session: Session,
+    request: LoadRequest,
+    reader: TableReader,
+    old: PartitionTree | None,
+    shared: DependencyPlanner,
+) -> LoadPlan:
+    to_be_dropped = {table.oid for table in (old.root, *old.every_partition)} if old else set()
+    source, dependencies = reader.tree, reader.find_dependencies()
+    made = Builder(request, session, shared, dependencies, to_be_dropped).build(source)
+    columns = [replace(column, type=shared.rewrite(column.type)) for column in made.columns]
+    plan = LoadPlan(source, old, reader.match(columns, is_new=True), qualify(request.target), is_new=True)
+    plan.before, plan.after, plan.links, plan.notes = made.before, made.after, made.links, made.notes
+    plan.uses_functions = bool(dependencies.by_part)
+    target_names = partitions.map_partitions(request, source)
+    members = [target_names[member.name] for member in source.members]
+    if old:
+        if left := [parent for parent in old.root.parents if parent not in made.parents]:
+            raise DatatransError(f"REPLACE would take the table out of {left[0]}. Use TRUNCATE.")
+        replacing = suspend.plan_replace(
+            session, old, {request.target, *members}, [c.name for c in made.columns]
+        )
+        plan.before[:0] = replacing.before
+        plan.after += replacing.after
+    adopted = [name for name in members if name in made.adopted]
+    if adopted and not (request.strategy.empties or request.strategy.drops_table):
+        raise DatatransError(
+            f"Its partition {adopted[0]} exists as a table of its own. Use table_action=TRUNCATE."
+        )
+    plan.before += [f"TRUNCATE {qualify(name)}" for name in adopted]
+    return plan

@@ -1,0 +1,43 @@
+"""Receipts make APPEND commit once: each is written in the transaction that adds the rows."""
+
+from datatrans.databases.postgres.session import Session, qualify
+from datatrans.databases.protocol import RECEIPTS
+from datatrans.databases.requests import LoadRequest
+from datatrans.errors import DatatransError
+from datatrans.model.names import TableName
+
+_ACCESS = """
+SELECT to_json(has_table_privilege(oid, 'SELECT') AND has_table_privilege(oid, 'INSERT')
+               AND has_table_privilege(oid, 'UPDATE')) FROM pg_class WHERE oid = to_regclass($1)
+"""
+
+
+def locate_receipts(request: LoadRequest) -> str:
+    return qualify(TableName(request.target.schema, RECEIPTS))
+
+
+def define_receipts(request: LoadRequest) -> str:
+    columns = "target text PRIMARY KEY, transfer text NOT NULL, at timestamptz NOT NULL DEFAULT now()"
+    return f"CREATE TABLE {locate_receipts(request)} ({columns})"
+
+
+def plan_receipts(session: Session, request: LoadRequest) -> list[str]:
+    """The statement that creates the table, if it is missing."""
+    is_allowed = session.fetch_prepared(_ACCESS, locate_receipts(request))
+    if is_allowed is False:
+        raise DatatransError(
+            f"{request.strategy.name} needs SELECT, INSERT and UPDATE on {locate_receipts(request)}."
+        )
+    return [] if is_allowed else [define_receipts(request)]
+
+
+def write_receipt(session: Session, request: LoadRequest) -> bool:
+    """Waits for any attempt that is writing one. False if this transfer's is there already."""
+    return bool(
+        session.fetch_prepared(
+            f"INSERT INTO {locate_receipts(request)} AS r (target, transfer) VALUES ($1, $2) ON CONFLICT (target) "
+            "DO UPDATE SET transfer = $2, at = now() WHERE r.transfer <> $2 RETURNING to_json(true)",
+            request.receipt_key,
+            request.token,
+        )
+    )

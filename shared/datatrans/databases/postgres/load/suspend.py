@@ -1,0 +1,148 @@
+"""What is dropped or disabled on an existing table during a load, and restored before the commit."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from datatrans.databases import checks
+from datatrans.databases.postgres.catalog.relation import PartitionTree, Relation
+from datatrans.databases.postgres.ddl.links import add_key
+from datatrans.databases.postgres.ddl.tables import build_index
+from datatrans.databases.postgres.session import Session, qualify
+from datatrans.errors import DatatransError
+from datatrans.model.names import TableName, quote
+from datatrans.strategies import RowChange
+
+# The bits of pg_trigger.tgtype.
+_TRIGGER_EVENTS = {RowChange.INSERT: 4, RowChange.UPDATE: 16, RowChange.EMPTY: 32}
+_MODES = {"O": "", "A": "ALWAYS ", "R": "REPLICA "}
+# The indexes that would come back exactly as they are, and that nothing needs but the foreign keys $2.
+_REBUILDABLE = """
+WITH RECURSIVE dropped(oid) AS (
+    SELECT value::oid FROM json_array_elements_text($2)
+    UNION ALL SELECT k.oid FROM dropped JOIN pg_constraint k ON k.conparentid = dropped.oid)
+SELECT json_agg(i.indexrelid::bigint)
+FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid
+LEFT JOIN pg_constraint k ON k.conindid = x.oid AND k.conrelid = i.indrelid AND k.contype IN ('p', 'u', 'x')
+WHERE i.indrelid IN (SELECT value::oid FROM json_array_elements_text($1))
+  AND x.relkind = 'i' AND NOT x.relispartition AND x.reltablespace = 0 AND current_setting('default_tablespace') = ''
+  AND i.indisvalid AND NOT i.indisclustered AND NOT i.indisreplident AND obj_description(x.oid, 'pg_class') IS NULL
+  AND has_schema_privilege(x.relnamespace, 'CREATE')
+  AND NOT (k.oid IS NOT NULL AND x.reloptions IS NOT NULL)
+  AND NOT (i.indisprimary AND EXISTS (SELECT FROM pg_publication))
+  AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = x.oid AND attstattarget >= 0)
+  AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = x.oid AND deptype IN ('e', 'x'))
+  AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = x.oid
+                  AND NOT (classid = 'pg_constraint'::regclass AND objid IN (TABLE dropped)))
+  AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_constraint'::regclass AND refobjid = k.oid AND deptype = 'n')
+"""
+_DEPENDENTS = """
+SELECT json_agg(DISTINCT pg_describe_object(d.classid, d.objid, 0))
+FROM pg_class c JOIN pg_depend d ON d.deptype = 'n' AND (d.refclassid, d.refobjid) IN (
+    ('pg_class'::regclass, c.oid), ('pg_type'::regclass, c.reltype))
+WHERE c.oid IN (SELECT value::oid FROM json_array_elements_text($1))
+  AND d.classid NOT IN ('pg_constraint'::regclass, 'pg_attrdef'::regclass, 'pg_trigger'::regclass, 'pg_policy'::regclass)
+  AND NOT (d.classid = 'pg_class'::regclass AND d.objid = c.oid)
+"""
+_ACCESS = """
+SELECT json_agg(statement) FROM pg_class c, LATERAL (
+    SELECT format('REVOKE ALL ON %s FROM %s', c.oid::regclass, grantee) FROM (
+        SELECT DISTINCT CASE WHEN g.grantee = 0 THEN 'PUBLIC' ELSE g.grantee::regrole::text END
+        FROM pg_default_acl, aclexplode(defaclacl) g WHERE defaclobjtype = 'r' AND g.grantee <> defaclrole) d(grantee)
+    UNION ALL
+    SELECT format('ALTER TABLE %s OWNER TO %s', c.oid::regclass, c.relowner::regrole)
+    WHERE pg_get_userbyid(c.relowner) <> current_user
+    UNION ALL
+    SELECT format('GRANT %s%s ON %s TO %s%s', privilege_type, ' (' || quote_ident(attname) || ')', c.oid::regclass,
+        CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+        CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+    FROM (SELECT NULL::name, coalesce(c.relacl, acldefault('r', c.relowner)) UNION ALL SELECT attname, attacl FROM pg_attribute
+          WHERE attrelid = c.oid AND attname IN (SELECT json_array_elements_text($2))) a(attname, acl), aclexplode(acl)
+) granted(statement)
+WHERE c.oid IN (SELECT value::oid FROM json_array_elements_text($1))
+"""
+
+
+# The new table's sequences may get other names, so they are looked up when they are there.
+_SEQUENCE_ACCESS = """
+SELECT json_agg(format('DO %L', format(
+    'DECLARE s text := pg_get_serial_sequence(%L, %L); BEGIN IF s IS NOT NULL THEN EXECUTE %L || s || %L; END IF; END',
+    a.attrelid::regclass, a.attname, format('GRANT %s ON SEQUENCE ', privilege_type),
+    concat(' TO ', CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+           CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END))))
+FROM pg_attribute a JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = a.attrelid
+  AND d.refobjsubid = a.attnum AND d.classid = 'pg_class'::regclass
+JOIN pg_class s ON s.oid = d.objid AND s.relkind = 'S', aclexplode(s.relacl)
+WHERE a.attrelid = $1::oid AND a.attname IN (SELECT json_array_elements_text($2))
+"""
+
+
+@dataclass
+class Suspension:
+    before: list[str] = field(default_factory=list)
+    after: list[str] = field(default_factory=list)
+
+
+def suspend_triggers(tree: PartitionTree, changes: Iterable[RowChange]) -> Suspension:
+    suspension, events = Suspension(), sum(_TRIGGER_EVENTS[change] for change in changes)
+    for table in (tree.root, *tree.every_partition):
+        for trigger in table.triggers:
+            if trigger.enabled in "OA" and trigger.events & events:
+                if not table.is_owned:
+                    raise DatatransError(
+                        f"Trigger {trigger.name} on {table.name} would fire, and only the table's owner can "
+                        "turn it off. Connect as the owner, or give fire_triggers=true."
+                    )
+                alter, name = f"ALTER TABLE ONLY {table.sql}", quote(trigger.name)
+                suspension.before.append(f"{alter} DISABLE TRIGGER {name}")
+                suspension.after.append(f"{alter} ENABLE {_MODES[trigger.enabled]}TRIGGER {name}")
+    return suspension
+
+
+def suspend_checks(table: Relation, unchecked: set[str]) -> Suspension:
+    """Suspend the checks that are NOT VALID at both ends, since the source's old rows may break them."""
+    suspension = Suspension()
+    if table.is_owned and table.kind == "r" and not (table.parents or table.children):
+        for check in table.constraints:
+            if check.kind == "c" and not check.is_valid and check.name in unchecked:
+                suspension.before.append(f"ALTER TABLE {table.sql} DROP CONSTRAINT {quote(check.name)}")
+                suspension.after += add_key(table.name, check.name, check.definition, check.comment)
+    return suspension
+
+
+def suspend_indexes(session: Session, tree: PartitionTree, dropped_keys: list[int]) -> Suspension:
+    """Building an index over the loaded rows is far quicker than loading into it."""
+    suspension = Suspension()
+    tables = [table for table in tree.members if table.is_owned and table.indexes]
+    rebuildable = session.fetch_prepared(_REBUILDABLE, [table.oid for table in tables], dropped_keys) or ()
+    for table in tables:
+        for index in table.indexes:
+            if index.oid in rebuildable:
+                key = table.find_constraint(index)
+                suspension.before.append(
+                    f"ALTER TABLE {table.sql} DROP CONSTRAINT {quote(key.name)}"
+                    if key
+                    else f"DROP INDEX {qualify(TableName(table.name.schema, index.name))}"
+                )
+                suspension.after += build_index(table.sql, index.name, index, key)
+    return suspension
+
+
+def plan_replace(
+    session: Session, old: PartitionTree, kept_names: set[TableName], columns: list[str]
+) -> Suspension:
+    """Drop the table, and give the new one the same owner and grants."""
+    tables = (old.root, *old.every_partition)
+    oids = [table.oid for table in tables]
+    lost = list(session.fetch_prepared(_DEPENDENTS, oids) or ())
+    for table in tables:
+        lost += table.list_dependents()
+        if table.name not in kept_names:
+            lost.append(f"partition {table.name}")
+    checks.check_replaceable(lost)
+    return Suspension(
+        [f"DROP TABLE {old.root.sql}"],
+        [
+            *(session.fetch_prepared(_ACCESS, oids, columns) or ()),
+            *(session.fetch_prepared(_SEQUENCE_ACCESS, oids[0], columns) or ()),
+        ],
+    )

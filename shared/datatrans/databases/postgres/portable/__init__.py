@@ -1,0 +1,1 @@
+"""Translating PostgreSQL's tables, types and rows to and from the portable ones."""

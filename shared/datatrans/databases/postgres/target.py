@@ -1,0 +1,127 @@
+"""PostgreSQL as a target."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from datatrans.databases.postgres.catalog.relation import describe
+from datatrans.databases.postgres.copy.parallel import list_left_over
+from datatrans.databases.postgres.ddl import links
+from datatrans.databases.postgres.ddl.partitions import exclude_same_partitions
+from datatrans.databases.postgres.endpoint import PostgresEndpoint
+from datatrans.databases.postgres.load import receipts
+from datatrans.databases.postgres.load.dry_run import dry_run
+from datatrans.databases.postgres.load.load import PostgresLoad, begin_with_advisory_lock
+from datatrans.databases.postgres.load.plan import open_reader
+from datatrans.databases.postgres.session import qualify
+from datatrans.databases.postgres.source import SNAPSHOT, PostgresSource
+from datatrans.databases.protocol import OpenTable, Progress, Source
+from datatrans.databases.requests import LoadRequest
+from datatrans.errors import DatatransError
+from datatrans.model.inspection import Comparison, TablePlan
+from datatrans.model.names import TableName
+from datatrans.model.run_table import Placement
+from datatrans.strategies import Recovery
+
+_SEES_LOCK = """
+SELECT to_json(true) FROM pg_locks WHERE locktype = 'advisory' AND classid = $1::oid AND objid = $2::oid
+  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+"""
+# For each [source, target] pair: the tables that reading the one touches, and that loading the other does.
+_OVERLAP = """
+WITH RECURSIVE reach(pair, side, oid) AS (
+    SELECT pair, side, to_regclass(name)::oid FROM json_array_elements($1) WITH ORDINALITY p(names, pair),
+           json_array_elements_text(names) WITH ORDINALITY s(name, side)
+    UNION
+    SELECT pair, side, below.oid FROM reach, LATERAL (
+        SELECT inhrelid FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid
+        WHERE inhparent = reach.oid AND c.relispartition
+        UNION ALL
+        SELECT d.refobjid FROM pg_rewrite r JOIN pg_class v ON v.oid = r.ev_class AND v.relkind = 'v'
+        JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid AND d.refclassid = 'pg_class'::regclass
+        WHERE r.ev_class = reach.oid) below(oid))
+SELECT json_build_array(min(pair) FILTER (WHERE side = 1), min(pair) FILTER (WHERE side = 2))
+FROM reach WHERE oid IS NOT NULL GROUP BY oid HAVING count(DISTINCT side) = 2 LIMIT 1
+"""
+
+
+class PostgresTarget(PostgresEndpoint):
+    role = "target"
+    keeps_partitions = True
+    _load: PostgresLoad | None = None
+
+    def is_same_database(self, source: Source) -> bool:
+        """A restored clone has the same identifier and OIDs; only a lock seen from both sides proves it."""
+        high, low = secrets.randbits(31), secrets.randbits(31)
+        self.session.begin(mode="READ ONLY", then=f"SELECT pg_advisory_xact_lock({high}, {low})")
+        same = isinstance(source, PostgresSource) and bool(source.fetch_once(_SEES_LOCK, high, low))
+        self.session.commit()
+        return same
+
+    def find_overlap(
+        self, source: Source, placements: Sequence[Placement]
+    ) -> tuple[Placement, Placement] | None:
+        numbers = self.fetch_once(_OVERLAP, [[qualify(p.source), qualify(p.target)] for p in placements])
+        return (placements[numbers[0] - 1], placements[numbers[1] - 1]) if numbers else None
+
+    @contextmanager
+    def open_load(self, request: LoadRequest, progress: Progress) -> Iterator[PostgresLoad]:
+        self._load = load = PostgresLoad(self.session, request, progress)
+        try:
+            yield load
+        except DatatransError as error:
+            raise load.reclassify(error) from error.__cause__
+
+    def commit(self) -> None:
+        self.session.commit()
+        self._load = None
+
+    def rollback(self) -> None:
+        load, self._load = self._load, None
+        if load and load.staging:
+            # If this fails too, the next attempt or the table's next split load drops it.
+            with suppress(DatatransError):
+                self.session.begin(then=f"DROP TABLE IF EXISTS {load.staging}")
+                self.session.commit()
+        self.session.rollback()
+
+    def has_committed(self, request: LoadRequest, rows: int) -> bool:
+        session, recovery, committed = self.session, request.strategy.recovery, False
+        begin_with_advisory_lock(session, request)
+        if recovery is Recovery.RECEIPT:
+            committed = not receipts.write_receipt(session, request)
+        elif recovery is Recovery.ROW_COUNT and (tree := describe(session, request.target)):
+            left_out = (
+                request.scope.naming.map_table(name, (request.source,))
+                for name in request.read.excluded_partitions
+            )
+            count = session.fetch_value(
+                f"SELECT to_json(count(*)) FROM {tree.without(left_out).select_rows()}"
+            )
+            committed = count == rows
+        session.rollback()
+        return committed
+
+    def clean_up(self, request: LoadRequest) -> None:
+        begin_with_advisory_lock(self.session, request)
+        self.session.run(*(f"DROP TABLE {table}" for table in list_left_over(self.session, request)))
+        self.session.commit()
+
+    def complete_link(self, detail: dict[str, Any]) -> bool:
+        return links.complete_link(self.session, detail)
+
+    def has_table(self, name: TableName) -> bool:
+        return bool(self.fetch_once("SELECT to_json(to_regclass($1) IS NOT NULL)", qualify(name)))
+
+    def dry_run(self, request: LoadRequest, table: OpenTable, plan: TablePlan) -> None:
+        dry_run(self.session, request, table, plan)
+
+    def compare(self, request: LoadRequest, table: OpenTable) -> Comparison:
+        self.session.begin(mode=SNAPSHOT)
+        ours = describe(self.session, request.target)
+        if ours is None:
+            raise DatatransError(f"The target has no table {request.target}.")
+        reader = open_reader(request, table, self.session)
+        rows = exclude_same_partitions(request, reader.tree, ours).select_rows()
+        return reader.match(ours.root.columns).compare(rows, ours.root.primary_key)

@@ -1,0 +1,118 @@
+"""What a database must offer to be a source or a target. Each has a folder that implements it."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from datatrans.databases.portable.table import PortableTable, Table
+from datatrans.databases.requests import LoadRequest, ReadRequest
+from datatrans.model.inspection import Comparison, TablePlan
+from datatrans.model.link import Link
+from datatrans.model.names import TableName
+from datatrans.model.run_table import Placement
+from datatrans.scope.naming import Catalog
+
+RECEIPTS = "datatrans_receipts"
+
+
+class Progress(Protocol):
+    def advance(self, rows: int, size: int) -> None:
+        """Count rows and bytes that have been sent. Raises if the attempt is to stop."""
+
+
+@dataclass
+class Loaded:
+    """A load that awaits its commit."""
+
+    rows: int = 0
+    skipped: str | None = None
+    """Why nothing was loaded."""
+    notes: list[str] = field(default_factory=list)
+    """What was not carried over."""
+    links: list[Link] = field(default_factory=list)
+
+
+class Database(Catalog, Protocol):
+    """One connection, made when first needed and again after it breaks. Errors are DatatransErrors."""
+
+    def end_attempts(self, request: LoadRequest) -> None:
+        """End the sessions of this transfer's earlier attempts, where that is allowed."""
+
+    def rollback(self) -> None:
+        """This never fails: a connection that cannot roll back is closed."""
+
+    def interrupt(self) -> None:
+        """Another thread calls this, to make whatever the connection is doing fail soon."""
+
+    def close(self) -> None: ...
+
+
+class OpenTable(Protocol):
+    """A source table in an open snapshot. A target of the same engine may know a quicker way to read it."""
+
+    def to_portable(self) -> PortableTable:
+        """The definition and the rows, for a target of any engine."""
+
+    def describe_other(self, name: TableName) -> Table:
+        """Another table's definition, in the same snapshot."""
+
+
+class Source(Database, Protocol):
+    def open_table(self, request: ReadRequest) -> AbstractContextManager[OpenTable]:
+        """The snapshot ends with the block. After an error, it ends with `rollback`."""
+
+
+class Load(Protocol):
+    """The steps of one table's load, in the order in which `loading.load_table` calls them."""
+
+    def begin(self) -> bool:
+        """Begin the transaction. Returns whether the table exists."""
+
+    def lock(self) -> None:
+        """Lock the table, if it exists."""
+
+    def prepare(self, table: OpenTable) -> bool:
+        """Plan the load. Returns False if shared objects had to be committed first, which ended the transaction."""
+
+    def copy_rows(self) -> None:
+        """Stream the rows, and do whatever else needs the source's snapshot."""
+
+    def finish(self) -> Loaded:
+        """Check the rows and build the indexes. The transaction stays open."""
+
+
+class Target(Database, Protocol):
+    @property
+    def keeps_partitions(self) -> bool:
+        """Whether a table's partitions arrive as partitions. If not, one that is copied by itself is a table apart."""
+
+    def is_same_database(self, source: Source) -> bool: ...
+
+    def find_overlap(
+        self, source: Source, placements: Sequence[Placement]
+    ) -> tuple[Placement, Placement] | None:
+        """Within one database, find a table whose source is read, and one whose load would change that."""
+
+    def open_load(self, request: LoadRequest, progress: Progress) -> AbstractContextManager[Load]:
+        """The load's transaction outlives the block, until `commit` or `rollback`."""
+
+    def commit(self) -> None: ...
+
+    def has_committed(self, request: LoadRequest, rows: int) -> bool:
+        """Wait until no earlier attempt can still commit. False if none did, or if copying again is safe."""
+
+    def clean_up(self, request: LoadRequest) -> None:
+        """Remove what earlier attempts left outside their transaction."""
+
+    def complete_link(self, detail: dict[str, Any]) -> bool:
+        """Add or validate a link that a load returned. Returns False while one of its tables is missing."""
+
+    def has_table(self, name: TableName) -> bool:
+        """Whether a table, a view or the like has this name."""
+
+    def dry_run(self, request: LoadRequest, table: OpenTable, plan: TablePlan) -> None:
+        """Add the load's statements, notes and problems to the plan. This changes nothing."""
+
+    def compare(self, request: LoadRequest, table: OpenTable) -> Comparison:
+        """This changes nothing, and uses bounded memory."""

@@ -1,0 +1,90 @@
+"""What a source is asked to read, and a target to load."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from datatrans.job import Job
+from datatrans.model.names import TableName
+from datatrans.model.run_table import RunTable
+from datatrans.scope.scope import Scope
+from datatrans.strategies import STRATEGIES, LoadStrategy
+
+
+@dataclass(frozen=True)
+class ReadRequest:
+    table: TableName
+    conditions: tuple[str, ...]
+    """The job's row filters for this table, in the source's SQL."""
+    excluded_partitions: tuple[TableName, ...]
+    encoding: str | None
+    """What the source's bytes mean, where it does not know."""
+    session_name: str
+
+
+class RestOfRun(Protocol):
+    """What a load may ask about the other transfers of its run."""
+
+    def is_pending(self, other: RunTable) -> bool:
+        """Whether that table is still to be loaded."""
+
+    def borrow_slots(self) -> int:
+        """Take the run's idle slots until this attempt ends, and return their number."""
+
+
+class RunNotStarted:
+    """The rest of the run as `plan` and `verify` see it."""
+
+    def is_pending(self, other: RunTable) -> bool:
+        return True
+
+    def borrow_slots(self) -> int:
+        return 0
+
+
+@dataclass(frozen=True)
+class LoadRequest:
+    """One attempt at one table."""
+
+    job: Job
+    run_table: RunTable
+    scope: Scope
+    separate_partitions: tuple[TableName, ...] = ()
+    """The source's partitions that have transfers of their own."""
+    token: str = "plan"
+    """It is the same for all attempts of a transfer."""
+    attempt: int = 0
+    receipt_key: str = ""
+    """Transfers with this key never overlap, so the target need only remember the last one's token."""
+    rest_of_run: RestOfRun = field(default_factory=RunNotStarted)
+
+    @property
+    def strategy(self) -> LoadStrategy:
+        return STRATEGIES[self.job.table_action]
+
+    @property
+    def source(self) -> TableName:
+        return self.run_table.placement.source
+
+    @property
+    def target(self) -> TableName:
+        return self.run_table.placement.target
+
+    @property
+    def session_name(self) -> str:
+        return f"{self.session_prefix}{self.attempt}"
+
+    @property
+    def session_prefix(self) -> str:
+        return f"datatrans {self.token} #"
+
+    @property
+    def read(self) -> ReadRequest:
+        placement = self.run_table.placement
+        names = (self.source, *placement.ancestors)
+        return ReadRequest(
+            self.source,
+            tuple(query.condition for query in self.job.query if any(map(query.table.matches, names))),
+            (*placement.excluded, *self.separate_partitions),
+            self.job.source_encoding,
+            self.session_name,
+        )

@@ -1,0 +1,55 @@
+"""What differs between database products in connecting, in errors and in a repository's sessions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+from datatrans.errors import DatatransError
+from datatrans.model.connections import Connection, Engine
+
+
+class Driver(Protocol):
+    """Each engine has one module of this shape, imported only when it is used."""
+
+    SQLALCHEMY_URL: str
+    SNAPSHOT: str
+    """The first statement of a read-only transaction whose queries all see one snapshot."""
+
+    @property
+    def Error(self) -> type[Exception]: ...
+
+    def connect(self, connection: Connection, role: str) -> Any:
+        """A DB-API connection. Raises PassingError if the server is away, UsageError if it says no."""
+
+    def translate_error(self, error: Any) -> DatatransError:
+        """The driver's error as one of ours, of the class that says whether to try again."""
+
+    def limit_transaction(self, session: Any, statement: float, idle: float) -> None:
+        """Bound, in seconds, each statement of the open transaction and each pause between them."""
+
+    def quote_name(self, name: str, quoted: bool) -> str:
+        """A name that a user wrote, or a cursor reported, as SQL."""
+
+
+def load_driver(engine: Engine) -> Driver:
+    if engine is Engine.ORACLE:
+        from datatrans.drivers import oracle
+
+        return oracle
+    from datatrans.drivers import postgres
+
+    return postgres
+
+
+@contextmanager
+def translating_errors(engine: Engine, prefix: str = "") -> Iterator[None]:
+    """Turn the driver's errors into ours, also where SQLAlchemy has wrapped them."""
+    try:
+        yield
+    except Exception as error:
+        driver = load_driver(engine)
+        cause = getattr(error, "orig", error)
+        if not isinstance(cause, driver.Error):
+            raise
+        ours = driver.translate_error(cause)
+        raise type(ours)(f"{prefix}{ours}") from None

@@ -1,0 +1,100 @@
+"""Oracle through python-oracledb, in thin mode."""
+
+import re
+from typing import Any
+
+import oracledb
+
+from datatrans.errors import BusyError, DatatransError, PassingError, UsageError
+from datatrans.model.connections import Connection
+from datatrans.redaction import redact
+
+SQLALCHEMY_URL = "oracle+oracledb://"
+Error = oracledb.Error
+SNAPSHOT = "SET TRANSACTION READ ONLY"
+
+# expire_time, in minutes, turns on the keepalives that notice a peer that vanished.
+_DEFAULTS = {"tcp_connect_timeout": "10", "expire_time": "1"}
+_NUMBERS = {"port": int, "expire_time": int, "tcp_connect_timeout": float}
+_WITH_SID = re.compile(r"(?P<host>[\w.-]+):(?P<port>\d+):(?P<sid>[\w$#]+)")
+_BUSY = re.compile("ORA-(00054|00060|04020|04021|08177|30006)")
+_PASSING = re.compile(
+    "DPY-(1001|4011|4024|600[0-5])"  # no connection, or a call that timed out
+    "|ORA-(000(18|20|28|31)|010(12|13|33|34|89|90|92)|01109|02396|031(13|14|35|56)|12[156]\\d\\d|2540\\d)"
+    "|ORA-(01466|01555|08103)"  # the snapshot is gone
+    "|ORA-(00257|0165[234]|0403[016]|30036)"  # out of space or memory
+)
+_ORDINARY = re.compile(r"[A-Z][A-Z0-9_$#]*")
+# Oracle's reserved words, and the functions that need no parentheses.
+_RESERVED = re.compile(
+    "ACCESS|ADD|ALL|ALTER|AND|ANY|AS|ASC|AUDIT|BETWEEN|BY|CHAR|CHECK|CLUSTER|COLUMN|COLUMN_VALUE|COMMENT|COMPRESS"
+    "|CONNECT|CREATE|CURRENT|DATE|DECIMAL|DEFAULT|DELETE|DESC|DISTINCT|DROP|ELSE|EXCLUSIVE|EXISTS|FILE|FLOAT|FOR"
+    "|FROM|GRANT|GROUP|HAVING|IDENTIFIED|IMMEDIATE|IN|INCREMENT|INDEX|INITIAL|INSERT|INTEGER|INTERSECT|INTO|IS"
+    "|LEVEL|LIKE|LOCK|LONG|MAXEXTENTS|MINUS|MLSLABEL|MODE|MODIFY|NESTED_TABLE_ID|NOAUDIT|NOCOMPRESS|NOT|NOWAIT"
+    "|NULL|NUMBER|OF|OFFLINE|ON|ONLINE|OPTION|OR|ORDER|PCTFREE|PRIOR|PRIVILEGES|PUBLIC|RAW|RENAME|RESOURCE|REVOKE"
+    "|ROW|ROWID|ROWNUM|ROWS|SELECT|SESSION|SET|SHARE|SIZE|SMALLINT|START|SUCCESSFUL|SYNONYM|SYSDATE|TABLE|THEN|TO"
+    "|TRIGGER|UID|UNION|UNIQUE|UPDATE|USER|VALIDATE|VALUES|VARCHAR|VARCHAR2|VIEW|WHENEVER|WHERE|WITH"
+    "|CASE|WHEN|END|CONSTRAINT|PRIMARY|FOREIGN|TRUE|FALSE"
+    "|CURRENT_DATE|CURRENT_TIMESTAMP|DBTIMEZONE|LOCALTIMESTAMP|SESSIONTIMEZONE|SYSTIMESTAMP"
+)
+
+
+def connect(connection: Connection, role: str, program: str = "datatrans") -> oracledb.Connection:
+    try:
+        return oracledb.connect(**to_keywords(connection), program=program)
+    except (oracledb.Error, OSError) as error:
+        where = f"Cannot connect to the {role} {connection}: {_describe(error).rstrip('.')}."
+        if isinstance(error, OSError) or isinstance(translate_error(error), PassingError):
+            raise PassingError(
+                f"{where} Check the host, the port and the service, and that the server is up."
+            ) from None
+        raise UsageError(f"{where} Check the user, the password and the service's name.") from None
+
+
+def to_keywords(connection: Connection) -> dict[str, Any]:
+    keywords: dict[str, Any] = {**_DEFAULTS, **connection.parameters}
+    # The driver would take HOST:PORT:SID for an alias in tnsnames.ora.
+    if with_sid := _WITH_SID.fullmatch(keywords.get("dsn", "")):
+        del keywords["dsn"]
+        keywords.update(with_sid.groupdict())
+    for key in keywords.keys() & _NUMBERS.keys():
+        try:
+            keywords[key] = _NUMBERS[key](keywords[key])
+        except ValueError:
+            raise UsageError(f"The {key} of an Oracle connection must be a number.") from None
+    if "ssl_server_dn_match" in keywords:
+        is_off = keywords["ssl_server_dn_match"].lower() in ("false", "no", "off", "0")
+        keywords["ssl_server_dn_match"] = not is_off
+    return keywords
+
+
+def translate_error(error: oracledb.Error) -> DatatransError:
+    code = get_code(error)
+    if _BUSY.fullmatch(code):
+        return BusyError(_describe(error))
+    if _PASSING.fullmatch(code) or getattr(error.args[0], "is_session_dead", False):
+        return PassingError(_describe(error))
+    return DatatransError(_describe(error))
+
+
+def get_code(error: BaseException | None) -> str:
+    """The error's code, such as ORA-00942."""
+    return str(getattr(error.args[0], "full_code", "")) if error and error.args else ""
+
+
+def _describe(error: Exception) -> str:
+    lines = [line for line in str(error).splitlines() if not line.startswith("Help: ")]
+    return redact(" ".join(" ".join(lines).split())[:1000])
+
+
+def limit_transaction(session: oracledb.Connection, statement: float, idle: float) -> None:
+    """Only an administrator's profile can bound the pauses."""
+    session.call_timeout = round(statement * 1000)
+
+
+def quote_name(name: str, quoted: bool) -> str:
+    """Quotes a name only where Oracle needs that."""
+    name = name if quoted else name.upper()
+    if '"' in name or "\0" in name:
+        raise DatatransError(f"Oracle allows no double quote in the name {name!r}. Rename or remap it.")
+    return name if _ORDINARY.fullmatch(name) and not _RESERVED.fullmatch(name) else f'"{name}"'

@@ -1,0 +1,54 @@
+"""What `plan` and `verify` find."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+@dataclass
+class TablePlan:
+    """What a load would do to one table."""
+
+    table: str
+    target: str
+    size: int
+    rows: int
+    """The source's own estimate, or 0."""
+    action: str = ""
+    """CREATE, LOAD (into an empty table), or the job's table_action."""
+    statements: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+class DifferenceKind(StrEnum):
+    CHANGED = "changed"
+    MISSING = "missing"
+    """The target lacks the row."""
+    EXTRA = "extra"
+
+
+@dataclass(frozen=True)
+class Difference:
+    key: str
+    kind: DifferenceKind
+
+
+@dataclass(frozen=True)
+class Comparison:
+    source_rows: int
+    target_rows: int
+    equal: bool
+    samples: Sequence[Difference] = ()
+
+
+@dataclass(frozen=True)
+class Verification:
+    table: str
+    comparison: Comparison | None
+    problem: str | None = None
+    """Why the table could not be compared."""
+
+    @property
+    def equal(self) -> bool:
+        return self.comparison is not None and self.comparison.equal

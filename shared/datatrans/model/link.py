@@ -1,0 +1,16 @@
+"""A foreign key or inheritance between two target tables, completed once neither is being loaded."""
+
+from dataclasses import dataclass
+from typing import Any
+
+HAS_FAILED = "has_failed"
+"""This key is set in a link's detail once an attempt to complete it has failed."""
+
+
+@dataclass(frozen=True)
+class Link:
+    child_key: str
+    parent_key: str
+    label: str
+    detail: dict[str, Any]
+    """What the target's own code needs to complete the link."""

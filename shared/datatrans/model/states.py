@@ -1,0 +1,68 @@
+"""The states of runs and of their tasks."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class RunState(StrEnum):
+    WAITING = "waiting"
+    """The run has been fired, but is held back by its schedule's overlap policy."""
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def has_ended(self) -> bool:
+        return self not in (RunState.WAITING, RunState.RUNNING)
+
+
+class Stop(StrEnum):
+    """How a run was asked to end."""
+
+    FINISH = "finish"
+    """Start no more transfers."""
+    ABORT = "abort"
+    """Start no more transfers, and roll back the running ones."""
+
+
+class StopCause(StrEnum):
+    SIGNAL = "signal"
+    CANCEL = "cancel"
+    TIMEOUT = "timeout"
+
+
+class TaskKind(StrEnum):
+    """A task is a piece of a run that one worker does under a lease."""
+
+    PREPARE = "prepare"
+    TRANSFER = "transfer"
+    LINK = "link"
+    CALL = "call"
+
+
+class TaskState(StrEnum):
+    QUEUED = "queued"
+    SENT = "sent"
+    """It has one of its run's slots, and a message is on its way to a worker."""
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    WITHDRAWN = "withdrawn"
+    """It changed nothing: its run was stopped, or someone else had the status row."""
+
+
+OPEN = (TaskState.QUEUED, TaskState.SENT, TaskState.RUNNING)
+
+
+@dataclass(frozen=True)
+class TaskOutcome:
+    state: TaskState
+    rows: int = 0
+    message: str | None = None
+    is_stopped: bool = False
+    """The task was withdrawn because its run was stopped. Resuming the run queues it again."""
+
+
+STOPPED = TaskOutcome(TaskState.WITHDRAWN, message="The run was stopped.", is_stopped=True)

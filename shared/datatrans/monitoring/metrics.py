@@ -1,0 +1,77 @@
+"""Prometheus metrics. They come from the store, so every process reports the whole installation."""
+
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+
+from datatrans.model.states import OPEN, TaskState
+from datatrans.store import Store
+from datatrans.store.processes import Role
+from datatrans.store.reports import measurements
+from datatrans.store.statements import read_clock
+
+# On a PostgreSQL store, transactions can commit out of the order of their timestamps.
+_OVERLAP = 15
+_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 1800, 7200)
+
+
+class Metrics:
+    """Counters start at zero with the process, and take in what has happened since the last scrape."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._lock = store, threading.Lock()
+        self._registry = CollectorRegistry()
+        into: dict[str, Any] = {"namespace": "datatrans", "registry": self._registry}
+        self._depth = Gauge("queue_depth", "Tasks that wait for a worker", **into)
+        self._running = Gauge("tasks_running", "Tasks that a worker has", **into)
+        self._alive = Gauge("processes_alive", "Live processes", ["role"], **into)
+        self._transfers = Counter("transfers", "Transfers that have ended", ["state"], **into)
+        self._rows = Counter("rows", "Rows committed", **into)
+        self._bytes = Counter("bytes", "Bytes of the rows committed", **into)
+        self._failures = Counter("failures", "Transfers that have failed", **into)
+        self._delay = Histogram(
+            "ready_to_start_seconds",
+            "From the poll that saw READY to the first attempt",
+            buckets=_SECONDS,
+            **into,
+        )
+        self._lag = Histogram("firing_lag_seconds", "From an instant to its firing", buckets=_SECONDS, **into)
+        for state in set(TaskState) - set(OPEN):
+            self._transfers.labels(state)
+        self._since = self._began = store.write_with_retry(read_clock)
+        self._counted: set[tuple[str, int]] = set()
+
+    def render(self) -> bytes:
+        with self._lock, self._store.read() as db:
+            now = read_clock(db)
+            waiting, running = measurements.count_open_tasks(db)
+            alive = measurements.count_alive(db)
+            transfers, firings = (
+                measurements.list_ends(db, self._since),
+                measurements.list_lags(db, self._since),
+            )
+            self._depth.set(waiting)
+            self._running.set(running)
+            for role in (Role.SCHEDULER, Role.WORKER):
+                self._alive.labels(role).set(alive.get(role, 0))
+            self._count(transfers, firings)
+            self._since = max(self._began, now - _OVERLAP)
+            return generate_latest(self._registry)
+
+    def _count(self, transfers: list[measurements.End], firings: Iterable[tuple[int, float]]) -> None:
+        counted, self._counted = self._counted, {("transfer", transfer.id) for transfer in transfers}
+        for transfer in transfers:
+            if ("transfer", transfer.id) not in counted:
+                self._transfers.labels(transfer.state).inc()
+                self._failures.inc(transfer.state is TaskState.FAILED)
+                if transfer.state is TaskState.COMPLETED:
+                    self._rows.inc(transfer.rows)
+                    self._bytes.inc(transfer.bytes)
+                if transfer.delay is not None:
+                    self._delay.observe(transfer.delay)
+        for firing_id, lag in firings:
+            self._counted.add(("firing", firing_id))
+            if ("firing", firing_id) not in counted:
+                self._lag.observe(lag)

@@ -1,0 +1,186 @@
+"""Stores jobs and schedules: all of them, or none."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from time import time
+
+import sqlalchemy as sa
+
+from datatrans.config.definitions import Definitions
+from datatrans.errors import UsageError, did_you_mean
+from datatrans.job import Job
+from datatrans.model.events import EventType, Topic
+from datatrans.model.names import matches_wildcards
+from datatrans.schedules import cycles
+from datatrans.schedules.schedule import Schedule
+from datatrans.store import Db, Store
+from datatrans.store.events import record_events
+from datatrans.store.schedules import jobs, schedules
+from datatrans.store.schedules.schedules import Change
+from datatrans.store.schema.processes import installation
+from datatrans.store.statements import read_clock
+from datatrans.triggers.timetable import check_instants
+from datatrans.triggers.trigger import Trigger, list_topics
+
+_MAX_HINTS = 20
+
+
+@dataclass(frozen=True)
+class Applied:
+    kind: str
+    """Either `job` or `schedule`."""
+    name: str
+    change: Change
+    words: str
+    """What a job copies, or when a schedule fires."""
+    warnings: tuple[str, ...] = ()
+
+
+def apply_definitions(store: Store, definitions: Definitions, at: float | None = None) -> list[Applied]:
+    """Store the definitions, or raise DefinitionError with every problem. `at` stands in for the store's clock."""
+    _check_instants(definitions, time() if at is None else at)
+    with store.write() as db:
+        # One at a time, or two files could each store half of a cycle.
+        db.execute(sa.select(installation.c.id).with_for_update())
+        find_stored = cache(lambda key: jobs.find_job(db, key, store.cipher))
+
+        def find_job(name: str) -> Job | None:
+            return definitions.jobs.get(name.upper()) or find_stored(name.upper())
+
+        _check_jobs_exist(db, definitions, find_job)
+        _check_cycles(db, definitions, find_job)
+        definitions.raise_problems()
+        applied, renewed = [], []
+        for key, job in definitions.jobs.items():
+            assert job is not None
+            old = find_stored(key)
+            change = (
+                Change.CREATED if old is None else Change.UNCHANGED if _is_same(old, job) else Change.CHANGED
+            )
+            if change is not Change.UNCHANGED:
+                jobs.save_job(db, job, store.cipher)
+            if old and _list_logic(old) != _list_logic(job):
+                renewed.append((EventType.NEW_LOGIC, job.name))
+            applied.append(
+                Applied("job", job.name, change, f"{job.source} -> {job.target}", _warn_of_scope(job))
+            )
+        given = list(definitions.schedules.values())
+        changes = schedules.save_schedules(db, given, read_clock(db) if at is None else at)
+        if renewed:
+            record_events(db, *renewed)
+        warnings_by_name = _list_warnings(db, given, find_job)
+    for schedule, change in zip(given, changes, strict=True):
+        warnings = tuple(warnings_by_name.get(schedule.name, ()))
+        applied.append(Applied("schedule", schedule.name, change, str(schedule.trigger), warnings))
+    return applied
+
+
+def _warn_of_scope(job: Job) -> tuple[str, ...]:
+    """Only the source knows whether a name is a view's, so the refusal has to wait for the run."""
+    return tuple(
+        f"schemas takes in {table} already. Unless that is a view, each run will be refused as ambiguous."
+        for table in job.tables
+        if any(schema.matches(table.owner.text) or table.owner.matches(schema.text) for schema in job.schemas)
+    )
+
+
+def _is_same(old: Job, job: Job) -> bool:
+    return old.model_dump(mode="json") == job.model_dump(mode="json")
+
+
+def _list_logic(job: Job) -> dict[str, object]:
+    """A new password, or a default that is now written out, is not new logic."""
+    return {**job.model_dump(mode="json"), **job.to_public(), "jobname": None}
+
+
+def _check_instants(definitions: Definitions, at: float) -> None:
+    @cache
+    def find_problem(trigger: Trigger) -> str | None:
+        try:
+            check_instants(trigger, at)
+        except UsageError as error:
+            return str(error)
+        return None
+
+    for key, schedule in definitions.schedules.items():
+        if fault := find_problem(schedule.trigger):
+            definitions.problems.add((*definitions.locations[key], "trigger"), fault)
+
+
+def _check_jobs_exist(db: Db, definitions: Definitions, find_job: Callable[[str], Job | None]) -> None:
+    known = cache(lambda: [*jobs.list_job_names(db), *(job.name for job in definitions.jobs.values() if job)])
+    describe = cache(lambda name: jobs.describe_absence(name, known()))
+    for key, name in definitions.job_of.items():
+        if name.upper() not in definitions.jobs and find_job(name) is None:
+            definitions.problems.add((*definitions.locations[key], "job"), describe(name))
+
+
+def _check_cycles(db: Db, definitions: Definitions, find_job: Callable[[str], Job | None]) -> None:
+    given = definitions.schedules
+    stored = _list_downstream(db, definitions, find_job)
+    if cycle := cycles.find_cycle([*given.values(), *stored], find_job):
+        location = next(
+            (definitions.locations[name.upper()] for name in cycle if name.upper() in given), None
+        )
+        definitions.problems.add(
+            (*location, "trigger") if location else ("jobs",),
+            f"This cycle of schedules would repeat for ever, driven by events alone: {' -> '.join(cycle)}. "
+            "Put a time under `and` in one of its triggers.",
+        )
+
+
+def _list_downstream(
+    db: Db, definitions: Definitions, find_job: Callable[[str], Job | None]
+) -> list[Schedule]:
+    """The stored schedules that the new definitions could set off by events alone. A new cycle is among them."""
+    found: list[Schedule] = []
+    seen, asked = set(definitions.schedules), set[Topic]()
+    topics = {topic for job in definitions.jobs.values() if job for topic in cycles.list_tables(job)}
+    sources = list(definitions.schedules.values())
+    while sources or topics:
+        for schedule in filter(cycles.needs_no_time, sources):
+            topics.update(cycles.list_emitted(schedule, find_job))
+        sources, topics = [], topics - asked
+        for record in schedules.list_listeners(db, topics):
+            if record.key not in seen:
+                seen.add(record.key)
+                # A damaged schedule starts nothing, and must not keep others from being stored.
+                with suppress(UsageError):
+                    sources.append(record.read_schedule())
+        asked |= topics
+        found, topics = found + sources, set()
+    return found
+
+
+def _list_warnings(
+    db: Db, given: list[Schedule], find_job: Callable[[str], Job | None]
+) -> dict[str, list[str]]:
+    """What is allowed, but more likely a mistake."""
+    known = {
+        "job": cache(lambda: {name.upper(): name for name in jobs.list_job_names(db)}),
+        "schedule": cache(lambda: {name.upper(): name for name in schedules.list_schedule_names(db)}),
+    }
+    warnings_by_name: dict[str, list[str]] = defaultdict(list)
+    for schedule in given:
+        for topic in sorted(list_topics(schedule.trigger)):
+            if topic.type in (EventType.TABLE_UPDATED, EventType.MEDIA_SET_UPDATED):
+                continue
+            noun = "schedule" if topic.type in cycles.OF_SCHEDULES else "job"
+            names = known[noun]()
+            if topic.subject not in names and not (
+                topic.is_wildcard and any(matches_wildcards(topic.subject, name) for name in names)
+            ):
+                hint = (
+                    did_you_mean(topic.subject, names.values()) if len(warnings_by_name) < _MAX_HINTS else ""
+                )
+                warnings_by_name[schedule.name].append(
+                    f"It waits for {topic}, but no such {noun} is stored.{hint}"
+                )
+        if schedule.job and (job := find_job(schedule.job)) and cycles.may_start_itself(schedule, job):
+            warnings_by_name[schedule.name].append(
+                "Its own job may copy the tables that it waits for, and start it again."
+            )
+    return warnings_by_name

@@ -1,0 +1,19 @@
+"""Recording and listing events."""
+
+from datatrans.model.events import Topic
+from datatrans.store import Store, events, stream_cursor
+from datatrans.store.events import EventReport
+from datatrans.store.statements import read_clock
+from datatrans.store.stream_cursor import RejectReport
+
+
+def record_event(store: Store, topic: Topic, event_id: str | None) -> None:
+    """This is how an event is published where there is no broker."""
+    with store.write() as db:
+        events.record_published(db, [events.Published(topic, read_clock(db), event_id)])
+
+
+def list_events(store: Store, limit: int) -> tuple[list[EventReport], list[RejectReport]]:
+    """The latest events, and the latest entries of the stream that were rejected."""
+    with store.read() as db:
+        return events.list_events(db, limit), stream_cursor.list_rejects(db, limit)

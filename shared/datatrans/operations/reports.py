@@ -1,0 +1,90 @@
+"""Reading runs."""
+
+import time
+from collections.abc import Container
+from contextlib import suppress
+from dataclasses import dataclass
+
+from datatrans.errors import StoreUnavailableError
+from datatrans.operations.orphans import flag_orphan
+from datatrans.results import RunProgress, RunResult, TransferResult, WaitingTable
+from datatrans.store import Store, processes
+from datatrans.store.processes import Role
+from datatrans.store.reports import run_reports
+from datatrans.store.reports.progress import measure_progress
+from datatrans.store.runs import runs
+
+RunRecord = runs.RunRecord
+
+
+@dataclass(frozen=True)
+class RunUpdate:
+    """What has happened in a run lately, for someone who follows it."""
+
+    tables: int
+    begun: list[TransferResult]
+    """The transfers that run now, or wait for another attempt."""
+    ended: list[TransferResult]
+    notices: list[WaitingTable]
+    missing_roles: list[Role]
+
+
+def find_run(store: Store, id_or_name: int | str) -> RunRecord:
+    """A run by its id, or the latest run of a job."""
+    with store.read() as db:
+        return runs.find_run(db, id_or_name)
+
+
+def get_run(store: Store, run_id: int) -> RunRecord:
+    with store.read() as db:
+        return runs.get_run(db, run_id)
+
+
+def report_run(store: Store, run_id: int) -> RunResult:
+    with store.read() as db:
+        return run_reports.report_run(db, flag_orphan(store, db, runs.get_run(db, run_id)))
+
+
+def report_progress(store: Store, run_id: int) -> RunProgress:
+    with store.read() as db:
+        return measure_progress(db, [runs.get_run(db, run_id)])[run_id]
+
+
+def list_runs(store: Store, limit: int) -> list[RunResult]:
+    """The live runs and then the latest, without their tables."""
+    with store.read() as db:
+        return [
+            run_reports.summarise_run(flag_orphan(store, db, run))
+            for run in run_reports.list_recent_runs(db, limit)
+        ]
+
+
+def read_update(store: Store, run: RunRecord, since: float, known: Container[object]) -> RunUpdate:
+    """The ended transfers are those from `since` on whose ids are not `known`."""
+    with store.read() as db:
+        return RunUpdate(
+            run_reports.count_run_tables(db, run.id),
+            run_reports.list_begun_transfers(db, run.id),
+            run_reports.list_ended_transfers(db, run.id, since, known),
+            run_reports.list_notices(db, run.id),
+            processes.find_missing_roles(db) if run.owner is None else [],
+        )
+
+
+def wait_for_end(store: Store, run_id: int, timeout: float | None) -> bool:
+    """Returns whether the run has ended in time. Outages of the store are waited out."""
+    start = time.monotonic()
+    while True:
+        with suppress(StoreUnavailableError):
+            if get_run(store, run_id).state.has_ended:
+                return True
+        waited = time.monotonic() - start
+        if timeout is not None and waited >= timeout:
+            return False
+        time.sleep(0.05 if waited < 10 else 0.25)
+
+
+def list_missing_roles(store: Store) -> list[Role]:
+    """What schedules and submitted runs need, and no live process does."""
+    with store.read() as db:
+        return processes.find_missing_roles(db)

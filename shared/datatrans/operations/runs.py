@@ -1,0 +1,153 @@
+"""Starting, cancelling and retrying runs.
+
+A run needs a scheduler and workers. Each operation that may leave one without takes a `Launcher`: the command
+line serves the run itself, and a program has it served in the background.
+"""
+
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+
+from datatrans.errors import UsageError
+from datatrans.job import Job
+from datatrans.model.states import Stop, StopCause
+from datatrans.model.status_row import FAILED
+from datatrans.operations.orphans import adopt_run, is_orphan
+from datatrans.store import Store, processes
+from datatrans.store.processes import Process, Role
+from datatrans.store.reports import run_reports
+from datatrans.store.runs import run_tables, runs, tasks
+from datatrans.store.runs.runs import NewRun, RunDefinition, RunRecord
+from datatrans.store.statements import read_clock
+
+Begin = Callable[[str | None], int]
+"""It starts or adopts a run for an owner (None for the shared scheduler and workers), and returns its id."""
+
+
+Launcher = Callable[[Store, Begin, int], int]
+"""It sees to it that a run of the given degree is served, and returns its id."""
+
+
+@dataclass(frozen=True)
+class Started:
+    id: int
+    is_resumed: bool
+    """Whether it is a killed run that goes on."""
+
+
+@dataclass(frozen=True)
+class Retried:
+    id: int
+    """The run that copies the tables again."""
+    queued: int
+    is_new_run: bool = False
+
+
+def launch_in_background(store: Store, begin: Begin, degree: int) -> int:
+    """On one machine with no scheduler or no worker, the run gets a process of its own."""
+    with store.read() as db:
+        is_served = store.settings.broker or not processes.find_missing_roles(db)
+    if is_served:
+        return begin(None)
+    server = Process(Role.COMMAND)
+    with store.write() as db:
+        processes.write_heartbeat(db, server, store.settings.lease)
+    run_id = begin(server.id)
+    command, quiet = [sys.executable, "-m", "datatrans_console", "serve", str(run_id)], subprocess.DEVNULL
+    environment = store.settings.to_environment()
+    process = subprocess.Popen(
+        command, env=environment, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
+    )
+    threading.Thread(target=process.wait, daemon=True).start()
+    return run_id
+
+
+def submit_job(store: Store, job: Job) -> int:
+    """Start a run, and leave it to go on by itself."""
+    return launch_in_background(store, lambda owner: start_job(store, job, owner).id, job.degree)
+
+
+def start_job(store: Store, job: Job, owner: str | None, retry_of: int | None = None) -> Started:
+    """Start a new run, or resume a killed one of the same name."""
+    definition = RunDefinition.of_job(job, store.cipher)
+    # A retry copies a fixed set of tables, so it does not poll.
+    unpolled = replace(definition, until=None)
+    try:
+        with store.write() as db:
+            live = runs.find_live_run(db, job.name)
+            if live is None:
+                new = NewRun(unpolled if retry_of else definition, owner=owner, retry_of=retry_of)
+                return Started(runs.create_runs(db, [new], read_clock(db))[0], is_resumed=False)
+            live = runs.lock_run(db, live.id)
+            if retry_of or not is_orphan(store, db, live):
+                raise UsageError(
+                    f"Run {live.id} of {job.name} has not ended. Wait for it, stop it with "
+                    f"`datatrans cancel {live.id}`, or give another jobname."
+                )
+            if changed := live.read_job(store.cipher).list_differences(job):
+                raise UsageError(
+                    f"Run {live.id} of {live.name} was killed, and had another {', '.join(changed)}. Start it again "
+                    f"as it was to finish it, or end it with `datatrans cancel {live.id}`."
+                )
+            adopt_run(store, db, live, owner)
+            runs.resume_run(db, live.id, unpolled if live.retry_of else definition)
+            return Started(live.id, is_resumed=True)
+    except sa.exc.IntegrityError:
+        raise UsageError(f"A run of {job.name} has just been started by someone else.") from None
+
+
+def stop_run(store: Store, run_id: int, stop: Stop, cause: StopCause) -> None:
+    with store.write() as db:
+        runs.stop_run(db, run_id, stop, cause)
+
+
+def cancel_run(store: Store, run_id: int, finish: bool, launch: Launcher = launch_in_background) -> None:
+    """Ask a run to end. One that was killed is served again, so that its tables and statuses are settled."""
+    with store.write() as db:
+        runs.stop_run(db, run_id, Stop.FINISH if finish else Stop.ABORT, StopCause.CANCEL)
+        run = runs.get_run(db, run_id)
+        was_killed = is_orphan(store, db, run)
+
+    def adopt(owner: str | None) -> int:
+        with store.write() as db:
+            if not is_orphan(store, db, latest := runs.lock_run(db, run_id)):
+                raise UsageError(f"Run {run_id} has just been started again. Cancel it once more.")
+            adopt_run(store, db, latest, owner)
+        return run_id
+
+    if was_killed:
+        launch(store, adopt, run.degree)
+
+
+def retry_run(store: Store, run_id: int, launch: Launcher = launch_in_background) -> Retried:
+    """Copy a run's failed tables again: within the run while it lives, else in a new one."""
+    with store.read() as db:
+        run = runs.get_run(db, run_id)
+        failures = len(run_reports.list_still_failed(db, run))
+    job = run.read_job(store.cipher).with_defaults(jobname=run.name)
+    if not failures or _requeue_failures(store, run, job):
+        return Retried(run.id, failures)
+    new_id = launch(store, lambda owner: start_job(store, job, owner, run.id).id, job.degree)
+    return Retried(new_id, failures, is_new_run=True)
+
+
+def _requeue_failures(store: Store, run: RunRecord, job: Job) -> bool:
+    """Returns False if the run has ended."""
+    with store.write() as db:
+        run = runs.lock_run(db, run.id)
+        if run.state.has_ended:
+            return False
+        if run.stop or is_orphan(store, db, run):
+            raise UsageError(f"Run {run.id} is stopping or was killed. Let it end, or start it again.")
+        failed, rows = set(run_reports.list_latest_failures(db, run.id)), tasks.find_status_rows(db, run.id)
+        again = [
+            tasks.NewTransfer(table, rows[table.id]._replace(status=FAILED) if table.id in rows else None)
+            for table in run_tables.list_run_tables(db, run.id)
+            if table.id in failed and (table.id in rows or not job.writes_status)
+        ]
+        tasks.queue_transfers(db, run.id, again, by_hand=True)
+    return True

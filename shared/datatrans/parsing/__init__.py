@@ -1,0 +1,1 @@
+"""Reading what people write: durations, names, choices and text files, and reporting their problems."""

@@ -1,0 +1,1 @@
+"""Read-only queries for people and for metrics."""

@@ -1,0 +1,163 @@
+"""Reads runs and transfers for people."""
+
+from collections.abc import Container
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from datatrans.model.states import RunState, TaskKind, TaskState
+from datatrans.results import RunResult, TransferResult, WaitingTable
+from datatrans.store.runs.runs import RECORDS, RunRecord
+from datatrans.store.schema.columns import now
+from datatrans.store.schema.runs import holds_table, run_tables, runs, tasks
+from datatrans.store.statements import Db
+
+_TRANSFERS = (
+    sa.select(tasks, run_tables.c.expected_rows, run_tables.c.size, now().label("read_at"))
+    .join_from(tasks, run_tables, tasks.c.run_table_id == run_tables.c.id)
+    .where(tasks.c.run_id == sa.bindparam("run"))
+)
+
+
+def to_datetime(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def _optional_datetime(seconds: float | None) -> datetime | None:
+    return None if seconds is None else to_datetime(seconds)
+
+
+def _transfer(row: sa.Row[Any]) -> TransferResult:
+    return TransferResult(
+        id=row.id,
+        table=row.label,
+        state=row.state,
+        rows=row.rows,
+        expected_rows=row.expected_rows,
+        bytes=row.bytes,
+        size=row.size,
+        attempts=row.attempt,
+        worker=row.worker,
+        message=row.message,
+        notes=tuple(row.notes or ()),
+        queued_at=to_datetime(row.queued_at),
+        started_at=_optional_datetime(row.started_at),
+        finished_at=_optional_datetime(row.finished_at),
+        seconds=(row.finished_at or row.read_at) - row.started_at if row.started_at else 0,
+    )
+
+
+def _read_transfers(db: Db, run_id: int, *conditions: Any) -> list[TransferResult]:
+    found = db.execute(_TRANSFERS.where(*conditions), {"run": run_id})
+    return sorted(map(_transfer, found), key=lambda transfer: transfer.id)
+
+
+def list_begun_transfers(db: Db, run_id: int) -> list[TransferResult]:
+    """The transfers that run now, or wait for another attempt."""
+    return _read_transfers(db, run_id, sa.text(f"({holds_table('tasks.')})"), tasks.c.begun)
+
+
+def list_ended_transfers(
+    db: Db, run_id: int, since: float = 0, known: Container[object] = ()
+) -> list[TransferResult]:
+    """The ended transfers in the order of their ends, without those whose ids are `known`."""
+    ended = sa.select(tasks.c.id, tasks.c.finished_at).where(
+        tasks.c.run_id == run_id, tasks.c.finished_at >= since
+    )
+    first = min(
+        (
+            at
+            for task_id, at in db.execute(ended.where(tasks.c.run_table_id.is_not(None)))
+            if task_id not in known
+        ),
+        default=None,
+    )
+    new = [] if first is None else _read_transfers(db, run_id, tasks.c.finished_at >= first)
+    return sorted((t for t in new if t.id not in known), key=lambda t: t.finished_at or t.queued_at)
+
+
+def _is_latest_failure(run_id: int) -> sa.ColumnElement[bool]:
+    transfers = tasks.alias()
+    last = sa.select(sa.func.max(transfers.c.id)).where(
+        transfers.c.run_id == run_id,
+        transfers.c.kind == TaskKind.TRANSFER,
+        transfers.c.state != TaskState.WITHDRAWN,
+    )
+    is_last = tasks.c.id.in_(last.group_by(transfers.c.run_table_id))
+    return sa.and_(tasks.c.run_id == run_id, tasks.c.state == TaskState.FAILED, is_last)
+
+
+def list_latest_failures(db: Db, run_id: int) -> list[int]:
+    """The watched tables whose latest transfer in this run failed."""
+    return list(db.scalars(sa.select(tasks.c.run_table_id).where(_is_latest_failure(run_id))))
+
+
+def list_still_failed(db: Db, run: RunRecord) -> set[str]:
+    """The keys of those failures that no later run of the job has copied, or is about to."""
+    failed = sa.select(run_tables.c.key).where(
+        run_tables.c.id == tasks.c.run_table_id, _is_latest_failure(run.id)
+    )
+    fixed = sa.select(run_tables.c.key).where(
+        run_tables.c.id == tasks.c.run_table_id,
+        tasks.c.run_id.in_(sa.select(runs.c.id).where(runs.c.name == run.name, runs.c.id > run.id)),
+        sa.or_(tasks.c.state == TaskState.COMPLETED, tasks.c.finished_at.is_(None)),
+    )
+    return set(db.scalars(failed)) - set(db.scalars(fixed))
+
+
+def list_failed_transfers(db: Db, run_id: int, limit: int) -> list[TransferResult]:
+    """The first few of those latest transfers."""
+    found = _TRANSFERS.where(_is_latest_failure(run_id)).order_by(tasks.c.id).limit(limit)
+    return [_transfer(row) for row in db.execute(found, {"run": run_id})]
+
+
+def list_notices(db: Db, run_id: int) -> list[WaitingTable]:
+    stored = sa.select(run_tables.c.label, run_tables.c.notice).where(
+        run_tables.c.run_id == run_id, run_tables.c.notice.is_not(None)
+    )
+    return [WaitingTable(*row) for row in db.execute(stored)]
+
+
+def count_run_tables(db: Db, run_id: int) -> int:
+    return db.scalar(sa.select(sa.func.count()).where(run_tables.c.run_id == run_id)) or 0
+
+
+def summarise_run(run: RunRecord, **details: Any) -> RunResult:
+    return RunResult(
+        id=run.id,
+        name=run.name,
+        schedule=run.schedule,
+        state=run.state,
+        error=run.error,
+        notice=run.notice,
+        refused=run.refused,
+        started_at=_optional_datetime(run.started_at),
+        finished_at=_optional_datetime(run.finished_at),
+        seconds=(run.finished_at or run.read_at) - run.started_at if run.started_at else 0,
+        **details,
+    )
+
+
+def report_run(db: Db, run: RunRecord) -> RunResult:
+    """A run with all its transfers and waiting tables."""
+    taken = sa.select(tasks.c.run_table_id).where(tasks.c.run_id == run.id, tasks.c.run_table_id.is_not(None))
+    waiting = sa.select(run_tables.c.label, run_tables.c.notice).where(
+        run_tables.c.run_id == run.id,
+        sa.or_(
+            sa.and_(run_tables.c.finished_count == 0, run_tables.c.id.not_in(taken)),
+            run_tables.c.notice.is_not(None),
+        ),
+    )
+    return summarise_run(
+        run,
+        transfers=tuple(_read_transfers(db, run.id)),
+        waiting=tuple(WaitingTable(*row) for row in db.execute(waiting.order_by(run_tables.c.label))),
+    )
+
+
+def list_recent_runs(db: Db, limit: int) -> list[RunRecord]:
+    """Live runs first, then the latest."""
+    live = runs.c.state.in_((RunState.RUNNING, RunState.WAITING))
+    newest = RECORDS.order_by(runs.c.id.desc()).limit(limit)
+    return [RunRecord(*row) for where in (live, ~live) for row in db.execute(newest.where(where))][:limit]

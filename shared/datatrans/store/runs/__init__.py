@@ -1,0 +1,1 @@
+"""Runs, their tables and their tasks."""

@@ -1,0 +1,186 @@
+"""The transitions of a task that a worker has. docs/architecture.md draws them.
+
+A worker must win the task's lease before it acts. Each later write matches its attempt number, and raises
+LeaseLostError once another attempt has taken over.
+"""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import sqlalchemy as sa
+
+from datatrans.model.states import Stop, TaskKind, TaskOutcome, TaskState
+from datatrans.store.schema.columns import now
+from datatrans.store.schema.runs import run_tables, runs, tasks
+from datatrans.store.statements import Db, RowUpdate
+
+
+class LeaseLostError(Exception):
+    """Another attempt has the task now, and this one must change nothing more."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A task as it stood when a worker won it."""
+
+    id: int
+    attempt: int
+    run_id: int
+    kind: TaskKind
+    token: str
+    label: str
+    slot: int | None
+    faults: int
+    deaths: int
+    run_table_id: int | None
+    status_row: list[Any] | None
+    claimed: bool
+    committing: int | None
+    outcome: TaskState | None
+    message: str | None
+    stopped: bool
+    stop: Stop | None
+    owner: str | None
+
+    @property
+    def recorded_outcome(self) -> TaskOutcome | None:
+        """What an earlier attempt recorded, but did not get to write to the status table."""
+        if self.outcome is None:
+            return None
+        return TaskOutcome(self.outcome, self.committing or 0, self.message, self.stopped)
+
+
+def _of_run(column: str) -> sa.ScalarSelect[Any]:
+    return sa.select(runs.c[column]).where(runs.c.id == tasks.c.run_id).correlate(tasks).scalar_subquery()
+
+
+def _fenced(update: sa.Update) -> RowUpdate:
+    is_held = sa.and_(tasks.c.attempt == sa.bindparam("number"), tasks.c.state == TaskState.RUNNING)
+    return RowUpdate(update.where(is_held), [_of_run("stop")])
+
+
+_LEASE_UNTIL = now() + sa.bindparam("lease", type_=sa.Double)
+_WIN = RowUpdate(
+    tasks.update()
+    .where(tasks.c.state == TaskState.SENT)
+    .values(state=TaskState.RUNNING, begun=True, attempt=tasks.c.attempt + 1, lease_until=_LEASE_UNTIL)
+    .values(worker=sa.bindparam("by"), started_at=sa.func.coalesce(tasks.c.started_at, now())),
+    [*(tasks.c[field.name] for field in fields(Attempt)[:-2]), _of_run("stop"), _of_run("owner")],
+)
+_RELEASE = tasks.update().values(slot=None, borrowed=0, lease_until=None)
+_TAKE_BACK = _RELEASE.values(state=TaskState.QUEUED)
+_RENEW = _fenced(tasks.update().values(lease_until=_LEASE_UNTIL))
+_RECORD = _fenced(tasks.update().where(tasks.c.outcome.is_(None)))
+_REQUEUE = _fenced(_TAKE_BACK.values(not_before=now() + sa.bindparam("delay", type_=sa.Double)))
+_FINISH = _fenced(_RELEASE.values(begun=False, finished_at=now()))
+_SETTLE = (
+    run_tables.update()
+    .where(run_tables.c.id == sa.bindparam("table"))
+    .values(finished_count=run_tables.c.finished_count + sa.bindparam("more"), settled_at=now(), notice=None)
+)
+_EXPIRED = sa.and_(tasks.c.state == TaskState.RUNNING, tasks.c.lease_until < now())
+
+
+def _apply(db: Db, update: RowUpdate, attempt: Attempt, values: dict[str, Any]) -> Stop | None:
+    """Returns how the task's run has been asked to stop, if it has."""
+    row = update.execute(db, attempt.id, {"number": attempt.attempt, **values})
+    if row is None:
+        raise LeaseLostError
+    stop: Stop | None = row[0]
+    return stop
+
+
+def win_lease(db: Db, task_id: int, worker: str, lease: float) -> Attempt | None:
+    """SENT to RUNNING. Returns None if the message was a repeat."""
+    row = _WIN.execute(db, task_id, {"by": worker, "lease": lease})
+    return Attempt(*row) if row else None
+
+
+def renew_lease(db: Db, attempt: Attempt, lease: float) -> Stop | None:
+    return _apply(db, _RENEW, attempt, {"lease": lease})
+
+
+def record_progress(db: Db, attempt: Attempt, lease: float, rows: int, size: int) -> Stop | None:
+    return _apply(db, _RENEW, attempt, {"lease": lease, "rows": rows, "bytes": size})
+
+
+def record_claim(db: Db, attempt: Attempt, lease: float) -> Stop | None:
+    """From here on, a RUNNING status row may be this task's own."""
+    return _apply(db, _RENEW, attempt, {"lease": lease, "claimed": True})
+
+
+def clear_to_commit(
+    db: Db, attempt: Attempt, lease: float, rows: int, size: int, notes: list[str]
+) -> Stop | None:
+    """From here on, only the target knows whether the rows are in."""
+    values = {"lease": lease, "committing": rows, "bytes": size, "notes": notes or None}
+    return _apply(db, _RENEW, attempt, values)
+
+
+def record_rollback(db: Db, attempt: Attempt, lease: float) -> Stop | None:
+    """The target has shown that the attempt which was cleared to commit did not."""
+    return _apply(db, _RENEW, attempt, {"lease": lease, "committing": None})
+
+
+def record_outcome(db: Db, attempt: Attempt, outcome: TaskOutcome) -> bool:
+    """Returns False if there is one already, or if the lease is lost, which the next write finds out."""
+    values = {"number": attempt.attempt, "outcome": outcome.state, **_to_columns(outcome)}
+    return _RECORD.execute(db, attempt.id, values) is not None
+
+
+def postpone_task(db: Db, attempt: Attempt, delay: float, message: str | None) -> None:
+    """RUNNING to QUEUED, without counting against `retries`. The task keeps its table."""
+    _apply(db, _REQUEUE, attempt, {"delay": delay, "message": message})
+
+
+def retry_task(db: Db, attempt: Attempt, delay: float, message: str | None) -> None:
+    """RUNNING to QUEUED after a transient error, which counts against `retries`."""
+    _apply(db, _REQUEUE, attempt, {"delay": delay, "message": message, "faults": attempt.faults + 1})
+
+
+def hand_back_task(db: Db, attempt: Attempt) -> None:
+    """RUNNING to QUEUED, as if no worker had had the task."""
+    untouched = {"begun": False, "claimed": False, "rows": 0, "bytes": 0, "message": None}
+    _apply(db, _REQUEUE, attempt, {"delay": 0, **untouched})
+
+
+def finish_task(
+    db: Db, attempt: Attempt, outcome: TaskOutcome, written_status: str | None = None
+) -> Stop | None:
+    """RUNNING to the outcome's state."""
+    stop = _apply(
+        db, _FINISH, attempt, {"state": outcome.state, "outcome": outcome.state, **_to_columns(outcome)}
+    )
+    if attempt.run_table_id is not None:
+        if outcome.state is TaskState.WITHDRAWN:
+            db.execute(_SETTLE, {"table": attempt.run_table_id, "more": 0})
+        else:
+            db.execute(_SETTLE, {"table": attempt.run_table_id, "more": 1, "written_status": written_status})
+    return stop
+
+
+def _to_columns(outcome: TaskOutcome) -> dict[str, Any]:
+    return {"rows": outcome.rows, "message": outcome.message, "stopped": outcome.is_stopped}
+
+
+def list_expired(db: Db, owner: str | None) -> list[int]:
+    served = sa.and_(runs.c.id == tasks.c.run_id, runs.c.owner.is_not_distinct_from(owner))
+    return list(db.scalars(sa.select(tasks.c.id).where(tasks.c.slot.is_not(None), served, _EXPIRED)))
+
+
+def expire_leases(db: Db, task_ids: list[int]) -> None:
+    """RUNNING to QUEUED, for tasks whose worker has died or frozen."""
+    expire = _TAKE_BACK.where(tasks.c.id.in_(task_ids), _EXPIRED)
+    db.execute(expire.values(deaths=tasks.c.deaths + 1))
+
+
+def revoke_leases(db: Db, run_id: int) -> None:
+    """SENT or RUNNING to QUEUED, for all tasks of a run whose workers are known to be gone."""
+    out = tasks.c.state.in_((TaskState.SENT, TaskState.RUNNING))
+    db.execute(_TAKE_BACK.where(tasks.c.run_id == run_id, out))
+
+
+def list_busy_workers(db: Db) -> list[str]:
+    """The worker processes that have a task, as HOST:PID."""
+    running = sa.select(tasks.c.worker).where(tasks.c.slot.is_not(None), tasks.c.state == TaskState.RUNNING)
+    return list(db.scalars(running))

@@ -1,0 +1,78 @@
+"""Links between two target tables, such as foreign keys, that wait until neither table is being loaded."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from datatrans.model.link import HAS_FAILED, Link
+from datatrans.model.states import RunState
+from datatrans.store.schema.runs import links, run_tables, runs, tasks
+from datatrans.store.statements import Db, insert
+
+
+@dataclass(frozen=True)
+class StoredLink:
+    id: int
+    changes: int
+    error: str | None
+    link: Link
+
+
+_OF_RUN = links.c.run_id == sa.bindparam("run")
+_LINKS = sa.select(links).where(_OF_RUN).order_by(links.c.id)
+
+
+def is_due() -> sa.ColumnElement[bool]:
+    """Changed since it was last tried, and with neither table queued or being loaded."""
+    loading = sa.exists().where(tasks.c.run_id == links.c.run_id, tasks.c.finished_at.is_(None))
+    idle = (~loading.where(tasks.c.target_key == key) for key in (links.c.child_key, links.c.parent_key))
+    return sa.and_(links.c.tried < links.c.changes, *idle)
+
+
+_DUE = _LINKS.where(is_due())
+_TOUCH = (
+    links.update()
+    .where(
+        _OF_RUN, sa.or_(links.c.child_key == sa.bindparam("key"), links.c.parent_key == sa.bindparam("key"))
+    )
+    .values(changes=links.c.changes + 1)
+)
+
+
+def save_links(db: Db, run_id: int, target_key: str, new: Iterable[Link]) -> None:
+    """Note the links that a transfer leaves, and make all of its table's links due again."""
+    for link in new:
+        row = insert(db, links).values(run_id=run_id, **vars(link))
+        again = {"run_id": run_id, "detail": link.detail}
+        db.execute(row.on_conflict_do_update(index_elements=["child_key", "label"], set_=again))
+    db.execute(_TOUCH, {"run": run_id, "key": target_key})
+
+
+def adopt_links(db: Db, run_id: int) -> None:
+    """Take over what ended runs left incomplete on this run's tables."""
+    ours = sa.select(run_tables.c.target_key).where(run_tables.c.run_id == run_id)
+    live = sa.select(runs.c.id).where(runs.c.state == RunState.RUNNING)
+    db.execute(
+        links.update()
+        .where(links.c.run_id.not_in(live), sa.or_(links.c.child_key.in_(ours), links.c.parent_key.in_(ours)))
+        .values(run_id=run_id, changes=links.c.changes + 1, error=None)
+    )
+
+
+def list_links(db: Db, run_id: int, *, due: bool = False) -> list[StoredLink]:
+    return [
+        StoredLink(row.id, row.changes, row.error, Link(row.child_key, row.parent_key, row.label, row.detail))
+        for row in db.execute(_DUE if due else _LINKS, {"run": run_id})
+    ]
+
+
+def complete_link(db: Db, stored: StoredLink) -> None:
+    db.execute(links.delete().where(links.c.id == stored.id, links.c.changes == stored.changes))
+
+
+def defer_link(db: Db, stored: StoredLink, error: str | None) -> None:
+    """Leave it until one of its tables is loaded again. Without an error, one of them is missing."""
+    same = links.update().where(links.c.id == stored.id, links.c.changes == stored.changes)
+    detail = {**stored.link.detail, HAS_FAILED: True} if error else stored.link.detail
+    db.execute(same.values(tried=stored.changes, error=error, detail=detail))

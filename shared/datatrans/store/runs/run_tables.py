@@ -1,0 +1,92 @@
+"""A run's tables, and how far each has got."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+
+import sqlalchemy as sa
+
+from datatrans.model.run_table import Placement, RunTable
+from datatrans.store.schema.runs import run_tables, tasks
+from datatrans.store.statements import Db
+
+
+@dataclass(frozen=True)
+class RunTableRecord:
+    id: int
+    key: str
+    label: str
+    target_key: str
+    row_key: str | None
+    size: int
+    finished_count: int
+    """How many of its transfers have ended as completed, failed or skipped."""
+    written_status: str | None
+    settled_at: float | None
+    notice: str | None
+
+
+_TABLES = sa.select(*(run_tables.c[field.name] for field in fields(RunTableRecord)))
+
+
+def add_run_tables(db: Db, run_id: int, tables: Iterable[RunTable]) -> None:
+    rows = [
+        {
+            "run_id": run_id,
+            "key": run_table.key,
+            "label": str(run_table.placement.source),
+            "placement": run_table.placement.to_json(),
+            "target_key": run_table.target_key,
+            "row_key": run_table.row_key,
+            "size": run_table.size,
+            "expected_rows": run_table.expected_rows,
+        }
+        for run_table in tables
+    ]
+    if rows:
+        db.execute(run_tables.insert(), rows)
+
+
+def list_run_tables(db: Db, run_id: int) -> list[RunTableRecord]:
+    found = db.execute(_TABLES.where(run_tables.c.run_id == run_id).order_by(run_tables.c.id))
+    return [RunTableRecord(*row) for row in found]
+
+
+def read_run_tables(db: Db, run_id: int) -> dict[int, RunTable]:
+    c = run_tables.c
+    found = db.execute(
+        sa.select(c.id, c.key, c.placement, c.target_key, c.row_key, c.size, c.expected_rows).where(
+            c.run_id == run_id
+        )
+    )
+    return {id_: RunTable(key, Placement.from_json(stored), *rest) for id_, key, stored, *rest in found}
+
+
+def list_unfinished(db: Db, run_id: int, limit: int | None = None) -> list[str]:
+    """The tables of which no transfer has finished."""
+    waiting = sa.select(run_tables.c.label).where(
+        run_tables.c.run_id == run_id, run_tables.c.finished_count == 0
+    )
+    return list(db.scalars(waiting.order_by(run_tables.c.id).limit(limit)))
+
+
+def is_pending(db: Db, run_table_id: int, beside: int) -> bool:
+    """Whether a table is still to be loaded in the round that the table `beside` is in."""
+    finished_count = sa.select(run_tables.c.id, run_tables.c.finished_count).where(
+        run_tables.c.id.in_((run_table_id, beside))
+    )
+    counts = {row.id: row.finished_count for row in db.execute(finished_count)}
+    is_open = sa.select(tasks.c.id).where(tasks.c.run_table_id == run_table_id, tasks.c.finished_at.is_(None))
+    return bool(counts[run_table_id] <= counts[beside]) or db.scalar(is_open) is not None
+
+
+def set_notice(db: Db, run_table_id: int, notice: str | None) -> None:
+    db.execute(run_tables.update().where(run_tables.c.id == run_table_id).values(notice=notice))
+
+
+def forget_status(db: Db, run_table_id: int) -> None:
+    db.execute(run_tables.update().where(run_tables.c.id == run_table_id).values(written_status=None))
+
+
+def mark_finished_earlier(db: Db, run_table_id: int) -> None:
+    """Count a table as finished, in an earlier run."""
+    db.execute(run_tables.update().where(run_tables.c.id == run_table_id).values(finished_count=1))

@@ -1,0 +1,244 @@
+"""Runs: starting, stopping and ending them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import sqlalchemy as sa
+
+from datatrans.errors import UsageError, did_you_mean
+from datatrans.job import Job, Until
+from datatrans.model.events import EventType
+from datatrans.model.states import RunState, Stop, StopCause, TaskKind
+from datatrans.store.cipher import Cipher
+from datatrans.store.events import record_events
+from datatrans.store.runs import tasks
+from datatrans.store.schema.columns import now
+from datatrans.store.schema.runs import runs
+from datatrans.store.statements import Db, insert_many
+
+
+@dataclass(frozen=True)
+class RunDefinition:
+    """The columns of a run that its job or function decides."""
+
+    name: str
+    degree: int = 1
+    definition: str | None = None
+    """The job, encrypted."""
+    function: str | None = None
+    until: Until | None = None
+    timeout: float | None = None
+
+    @classmethod
+    def of_job(cls, job: Job, cipher: Cipher) -> Self:
+        until = (job.until or Until.IDLE) if job.repository else None
+        timeout = job.timeout.total_seconds() if job.timeout else None
+        return cls(job.name, job.degree, cipher.encrypt(job.to_dict()), until=until, timeout=timeout)
+
+    @classmethod
+    def of_function(cls, path: str) -> Self:
+        return cls(path, function=path)
+
+    @property
+    def first_task(self) -> TaskKind:
+        return TaskKind.CALL if self.function else TaskKind.PREPARE
+
+
+@dataclass(frozen=True)
+class NewRun:
+    definition: RunDefinition
+    schedule: str | None = None
+    owner: str | None = None
+    retry_of: int | None = None
+    state: RunState = RunState.RUNNING
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    id: int
+    name: str
+    schedule: str | None
+    definition: str | None
+    function: str | None
+    retry_of: int | None
+    owner: str | None
+    state: RunState
+    degree: int
+    until: Until | None
+    timeout: float | None
+    stop: Stop | None
+    stop_cause: StopCause | None
+    next_poll_at: float | None
+    polled_at: float | None
+    prepared: bool
+    same_database: bool
+    refused: bool
+    notice: str | None
+    error: str | None
+    created_at: float
+    started_at: float | None
+    finished_at: float | None
+    read_at: float
+    """The store's clock when this record was read."""
+
+    def read_job(self, cipher: Cipher) -> Job:
+        if self.definition is None:
+            raise UsageError(f"Run {self.id} is of the function {self.function}, and has no tables.")
+        return Job.from_dict(cipher.decrypt(self.definition))
+
+
+RECORDS: sa.Select[*tuple[Any, ...]] = sa.select(
+    *(runs.c[field.name] for field in fields(RunRecord)[:-1]), now()
+)
+_BY_ID = RECORDS.where(runs.c.id == sa.bindparam("run_id"))
+
+
+def create_runs(db: Db, new: Sequence[NewRun], at: float) -> list[int]:
+    """Insert the runs, queue the first task of those that start, and return their ids in order.
+
+    Raises IntegrityError if a run of one's name is live and neither belongs to a schedule.
+    """
+    rows = [
+        {
+            **vars(run.definition),
+            "schedule": run.schedule,
+            "owner": run.owner,
+            "retry_of": run.retry_of,
+            "state": run.state,
+            "created_at": at,
+            "started_at": at if run.state is RunState.RUNNING else None,
+        }
+        for run in new
+    ]
+    # The rows come back in no promised order, but those of one schedule and state are alike.
+    alike = defaultdict(list)
+    inserted = insert_many(db, runs, rows, returning=("id", "schedule", "state"))
+    for run_id, schedule, state in sorted(inserted, reverse=True):
+        alike[schedule, state].append(run_id)
+    ids = [alike[run.schedule, run.state].pop() for run in new]
+    started = {i: run for i, run in zip(ids, new, strict=True) if run.state is RunState.RUNNING}
+    tasks.queue_run_tasks(db, {i: run.definition.first_task for i, run in started.items()})
+    return ids
+
+
+def start_waiting_runs(db: Db, run_ids: Collection[int], definition: RunDefinition, at: float) -> None:
+    """WAITING to RUNNING, for those that have not been cancelled meanwhile."""
+    waiting = sa.select(runs.c.id).where(runs.c.id.in_(run_ids), runs.c.state == RunState.WAITING)
+    ids = db.scalars(waiting.with_for_update(key_share=True)).all()
+    start = runs.update().where(runs.c.id.in_(ids))
+    db.execute(start.values(**vars(definition), state=RunState.RUNNING, started_at=at))
+    tasks.queue_run_tasks(db, dict.fromkeys(ids, definition.first_task))
+
+
+def get_run(db: Db, run_id: int) -> RunRecord:
+    row = db.execute(_BY_ID, {"run_id": run_id}).first()
+    if row is None:
+        raise UsageError(f"There is no run {run_id}. `datatrans status` lists the runs.")
+    return RunRecord(*row)
+
+
+def lock_run(db: Db, run_id: int) -> RunRecord:
+    """Take turns with whoever else decides about this run. Workers do not wait for this lock."""
+    db.execute(sa.select(runs.c.id).where(runs.c.id == run_id).with_for_update(key_share=True))
+    return get_run(db, run_id)
+
+
+def find_run(db: Db, id_or_name: str | int) -> RunRecord:
+    """A run by its id, or the latest run of a job."""
+    word = str(id_or_name).strip()
+    conditions = [runs.c.name == word, sa.func.lower(runs.c.name) == word.lower()]
+    if word.isascii() and word.isdigit() and len(word) < 18:
+        conditions.insert(0, runs.c.id == int(word))
+    for condition in conditions:
+        if row := db.execute(RECORDS.where(condition).order_by(runs.c.id.desc()).limit(1)).first():
+            return RunRecord(*row)
+    hint = did_you_mean(word, db.scalars(sa.select(runs.c.name).distinct()))
+    raise UsageError(f"There is no run or job named {word!r}. `datatrans status` lists the runs.{hint}")
+
+
+def find_live_run(db: Db, name: str) -> RunRecord | None:
+    live = RECORDS.where(runs.c.name == name, runs.c.state == RunState.RUNNING)
+    row = db.execute(live.order_by(runs.c.schedule.is_not(None)).limit(1)).first()
+    return RunRecord(*row) if row else None
+
+
+def _update(run_id: int) -> sa.Update:
+    return runs.update().where(runs.c.id == run_id)
+
+
+def change_owner(db: Db, run_id: int, owner: str | None) -> None:
+    db.execute(_update(run_id).values(owner=owner, next_poll_at=0, polled_at=None))
+
+
+def resume_run(db: Db, run_id: int, definition: RunDefinition) -> None:
+    """Let a killed run go on, with the parameters that may differ, and undo any stop."""
+    fresh = _update(run_id).values(stop=None, stop_cause=None, error=None, started_at=now())
+    db.execute(fresh.values(vars(definition)))
+    tasks.requeue_stopped(db, run_id)
+
+
+def mark_prepared(db: Db, run_id: int, same_database: bool = False) -> None:
+    db.execute(_update(run_id).values(prepared=True, same_database=same_database))
+
+
+def fail_run(db: Db, run_id: int, error: str, refused: bool) -> None:
+    """The run's scheduler ends it once it has no open task."""
+    db.execute(_update(run_id).values(error=error, refused=refused))
+
+
+def add_error(db: Db, run_id: int, error: str) -> None:
+    joined = sa.func.coalesce(runs.c.error + " ", "") + error
+    db.execute(_update(run_id).values(error=sa.func.substr(joined, 1, 4000)))
+
+
+def request_poll(db: Db, run_id: int) -> None:
+    db.execute(_update(run_id).values(next_poll_at=0))
+
+
+def record_poll(db: Db, run_id: int, began_at: float, pause: float) -> None:
+    db.execute(_update(run_id).values(notice=None, polled_at=began_at, next_poll_at=now() + pause))
+
+
+def record_failed_poll(db: Db, run_id: int, notice: str, pause: float) -> None:
+    db.execute(_update(run_id).values(notice=notice, next_poll_at=now() + pause))
+
+
+def take_poll(db: Db, run: RunRecord, seconds: float) -> bool:
+    """Win the run's due poll from other schedulers. They may try again after `seconds`."""
+    due = runs.update().where(runs.c.id == run.id, runs.c.next_poll_at == run.next_poll_at)
+    return bool(db.execute(due.values(next_poll_at=now() + seconds)).rowcount)
+
+
+def stop_run(db: Db, run_id: int, stop: Stop, cause: StopCause, error: str | None = None) -> None:
+    """Ask a run to end. Its scheduler ends it once every transfer is settled."""
+    run = lock_run(db, run_id)
+    if run.state is RunState.WAITING:
+        db.execute(
+            _update(run_id).values(state=RunState.CANCELLED, stop=stop, stop_cause=cause, finished_at=now())
+        )
+    elif run.state is RunState.RUNNING and run.stop is not Stop.ABORT:
+        db.execute(_update(run_id).values(stop=stop, stop_cause=cause, error=error or run.error))
+
+
+def end_run(db: Db, run: RunRecord, state: RunState, error: str | None, notice: str | None = None) -> None:
+    """End a run that the caller has locked, and record the events that this makes true."""
+    db.execute(_update(run.id).values(state=state, error=error, notice=notice, finished_at=now()))
+    facts = []
+    if state is RunState.SUCCEEDED and run.function is None:
+        facts.append((EventType.JOB_SUCCEEDED, run.name))
+    if run.schedule and state is not RunState.CANCELLED:
+        ending = EventType.SCHEDULE_SUCCEEDED if state is RunState.SUCCEEDED else EventType.SCHEDULE_FAILED
+        facts.append((ending, run.schedule))
+    if facts:
+        record_events(db, *facts)
+
+
+def prune_runs(db: Db, age: float, limit: int = 200) -> int:
+    """Delete ended runs older than `age` seconds, with their tables and tasks."""
+    old = sa.select(runs.c.id).where(runs.c.finished_at < now() - age).limit(limit)
+    ids: Sequence[int] = db.scalars(old).all()
+    if ids:
+        db.execute(runs.delete().where(runs.c.id.in_(ids)))
+    return len(ids)

@@ -1,0 +1,134 @@
+"""A run has `degree` slots. A task needs one before it is sent to a worker, so the degree holds anywhere."""
+
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from datatrans.model.states import TaskKind, TaskState
+from datatrans.store.processes import ALIVE
+from datatrans.store.runs.run_status import SERVED
+from datatrans.store.schema.columns import now
+from datatrans.store.schema.runs import holds_table, run_tables, runs, tasks
+from datatrans.store.statements import Db, SearchUpdate
+
+
+class TaskMessage(NamedTuple):
+    """All that a message carries. The names are only there for people to read in Flower."""
+
+    task_id: int
+    kind: TaskKind
+    attempt: int
+    label: str
+    run_name: str
+
+
+_MESSAGE = (tasks.c.id, tasks.c.kind, tasks.c.attempt, tasks.c.label)
+_other, _next = tasks.alias("other"), tasks.alias("next")
+_OTHER_HOLDS = sa.text(f"({holds_table('other.')})")
+_FREE = [
+    ~sa.exists().where(_other.c[key] == _next.c[key], _other.c.id != _next.c.id, _OTHER_HOLDS)
+    for key in ("target_key", "row_key")
+]
+_NEXT = (
+    sa.select(_next.c.id)
+    .where(_next.c.run_id == sa.bindparam("run"), _next.c.state == TaskState.QUEUED)
+    .where(_next.c.not_before <= now(), *_FREE)
+    .order_by(_next.c.rank, _next.c.id)
+    .limit(1)
+)
+_SEND = SearchUpdate(
+    tasks.update().values(state=TaskState.SENT, slot=sa.bindparam("free"), sent_at=now()),
+    tasks.c.id == _NEXT.with_for_update(skip_locked=True, of=_next).scalar_subquery(),
+    _MESSAGE,
+)
+_TAKEN = sa.select(tasks.c.slot, tasks.c.borrowed).where(
+    tasks.c.run_id == sa.bindparam("run"), tasks.c.slot.is_not(None)
+)
+
+
+def find_free_slots(db: Db, run_id: int, degree: int) -> list[int]:
+    taken = {row.slot: 1 + row.borrowed for row in db.execute(_TAKEN, {"run": run_id})}
+    return [slot for slot in range(degree) if slot not in taken][: max(0, degree - sum(taken.values()))]
+
+
+def borrow_slots(db: Db, run_id: int, task_id: int) -> int:
+    """Take the slots that no other task of the run is waiting for. Returns how many it now has."""
+    degree = db.scalar(sa.select(runs.c.degree).where(runs.c.id == run_id).with_for_update(key_share=True))
+    idle = 0 if can_send(db, run_id) else len(find_free_slots(db, run_id, degree or 0))
+    is_running = sa.and_(tasks.c.id == task_id, tasks.c.state == TaskState.RUNNING)
+    db.execute(tasks.update().where(is_running).values(borrowed=tasks.c.borrowed + idle))
+    return db.scalar(sa.select(tasks.c.borrowed).where(is_running)) or 0
+
+
+def can_send(db: Db, run_id: int) -> bool:
+    return db.scalar(_NEXT, {"run": run_id}) is not None
+
+
+def fill_slot(db: Db, run_id: int, run_name: str, slot: int) -> TaskMessage | None:
+    """Give the slot to the run's next task. Raises IntegrityError if another process was quicker."""
+    for row in _SEND.execute(db, {"run": run_id}, {"free": slot}):
+        return TaskMessage(row.id, row.kind, row.attempt, row.label, run_name)
+    return None
+
+
+_SERVED_RUNS = sa.select(runs.c.id).where(SERVED)
+_FIRST = sa.select(tasks.c.id).where(
+    tasks.c.run_id.in_(_SERVED_RUNS.where(~runs.c.prepared, runs.c.stop.is_(None))),
+    tasks.c.state == TaskState.QUEUED,
+    tasks.c.not_before <= now(),
+)
+_UNANSWERED = sa.select(tasks.c.id).where(tasks.c.run_id.in_(_SERVED_RUNS), tasks.c.state == TaskState.SENT)
+
+
+def _send_all(chosen: sa.Select[int], update: sa.Update) -> SearchUpdate:
+    free = chosen.with_for_update(skip_locked=True, of=tasks).correlate(None)
+    run_name = sa.select(runs.c.name).where(runs.c.id == tasks.c.run_id).correlate(tasks).scalar_subquery()
+    return SearchUpdate(update.values(sent_at=now()), tasks.c.id.in_(free), [*_MESSAGE, run_name])
+
+
+_SEND_FIRST = _send_all(_FIRST, tasks.update().values(state=TaskState.SENT, slot=0))
+_SEND_AGAIN = _send_all(
+    _UNANSWERED.where(tasks.c.sent_at < now() - sa.bindparam("age", type_=sa.Double)), tasks.update()
+)
+
+
+def has_first_tasks(db: Db, owner: str | None) -> bool:
+    return db.scalar(_FIRST.limit(1), {"by": owner}) is not None
+
+
+def send_first_tasks(db: Db, owner: str | None) -> list[TaskMessage]:
+    """Send the first task of every new run. A run's first task is its only one, so the first slot is free."""
+    return sorted(TaskMessage(*row) for row in _SEND_FIRST.execute(db, {"by": owner}, {}))
+
+
+def count_unanswered(db: Db, owner: str | None) -> int:
+    return db.scalar(_UNANSWERED.with_only_columns(sa.func.count(tasks.c.id)), {"by": owner}) or 0
+
+
+def send_again(db: Db, owner: str | None, age: float) -> list[TaskMessage]:
+    """The tasks whose message no worker has acted on for `age` seconds."""
+    return sorted(TaskMessage(*row) for row in _SEND_AGAIN.execute(db, {"by": owner, "age": age}, {}))
+
+
+def list_abandoned(db: Db, run_ids: list[int]) -> list[TaskMessage]:
+    """Transfers with which a killed command still holds tables of these runs."""
+    found = sa.select(*_MESSAGE, runs.c.name).where(
+        sa.text(f"({holds_table('tasks.')})"),
+        runs.c.id == tasks.c.run_id,
+        runs.c.id.not_in(run_ids),
+        runs.c.owner.is_not(None),
+        runs.c.owner.not_in(ALIVE),
+        tasks.c.target_key.in_(sa.select(run_tables.c.target_key).where(run_tables.c.run_id.in_(run_ids))),
+        sa.func.coalesce(tasks.c.lease_until, 0) < now(),
+        tasks.c.not_before <= now(),
+    )
+    return [TaskMessage(*row) for row in db.execute(found)]
+
+
+def send_abandoned(db: Db, messages: list[TaskMessage]) -> None:
+    """A worker that does not serve their run will only settle them and hand them back."""
+    for message in messages:
+        same = tasks.update().where(
+            tasks.c.id == message.task_id, tasks.c.attempt == message.attempt, tasks.c.finished_at.is_(None)
+        )
+        db.execute(same.values(state=TaskState.SENT, not_before=now() + 5))

@@ -1,0 +1,165 @@
+"""The store's tables for runs."""
+
+import sqlalchemy as sa
+
+from datatrans.job import Until
+from datatrans.model.states import RunState, Stop, StopCause, TaskKind, TaskState
+from datatrans.store.schema.columns import ID, counter, enum_type, flag, metadata, partial_index
+
+
+def _run_id() -> sa.Column[int]:
+    return sa.Column("run_id", ID, sa.ForeignKey("runs.id", ondelete="CASCADE"), nullable=False)
+
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    sa.Column("id", ID, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("schedule", sa.Text),
+    # One of these two: the job, encrypted, or the path of a scheduled function.
+    sa.Column("definition", sa.Text),
+    sa.Column("function", sa.Text),
+    sa.Column("retry_of", ID),
+    # The command whose own workers serve this run. Null for the shared scheduler and workers.
+    sa.Column("owner", sa.Text),
+    sa.Column("state", enum_type(RunState), nullable=False),
+    sa.Column("degree", sa.Integer, nullable=False),
+    # Null where there is nothing to poll.
+    sa.Column("until", enum_type(Until)),
+    sa.Column("timeout", sa.Double),
+    sa.Column("stop", enum_type(Stop)),
+    sa.Column("stop_cause", enum_type(StopCause)),
+    sa.Column("next_poll_at", sa.Double),
+    sa.Column("polled_at", sa.Double),
+    flag("prepared"),
+    flag("same_database"),
+    flag("refused"),
+    sa.Column("notice", sa.Text),
+    sa.Column("error", sa.Text),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("started_at", sa.Double),
+    sa.Column("finished_at", sa.Double),
+    partial_index(
+        "one_live_run_per_name", "name", unique=True, where="state = 'running' AND schedule IS NULL"
+    ),
+    sa.Index("runs_by_state", "state"),
+    sa.Index("runs_by_end", "finished_at"),
+    sa.Index("runs_by_name", "name", "id"),
+    sa.Index("runs_by_schedule", "schedule", "state"),
+    sqlite_autoincrement=True,
+)
+
+run_tables = sa.Table(
+    "run_tables",
+    metadata,
+    sa.Column("id", ID, primary_key=True),
+    _run_id(),
+    sa.Column("key", sa.Text, nullable=False),
+    sa.Column("label", sa.Text, nullable=False),
+    sa.Column("placement", sa.JSON, nullable=False),
+    sa.Column("target_key", sa.Text, nullable=False),
+    sa.Column("row_key", sa.Text),
+    counter("size"),
+    counter("expected_rows"),
+    # How many of its transfers have ended as completed, failed or skipped.
+    counter("finished_count"),
+    sa.Column("written_status", sa.Text),
+    sa.Column("settled_at", sa.Double),
+    sa.Column("notice", sa.Text),
+    sa.UniqueConstraint("run_id", "key", name="one_row_per_run_and_table"),
+    sqlite_autoincrement=True,
+)
+
+
+def holds_table(prefix: str = "") -> str:
+    """The condition under which a task keeps others from its table. SQLite needs it as the indexes have it."""
+    return f"{prefix}slot IS NOT NULL OR {prefix}begun"
+
+
+_HOLDS = holds_table()
+
+tasks = sa.Table(
+    "tasks",
+    metadata,
+    sa.Column("id", ID, primary_key=True),
+    _run_id(),
+    sa.Column("kind", enum_type(TaskKind), nullable=False),
+    sa.Column("token", sa.Text, nullable=False),
+    sa.Column("label", sa.Text, nullable=False),
+    sa.Column("state", enum_type(TaskState), nullable=False),
+    sa.Column("rank", sa.BigInteger, nullable=False),
+    sa.Column("slot", sa.Integer),
+    # Idle slots that it has taken besides, to copy one table in several streams.
+    counter("borrowed"),
+    # A worker has had it, and what that worker did is still to be finished or undone.
+    flag("begun"),
+    counter("attempt"),
+    counter("faults"),
+    counter("deaths"),
+    sa.Column("worker", sa.Text),
+    sa.Column("not_before", sa.Double, nullable=False, server_default="0"),
+    sa.Column("sent_at", sa.Double),
+    sa.Column("lease_until", sa.Double),
+    sa.Column("run_table_id", ID),
+    sa.Column("target_key", sa.Text),
+    sa.Column("row_key", sa.Text),
+    sa.Column("status_row", sa.JSON(none_as_null=True)),
+    # Queued by `retry`, so it stays in the queue though no poll lists it.
+    flag("by_hand"),
+    flag("claimed"),
+    # The row count of an attempt that was cleared to commit. Whether it did is for the target to say.
+    sa.Column("committing", sa.BigInteger),
+    # The result, recorded while the repository is still to be told.
+    sa.Column("outcome", enum_type(TaskState)),
+    counter("rows"),
+    counter("bytes"),
+    sa.Column("message", sa.Text),
+    sa.Column("notes", sa.JSON(none_as_null=True)),
+    sa.Column("queued_at", sa.Double, nullable=False),
+    sa.Column("started_at", sa.Double),
+    sa.Column("finished_at", sa.Double),
+    # It was withdrawn because its run was stopped.
+    flag("stopped"),
+    sa.CheckConstraint(
+        "(finished_at IS NULL) = (state IN ('queued', 'sent', 'running'))", name="ended_tasks_have_an_end"
+    ),
+    sa.CheckConstraint("slot IS NULL OR state IN ('sent', 'running')", name="only_active_tasks_have_a_slot"),
+    sa.CheckConstraint(
+        "state <> 'running' OR (begun AND lease_until IS NOT NULL)", name="running_tasks_have_a_lease"
+    ),
+    sa.CheckConstraint("finished_at IS NULL OR NOT begun", name="ended_tasks_hold_no_table"),
+    partial_index("degree_holds", "run_id", "slot", unique=True, where="slot IS NOT NULL"),
+    partial_index("one_live_transfer_per_target", "target_key", unique=True, where=_HOLDS),
+    partial_index("one_live_transfer_per_status_row", "row_key", unique=True, where=_HOLDS),
+    partial_index("one_open_transfer_per_table", "run_table_id", unique=True, where="finished_at IS NULL"),
+    partial_index(
+        "one_open_step_per_run",
+        "run_id",
+        "kind",
+        unique=True,
+        where="finished_at IS NULL AND run_table_id IS NULL",
+    ),
+    partial_index("open_tasks_by_target", "target_key", "run_id", where="finished_at IS NULL"),
+    sa.Index("tasks_in_order", "run_id", "state", "rank", "id"),
+    sa.Index("tasks_by_end", "run_id", "finished_at"),
+    sqlite_autoincrement=True,
+)
+
+links = sa.Table(
+    "links",
+    metadata,
+    sa.Column("id", ID, primary_key=True),
+    # No foreign key: a link outlives its run's history, until a later run completes it.
+    sa.Column("run_id", ID, nullable=False, index=True),
+    sa.Column("child_key", sa.Text, nullable=False),
+    sa.Column("parent_key", sa.Text, nullable=False),
+    sa.Column("label", sa.Text, nullable=False),
+    sa.Column("detail", sa.JSON, nullable=False),
+    # It is due while `changes`, raised by each transfer of either table, is ahead of `tried`.
+    counter("changes"),
+    counter("tried"),
+    sa.Column("error", sa.Text),
+    sa.UniqueConstraint("child_key", "label", name="one_link_per_name"),
+    sqlite_autoincrement=True,
+)

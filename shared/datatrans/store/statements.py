@@ -1,0 +1,109 @@
+"""Statements that differ between SQLite and PostgreSQL.
+
+RHEL 9 has SQLite 3.34, which lacks RETURNING. A SQLite transaction that writes is the only writer, so a SELECT
+beside the change gives the same rows.
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from datatrans.store.schema.columns import now
+
+Db = sa.Connection
+Row = sa.Row[*tuple[Any, ...]]
+_Item = TypeVar("_Item")
+_CLOCK = sa.select(now())
+
+
+def read_clock(db: Db) -> float:
+    return db.execute(_CLOCK).scalar_one()
+
+
+def in_chunks(items: Sequence[_Item], size: int = 5000) -> Iterator[Sequence[_Item]]:
+    """Both stores limit the number of values in one statement."""
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def insert(db: Db, table: sa.Table) -> Any:
+    """An INSERT that takes ON CONFLICT, which both kinds of store write alike."""
+    if _is_sqlite(db):
+        from sqlalchemy.dialects import sqlite
+
+        return sqlite.insert(table)
+    from sqlalchemy.dialects import postgresql
+
+    return postgresql.insert(table)
+
+
+def insert_many(
+    db: Db,
+    table: sa.Table,
+    rows: Sequence[Mapping[str, Any]],
+    returning: Sequence[str] = (),
+    skip_repeats: bool = False,
+    **computed: sa.ColumnElement[Any],
+) -> Sequence[Row]:
+    """All rows have the same keys, and values that JSON can hold. `computed` columns are SQL expressions."""
+    if not rows:
+        return []
+    new, columns = insert(db, table), [table.c[name] for name in returning]
+    if skip_repeats:
+        new = new.on_conflict_do_nothing()
+    if _is_sqlite(db):
+        last_id = db.scalar(sa.select(sa.func.max(table.c.id))) if columns else None
+        db.execute(new.values(computed), rows)
+        return db.execute(sa.select(*columns).where(table.c.id > (last_id or 0))).all() if columns else []
+    # One parameter: binding each value takes the driver several times as long as the server takes to store it.
+    text = sa.cast(sa.literal(json.dumps(rows, ensure_ascii=False), sa.Text), sa.JSON)
+    records = sa.func.json_populate_recordset(sa.literal_column(f"NULL::{table.name}"), text)
+    new = new.from_select(
+        [*rows[0], *computed], sa.select(*records.table_valued(*rows[0]).c, *computed.values())
+    )
+    if columns:
+        return db.execute(new.returning(*columns)).all()
+    db.execute(new)
+    return []
+
+
+class RowUpdate:
+    """Changes the row whose id is the parameter `row_id`, if it meets the statement's conditions."""
+
+    def __init__(self, update: sa.Update, returning: Sequence[sa.ColumnElement[Any]]) -> None:
+        is_row = update.table.c.id == sa.bindparam("row_id")
+        self._update = update.where(is_row)
+        self._returning = self._update.returning(*returning)
+        self._select = sa.select(*returning).where(is_row)
+
+    def execute(self, db: Db, row_id: int, parameters: Mapping[str, Any]) -> Row | None:
+        """Returns the columns as they are afterwards."""
+        key = {"row_id": row_id}
+        if not _is_sqlite(db):
+            return db.execute(self._returning, {**key, **parameters}).first()
+        if db.execute(self._update, {**key, **parameters}).rowcount:
+            return db.execute(self._select, key).one()
+        return None
+
+
+class SearchUpdate:
+    """Changes the rows that meet a condition, and returns their id and other columns that it leaves alone."""
+
+    def __init__(
+        self, update: sa.Update, where: sa.ColumnElement[bool], returning: Sequence[sa.ColumnElement[Any]]
+    ) -> None:
+        self._returning = update.where(where).returning(*returning)
+        self._select = sa.select(*returning).where(where)
+        self._update = update.where(update.table.c.id == sa.bindparam("row_id"))
+
+    def execute(self, db: Db, search: Mapping[str, Any], values: Mapping[str, Any]) -> Sequence[Row]:
+        if not _is_sqlite(db):
+            return db.execute(self._returning, {**search, **values}).all()
+        if rows := db.execute(self._select, search).all():
+            db.execute(self._update, [{"row_id": row.id, **values} for row in rows])
+        return rows
+
+
+def _is_sqlite(db: Db) -> bool:
+    return db.dialect.name == "sqlite"

@@ -1,0 +1,1 @@
+"""Triggers: their kinds, cron expressions, and the instants at which they are true."""

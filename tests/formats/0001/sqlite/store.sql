@@ -1,0 +1,277 @@
+BEGIN TRANSACTION;
+CREATE TABLE alembic_version (
+	version_num VARCHAR(32) NOT NULL, 
+	PRIMARY KEY (version_num)
+);
+INSERT INTO "alembic_version" VALUES('0001');
+CREATE TABLE arrivals (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	schedule_id INTEGER NOT NULL, 
+	event_id INTEGER NOT NULL, 
+	type VARCHAR(24) NOT NULL, 
+	subject TEXT NOT NULL, 
+	at DOUBLE NOT NULL
+);
+CREATE TABLE events (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	type TEXT NOT NULL, 
+	subject TEXT NOT NULL, 
+	at DOUBLE NOT NULL, 
+	fingerprint TEXT
+);
+INSERT INTO "events" VALUES(1,'media_set_updated','A',1.79876594809800100327e+09,NULL);
+INSERT INTO "events" VALUES(2,'media_set_updated','B',1798765948.83302,NULL);
+INSERT INTO "events" VALUES(3,'table_updated','PAST.GOOD',1.79876594907799959183e+09,NULL);
+INSERT INTO "events" VALUES(4,'data_updated','SALES',1.79876594907799959183e+09,NULL);
+INSERT INTO "events" VALUES(5,'schedule_failed','BOTH',1.79876594913400411606e+09,NULL);
+INSERT INTO "events" VALUES(6,'media_set_updated','A',1.79876595016401267052e+09,NULL);
+INSERT INTO "events" VALUES(7,'table_updated','PAST.GOOD',1.79876595119398093224e+09,NULL);
+INSERT INTO "events" VALUES(8,'data_updated','JOB_9DFB468D94',1.79876595119398093224e+09,NULL);
+INSERT INTO "events" VALUES(9,'job_succeeded','JOB_9DFB468D94',1.79876595120601058006e+09,NULL);
+INSERT INTO "events" VALUES(10,'table_updated','NIGHT.WHOLE',1.79876595221698880196e+09,NULL);
+INSERT INTO "events" VALUES(11,'data_updated','KILLED',1.79876595221698880196e+09,NULL);
+INSERT INTO "events" VALUES(12,'table_updated','NIGHT.RECORDED',1.79876595255800485611e+09,NULL);
+INSERT INTO "events" VALUES(13,'data_updated','KILLED',1.79876595255800485611e+09,NULL);
+CREATE TABLE firings (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	schedule_id INTEGER NOT NULL, 
+	instant DOUBLE NOT NULL, 
+	recorded_at DOUBLE NOT NULL, 
+	cause VARCHAR(24) NOT NULL, 
+	event_id INTEGER, 
+	outcome VARCHAR(24) NOT NULL, 
+	reason TEXT, 
+	run_id INTEGER, 
+	events JSON, 
+	FOREIGN KEY(schedule_id) REFERENCES schedules (id) ON DELETE CASCADE
+);
+INSERT INTO "firings" VALUES(1,1,1798765948.83302,1.79876594888701295853e+09,'event',2,'started',NULL,1,'["media_set_updated A", "media_set_updated B"]');
+CREATE TABLE installation (
+	id TEXT NOT NULL, 
+	key_check TEXT NOT NULL, 
+	PRIMARY KEY (id)
+);
+INSERT INTO "installation" VALUES('b53eafbf7a54a87d','gAAAAABrNv16yVhId4d-olyv47qaKI8jiqG9qW2Rh9CV6EBKjbE-wj3GmbSgKNEl6ae9NRZsp5gzDpb_yRVMcWQ1U3QXSe6cKA==');
+CREATE TABLE jobs (
+	"key" TEXT NOT NULL, 
+	name TEXT NOT NULL, 
+	description JSON NOT NULL, 
+	PRIMARY KEY ("key")
+);
+INSERT INTO "jobs" VALUES('SALES','sales','{"name": "sales", "definition": "gAAAAABrNv16zzo566shgW3_n7nkiDO6hzF4BO-88rEX_9_ThE8gcblAnwOI4_dW9fOH1dLmPZSWnFoSaoYFSIn0G4b_ovqOqAUI1ueFFNx7cwv04TGrD59dFya6P7PJwh15aH1VBPJzliYL8y730prMwHijkpPOiOLXefsa1e8PDu96pcGNUVUt3Bi7QN-pmXAFLqnY4pBVDMtNBU6FIfjQ4GZtRA0ug6X8-blAXp-UZED2V9muJLwvFQeUdYbBhcTM3ztzCLjUsRdsUtQYkTjwg7E9Z7JbHNtCck6d3csAL2GXIgQ3sNr-aFYxQohcWz1SFdvQ4LqXeIklyAlpY_py_spaGo7hcApYBWHvy3_ruwDWSSEk16WHOS7wt3GvOx4NNVc-6nOplVxh9DfT_XqhQdzsbWqS1VPtfd__MzlBkA2GEx8dFqHf36pnr5VJet5Q4aQex2YTWjRz81mFziu-3kQ4mSBamkQBm-DO92dI_ZVHwv0L7ZLJLmUXRJgqYxqEWMk7K6aV", "degree": 4, "until": null, "timeout": 5400.0}');
+CREATE TABLE links (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	run_id INTEGER NOT NULL, 
+	child_key TEXT NOT NULL, 
+	parent_key TEXT NOT NULL, 
+	label TEXT NOT NULL, 
+	detail JSON NOT NULL, 
+	changes BIGINT DEFAULT '0' NOT NULL, 
+	tried BIGINT DEFAULT '0' NOT NULL, 
+	error TEXT, 
+	CONSTRAINT one_link_per_name UNIQUE (child_key, label)
+);
+CREATE TABLE processes (
+	id TEXT NOT NULL, 
+	role TEXT NOT NULL, 
+	name TEXT NOT NULL, 
+	started_at DOUBLE NOT NULL, 
+	alive_until DOUBLE NOT NULL, 
+	PRIMARY KEY (id)
+);
+INSERT INTO "processes" VALUES('40336c17a52f8817','scheduler','vm:13207',1798765948.19102,1798766008.19102);
+INSERT INTO "processes" VALUES('1873920931ea495e','worker','vm:13208',1.79876594860799598694e+09,1.79876600860799598694e+09);
+INSERT INTO "processes" VALUES('d21eb32ef3033f4e','command','vm:13256',1.79876595184599900246e+09,1.79876601185601711273e+09);
+CREATE TABLE rejects (
+	entry TEXT NOT NULL, 
+	reason TEXT NOT NULL, 
+	content TEXT NOT NULL, 
+	at DOUBLE NOT NULL, 
+	PRIMARY KEY (entry)
+);
+CREATE TABLE runs (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	name TEXT NOT NULL, 
+	schedule TEXT, 
+	definition TEXT, 
+	function TEXT, 
+	retry_of INTEGER, 
+	owner TEXT, 
+	state VARCHAR(24) NOT NULL, 
+	degree INTEGER NOT NULL, 
+	until VARCHAR(24), 
+	timeout DOUBLE, 
+	stop VARCHAR(24), 
+	stop_cause VARCHAR(24), 
+	next_poll_at DOUBLE, 
+	polled_at DOUBLE, 
+	prepared BOOLEAN DEFAULT 0 NOT NULL, 
+	same_database BOOLEAN DEFAULT 0 NOT NULL, 
+	refused BOOLEAN DEFAULT 0 NOT NULL, 
+	notice TEXT, 
+	error TEXT, 
+	created_at DOUBLE NOT NULL, 
+	started_at DOUBLE, 
+	finished_at DOUBLE
+);
+INSERT INTO "runs" VALUES(1,'sales','both','gAAAAABrNv16zzo566shgW3_n7nkiDO6hzF4BO-88rEX_9_ThE8gcblAnwOI4_dW9fOH1dLmPZSWnFoSaoYFSIn0G4b_ovqOqAUI1ueFFNx7cwv04TGrD59dFya6P7PJwh15aH1VBPJzliYL8y730prMwHijkpPOiOLXefsa1e8PDu96pcGNUVUt3Bi7QN-pmXAFLqnY4pBVDMtNBU6FIfjQ4GZtRA0ug6X8-blAXp-UZED2V9muJLwvFQeUdYbBhcTM3ztzCLjUsRdsUtQYkTjwg7E9Z7JbHNtCck6d3csAL2GXIgQ3sNr-aFYxQohcWz1SFdvQ4LqXeIklyAlpY_py_spaGo7hcApYBWHvy3_ruwDWSSEk16WHOS7wt3GvOx4NNVc-6nOplVxh9DfT_XqhQdzsbWqS1VPtfd__MzlBkA2GEx8dFqHf36pnr5VJet5Q4aQex2YTWjRz81mFziu-3kQ4mSBamkQBm-DO92dI_ZVHwv0L7ZLJLmUXRJgqYxqEWMk7K6aV',NULL,NULL,NULL,'failed',4,NULL,5400.0,NULL,NULL,NULL,NULL,1,0,0,NULL,'Failed: past.bad.',1.79876594888198375702e+09,1.79876594888198375702e+09,1.79876594913299822807e+09);
+INSERT INTO "runs" VALUES(2,'job_9dfb468d94',NULL,'gAAAAABrNv1-7Dd1sv0rryWfIdv_uF0k7iowYejYFOKCV42h3DmJgK2ynjoptNcru-0L_kPHHKn_iujeHmqTBSnre0_KHEwxhXMBNxbiaNAQGA_6WO-_z1TOQeOk7uWOrSX6aFMaoTMw1A75YmBl8k_wrwpMbYvlZO44c-kLsudDKpOZYzoIytHzuf0CCjC1xVePJUlqnwXrz2CmlPZ7yrAWrxA4G0kBcf4F0_OuJ6I0Y4rU-Dmexi9JdsnhFZ2OOhxzlacEulda9234UAnq1InW_VAG2LBQmmKKPEAXmuli0RTDZLAF4n-7cAfCcSGiimgQtOzYEuOmimAvx3H8kViJjqbNCjyzztoYnp1WPGp2A2lDoKQF64ZWZxFzbnxphEoYCop2H_1ABN1ZN4t_1FIXsf7DqSSiSIrxPjer4nUsAhpiKlbV3Kx60TjvY-o3kNQaUCbhR3fL',NULL,NULL,'212b0935cf20cf85','succeeded',4,NULL,NULL,NULL,NULL,NULL,NULL,1,0,0,NULL,NULL,1.79876595095700764656e+09,1.79876595095700764656e+09,1.79876595120500469208e+09);
+INSERT INTO "runs" VALUES(3,'killed',NULL,'gAAAAABrNv1_FrFprIkd2lag5pN1J2a_lrBI3yM9rvza4geetiYVd3y8t1XtgZKbNf4JNIatSpMbtymDyMhuCSeQTwRhqycBNm1WizekJalAHWJNqwvGL4411mBbqMq_QZr2tNawJbpaPRaEc2hdLQuncCy_u_piWDvRnEuGcRyJj4GMqNL6s8HzSFafxKJMKDLpFAvNsdeYNuh8N0BuaUCLIi_-Sj5Yzk2Kow0R8IS5NAKkbJAs_gVL00WpuWSSYNrhvOzaSTiJp2AyjZPv1a8NlgVUMrQrpDO1dDzJv5HwWuT1qvNG70PmLtBiMY76xBt2E--Va2PglFA8t8vnf7zUKtR9tMAe4yzEhlGCSnmP4sMYco6DYr6xc3og2rjb0mBN_MRnzRUf3DgIHeh12AgxX0UtXrJT17ryKkIhbExkHXS7RiLsD0fDQ-06i5tgCFiJfYgwbIRi6qATMe1Y_Ub_0g0mCgHsDySksXxXY_W21KV38OLTl0GDRxAk2O3axzdQFYeuztgRaJksDOCemOl-VbI-vKWWdpiizU5Gx3EL41J4Xzu3F2La3VOZINYJZ_956BubvW2kEFNlTWeDF61KLV4N2C3qmY1GIPMgNVxPsOh9ILUpQbXlUQPxhLtaYWMXz1JT6bGwFAaL37KZnUnco02D5_YmVZnxn7LVooQvxbQxBwAR0R0=',NULL,NULL,'d21eb32ef3033f4e','running',5,'all',NULL,NULL,NULL,1.79876595266601109505e+09,1.79876595255699896812e+09,1,0,0,NULL,NULL,1.79876595185299968719e+09,1.79876595185299968719e+09,NULL);
+CREATE TABLE schedules (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	"key" TEXT NOT NULL, 
+	name TEXT NOT NULL, 
+	job TEXT, 
+	function TEXT, 
+	folder TEXT, 
+	"trigger" TEXT NOT NULL, 
+	mixed BOOLEAN DEFAULT 0 NOT NULL, 
+	overlap VARCHAR(24) NOT NULL, 
+	missed VARCHAR(24) NOT NULL, 
+	max_running INTEGER NOT NULL, 
+	queue_capacity INTEGER NOT NULL, 
+	paused BOOLEAN DEFAULT 0 NOT NULL, 
+	listening_since DOUBLE NOT NULL, 
+	anchor DOUBLE NOT NULL, 
+	rested_at DOUBLE, 
+	judged_to DOUBLE NOT NULL, 
+	held TEXT NOT NULL, 
+	next_at DOUBLE, 
+	wake_below INTEGER, 
+	error TEXT, 
+	retry_at DOUBLE DEFAULT '0' NOT NULL, 
+	CONSTRAINT one_schedule_per_name UNIQUE ("key"), 
+	CONSTRAINT job_or_function CHECK ((job IS NULL) <> (function IS NULL)), 
+	FOREIGN KEY(job) REFERENCES jobs ("key")
+);
+INSERT INTO "schedules" VALUES(1,'BOTH','both','SALES',NULL,NULL,'{"and": [{"event": "media_set_updated", "subject": "A"}, {"event": "media_set_updated", "subject": "B"}]}',0,'wait','latest',1,1,0,1.79876594639698410034e+09,1798765946.397,NULL,1.79876595016401267052e+09,'[["media_set_updated", "A", 1798765950.1640127]]',NULL,NULL,NULL,0.0);
+INSERT INTO "schedules" VALUES(2,'PAUSED','paused','SALES',NULL,NULL,'{"cron": "0 9 * * *", "timezone": "Asia/Seoul"}',0,'skip','latest',1,0,1,1.79876594639698410034e+09,1798765946.397,NULL,1.79876594639698410034e+09,'[]',NULL,NULL,NULL,0.0);
+INSERT INTO "schedules" VALUES(3,'WILDCARD','wildcard',NULL,'time:time',NULL,'{"event": "table_updated", "subject": "NIGHT.LA*"}',0,'wait','latest',1,1,0,1.79876594639698410034e+09,1798765946.397,NULL,1.79876594639698410034e+09,'[]',NULL,NULL,NULL,0.0);
+CREATE TABLE shifts (
+	process_id TEXT NOT NULL, 
+	since DOUBLE NOT NULL, 
+	seen_at DOUBLE NOT NULL, 
+	PRIMARY KEY (process_id)
+);
+INSERT INTO "shifts" VALUES('40336c17a52f8817',1.79876594818599081039e+09,1.7987659512769818306e+09);
+CREATE TABLE stream_cursor (
+	stream TEXT NOT NULL, 
+	entry TEXT NOT NULL, 
+	PRIMARY KEY (stream)
+);
+CREATE TABLE subscriptions (
+	type VARCHAR(24) NOT NULL, 
+	subject TEXT NOT NULL, 
+	schedule_id INTEGER NOT NULL, 
+	PRIMARY KEY (subject, type, schedule_id), 
+	FOREIGN KEY(schedule_id) REFERENCES schedules (id) ON DELETE CASCADE
+);
+INSERT INTO "subscriptions" VALUES('media_set_updated','B',1);
+INSERT INTO "subscriptions" VALUES('media_set_updated','A',1);
+INSERT INTO "subscriptions" VALUES('table_updated','NIGHT.LA*',3);
+CREATE TABLE tasks (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	run_id INTEGER NOT NULL, 
+	kind VARCHAR(24) NOT NULL, 
+	token TEXT NOT NULL, 
+	label TEXT NOT NULL, 
+	state VARCHAR(24) NOT NULL, 
+	rank BIGINT NOT NULL, 
+	slot INTEGER, 
+	borrowed BIGINT DEFAULT '0' NOT NULL, 
+	begun BOOLEAN DEFAULT 0 NOT NULL, 
+	attempt BIGINT DEFAULT '0' NOT NULL, 
+	faults BIGINT DEFAULT '0' NOT NULL, 
+	deaths BIGINT DEFAULT '0' NOT NULL, 
+	worker TEXT, 
+	not_before DOUBLE DEFAULT '0' NOT NULL, 
+	sent_at DOUBLE, 
+	lease_until DOUBLE, 
+	watched_id INTEGER, 
+	target_key TEXT, 
+	row_key TEXT, 
+	status_row JSON, 
+	by_hand BOOLEAN DEFAULT 0 NOT NULL, 
+	claimed BOOLEAN DEFAULT 0 NOT NULL, 
+	committing BIGINT, 
+	outcome VARCHAR(24), 
+	rows BIGINT DEFAULT '0' NOT NULL, 
+	bytes BIGINT DEFAULT '0' NOT NULL, 
+	message TEXT, 
+	notes JSON, 
+	queued_at DOUBLE NOT NULL, 
+	started_at DOUBLE, 
+	finished_at DOUBLE, 
+	FOREIGN KEY(run_id) REFERENCES runs (id) ON DELETE CASCADE
+);
+INSERT INTO "tasks" VALUES(1,1,'prepare','d7b6e99ccda16d91','prepare','completed',-4611686018427387904,NULL,0,0,1,0,0,'vm:13215',0.0,1.79876594889699077606e+09,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL,0,0,NULL,NULL,1.79876594888600707054e+09,1.79876594892998194695e+09,1.79876594896599054337e+09);
+INSERT INTO "tasks" VALUES(2,1,'transfer','3f1b19a678051159','past.good','completed',-8192,NULL,0,0,1,0,0,'vm:13217',0.0,1.79876594896800231934e+09,NULL,1,'127.0.0.1:5432/RECORDED_TARGET/PAST.GOOD',NULL,NULL,0,0,1,'completed',1,31,NULL,NULL,1.79876594896498465538e+09,1.79876594899600458145e+09,1.7987659490880177021e+09);
+INSERT INTO "tasks" VALUES(3,1,'transfer','82cc10b8aba9be03','past.bad','failed',0,NULL,0,0,1,0,0,'vm:13218',0.0,1.79876594901499462128e+09,NULL,2,'127.0.0.1:5432/RECORDED_TARGET/PAST.BAD',NULL,NULL,0,0,NULL,'failed',0,0,'The target has no column "n". Add it, or use table_action=REPLACE.',NULL,1.79876594896498465538e+09,1.79876594904199099541e+09,1798765949.11602);
+INSERT INTO "tasks" VALUES(4,2,'prepare','fa942c00e6f1c595','prepare','completed',-4611686018427387904,NULL,0,0,1,0,0,'vm:13242',0.0,1.79876595098798727989e+09,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL,0,0,NULL,NULL,1.79876595095801353455e+09,1.79876595110498523712e+09,1.79876595114099383354e+09);
+INSERT INTO "tasks" VALUES(5,2,'transfer','546b724d32fdf93f','past.good','completed',-8192,NULL,0,0,1,0,0,'vm:13242',0.0,1.79876595114300537109e+09,NULL,3,'127.0.0.1:5432/RECORDED_TARGET/PAST.GOOD',NULL,NULL,0,0,1,'completed',1,31,NULL,NULL,1.79876595113998794556e+09,1.79876595114401125908e+09,1.79876595119498682022e+09);
+INSERT INTO "tasks" VALUES(6,3,'prepare','08e0288f3be590c1','prepare','completed',-4611686018427387904,NULL,0,0,1,0,0,'vm:13262',0.0,1.79876595187500715256e+09,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL,0,0,NULL,NULL,1.79876595185400533676e+09,1.79876595199900579453e+09,1.79876595204998111725e+09);
+INSERT INTO "tasks" VALUES(7,3,'transfer','c91bf7c4e318847d','night.whole','completed',-8192,NULL,0,0,1,0,0,'vm:13264',0.0,1.7987659521129860878e+09,NULL,9,'127.0.0.1:5432/RECORDED_TARGET/NIGHT.WHOLE','127.0.0.1:5432/RECORDED_REPOSITORY/DT_REPO_TABLE_STATUS/NIGHT.WHOLE','["night", "whole", "READY"]',0,1,3,'completed',3,51,NULL,NULL,1.79876595210900306702e+09,1.79876595213801121712e+09,1.79876595222600102425e+09);
+INSERT INTO "tasks" VALUES(8,3,'transfer','58b0348b71e2b286','night.streaming','running',-8192,0,0,1,1,0,0,'vm:13263',0.0,1.79876595233499264717e+09,1.7987660125670170784e+09,4,'127.0.0.1:5432/RECORDED_TARGET/NIGHT.STREAMING','127.0.0.1:5432/RECORDED_REPOSITORY/DT_REPO_TABLE_STATUS/NIGHT.STREAMING','["night", "streaming", "READY"]',0,1,NULL,NULL,0,0,NULL,NULL,1.7987659523329808712e+09,1.79876595251700735092e+09,NULL);
+INSERT INTO "tasks" VALUES(9,3,'transfer','d68efbf32db9fbe3','night.cleared','running',-8192,1,0,1,1,0,0,'vm:13267',0.0,1.79876595233499264717e+09,1.7987660125460152626e+09,5,'127.0.0.1:5432/RECORDED_TARGET/NIGHT.CLEARED','127.0.0.1:5432/RECORDED_REPOSITORY/DT_REPO_TABLE_STATUS/NIGHT.CLEARED','["night", "cleared", "READY"]',0,1,3,NULL,0,51,NULL,NULL,1.7987659523329808712e+09,1.79876595236999535561e+09,NULL);
+INSERT INTO "tasks" VALUES(10,3,'transfer','1de81f4ca20fc870','night.committed','running',-8192,2,0,1,1,0,0,'vm:13265',0.0,1.79876595233499264717e+09,1.79876601257301187515e+09,6,'127.0.0.1:5432/RECORDED_TARGET/NIGHT.COMMITTED','127.0.0.1:5432/RECORDED_REPOSITORY/DT_REPO_TABLE_STATUS/NIGHT.COMMITTED','["night", "committed", "READY"]',0,1,3,NULL,0,51,NULL,NULL,1.7987659523329808712e+09,1.79876595238101935387e+09,NULL);
+INSERT INTO "tasks" VALUES(11,3,'transfer','75131d90af82e5e9','night.recorded','running',-8192,3,0,1,1,0,0,'vm:13266',0.0,1.79876595233499264717e+09,1798766012.55201,7,'127.0.0.1:5432/RECORDED_TARGET/NIGHT.RECORDED','127.0.0.1:5432/RECORDED_REPOSITORY/DT_REPO_TABLE_STATUS/NIGHT.RECORDED','["night", "recorded", "READY"]',0,1,3,'completed',3,51,NULL,NULL,1.7987659523329808712e+09,1.79876595241501617432e+09,NULL);
+CREATE TABLE watched (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	run_id INTEGER NOT NULL, 
+	"key" TEXT NOT NULL, 
+	label TEXT NOT NULL, 
+	placement JSON NOT NULL, 
+	target_key TEXT NOT NULL, 
+	row_key TEXT, 
+	size BIGINT DEFAULT '0' NOT NULL, 
+	expected_rows BIGINT DEFAULT '0' NOT NULL, 
+	turns BIGINT DEFAULT '0' NOT NULL, 
+	written_status TEXT, 
+	settled_at DOUBLE, 
+	notice TEXT, 
+	CONSTRAINT one_watch_per_table UNIQUE (run_id, "key"), 
+	FOREIGN KEY(run_id) REFERENCES runs (id) ON DELETE CASCADE
+);
+INSERT INTO "watched" VALUES(1,1,'PAST.GOOD','past.good','[["past", "good"], ["past", "good"], [], [], null]','127.0.0.1:5432/RECORDED_TARGET/PAST.GOOD',NULL,8192,0,1,NULL,1.79876594908898329735e+09,NULL);
+INSERT INTO "watched" VALUES(2,1,'PAST.BAD','past.bad','[["past", "bad"], ["past", "bad"], [], [], null]','127.0.0.1:5432/RECORDED_TARGET/PAST.BAD',NULL,0,0,1,NULL,1798765949.11602,NULL);
+INSERT INTO "watched" VALUES(3,2,'PAST.GOOD','past.good','[["past", "good"], ["past", "good"], [], [], null]','127.0.0.1:5432/RECORDED_TARGET/PAST.GOOD',NULL,8192,0,1,NULL,1.79876595119599246979e+09,NULL);
+INSERT INTO "watched" VALUES(4,3,'NIGHT.STREAMING','night.streaming','[["night", "streaming"], ["night", "streaming"], [], [], null]','127.0.0.1:5432/RECORDED_TARGET/NIGHT.STREAMING','127.0.0.1:5432/RECORDED_REPOSITORY/DT_REPO_TABLE_STATUS/NIGHT.STREAMING',8192,0,0,NULL,NULL,NULL);
+INSERT INTO "watched" VALUES(5,3,'NIGHT.CLEARED','night.cleared','[["night", "cleared"], ["night", "cleared"], [], [], null]','127.0.0.1:5432/RECORDED_TARGET/NIGHT.CLEARED','127.0.0.1:5432/RECORDED_REPOSITORY/DT_REPO_TABLE_STATUS/NIGHT.CLEARED',8192,0,0,NULL,NULL,NULL);
+INSERT INTO "watched" VALUES(6,3,'NIGHT.COMMITTED','night.committed','[["night", "committed"], ["night", "committed"], [], [], null]','127.0.0.1:5432/RECORDED_TARGET/NIGHT.COMMITTED','127.0.0.1:5432/RECORDED_REPOSITORY/DT_REPO_TABLE_STATUS/NIGHT.COMMITTED',8192,0,0,NULL,NULL,NULL);
+INSERT INTO "watched" VALUES(7,3,'NIGHT.RECORDED','night.recorded','[["night", "recorded"], ["night", "recorded"], [], [], null]','127.0.0.1:5432/RECORDED_TARGET/NIGHT.RECORDED','127.0.0.1:5432/RECORDED_REPOSITORY/DT_REPO_TABLE_STATUS/NIGHT.RECORDED',8192,0,0,NULL,NULL,NULL);
+INSERT INTO "watched" VALUES(8,3,'NIGHT.LATER','night.later','[["night", "later"], ["night", "later"], [], [], null]','127.0.0.1:5432/RECORDED_TARGET/NIGHT.LATER','127.0.0.1:5432/RECORDED_REPOSITORY/DT_REPO_TABLE_STATUS/NIGHT.LATER',8192,0,0,NULL,NULL,NULL);
+INSERT INTO "watched" VALUES(9,3,'NIGHT.WHOLE','night.whole','[["night", "whole"], ["night", "whole"], [], [], null]','127.0.0.1:5432/RECORDED_TARGET/NIGHT.WHOLE','127.0.0.1:5432/RECORDED_REPOSITORY/DT_REPO_TABLE_STATUS/NIGHT.WHOLE',8192,0,1,'COMPLETED',1.79876595222700691223e+09,NULL);
+CREATE INDEX runs_by_name ON runs (name, id);
+CREATE UNIQUE INDEX one_live_run_per_name ON runs (name) WHERE state = 'running' AND schedule IS NULL;
+CREATE INDEX runs_by_schedule ON runs (schedule, state);
+CREATE INDEX runs_by_end ON runs (finished_at);
+CREATE INDEX runs_by_state ON runs (state);
+CREATE INDEX ix_links_run_id ON links (run_id);
+CREATE UNIQUE INDEX repeats_count_once ON events (fingerprint) WHERE fingerprint IS NOT NULL;
+CREATE INDEX events_by_time ON events (at);
+CREATE INDEX arrivals_by_schedule ON arrivals (schedule_id, at);
+CREATE INDEX rejects_by_time ON rejects (at);
+CREATE UNIQUE INDEX one_open_transfer_per_table ON tasks (watched_id) WHERE finished_at IS NULL;
+CREATE UNIQUE INDEX degree_holds ON tasks (run_id, slot) WHERE slot IS NOT NULL;
+CREATE UNIQUE INDEX one_open_step_per_run ON tasks (run_id, kind) WHERE finished_at IS NULL AND watched_id IS NULL;
+CREATE INDEX open_tasks_by_target ON tasks (target_key, run_id) WHERE finished_at IS NULL;
+CREATE INDEX tasks_by_end ON tasks (run_id, finished_at);
+CREATE UNIQUE INDEX one_live_transfer_per_target ON tasks (target_key) WHERE slot IS NOT NULL OR begun;
+CREATE INDEX tasks_in_order ON tasks (run_id, state, rank, id);
+CREATE UNIQUE INDEX one_live_transfer_per_status_row ON tasks (row_key) WHERE slot IS NOT NULL OR begun;
+CREATE INDEX schedules_by_instant ON schedules (next_at);
+CREATE INDEX schedules_awaiting_an_end ON schedules (wake_below) WHERE wake_below IS NOT NULL;
+CREATE INDEX subscriptions_by_schedule ON subscriptions (schedule_id);
+CREATE UNIQUE INDEX one_firing_per_event ON firings (schedule_id, event_id) WHERE cause = 'event';
+CREATE INDEX firings_by_time ON firings (recorded_at);
+CREATE INDEX firings_by_schedule ON firings (schedule_id, id);
+CREATE UNIQUE INDEX one_firing_per_instant ON firings (schedule_id, instant) WHERE cause = 'time';
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('schedules',3);
+INSERT INTO "sqlite_sequence" VALUES('events',13);
+INSERT INTO "sqlite_sequence" VALUES('arrivals',3);
+INSERT INTO "sqlite_sequence" VALUES('runs',3);
+INSERT INTO "sqlite_sequence" VALUES('tasks',11);
+INSERT INTO "sqlite_sequence" VALUES('firings',1);
+INSERT INTO "sqlite_sequence" VALUES('watched',9);
+COMMIT;

@@ -1,0 +1,105 @@
+"""What each released datatrans stored opens whole, and its killed run finishes exactly once."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.formats.record import DATABASES, KEY, KILLED, TABLES, connect_to
+from tests.support.waiting import wait_for
+
+RECORDINGS = sorted(Path(__file__).parent.glob("[0-9]*/*"))
+
+
+def restore(database, path):
+    with database.connect() as connection:
+        connection.execute(path.read_text())
+
+
+def select_alike(found, recorded):
+    """What was found, without the keys that reports have gained since."""
+    if isinstance(recorded, dict):
+        return {key: select_alike(found[key], value) for key, value in recorded.items() if value != []}
+    if isinstance(recorded, list) and len(found) == len(recorded):
+        return list(map(select_alike, found, recorded))
+    return found
+
+
+@pytest.fixture(params=RECORDINGS, ids=lambda path: f"{path.parent.name}-{path.name}")
+def recording(request):
+    return request.param
+
+
+@pytest.fixture
+def databases(recording, make_database):
+    made = {role: make_database("", f"recorded_{role}") for role in DATABASES}
+    for role, database in made.items():
+        restore(database, recording / f"{role}.sql")
+    return made
+
+
+@pytest.fixture
+def installation(request, recording, databases, postgres):
+    if recording.name == "sqlite":
+        made = request.getfixturevalue("datatrans")
+        home = made.folder / "home"
+        home.mkdir()
+        (home / "secret.key").write_text((recording / "secret.key").read_text())
+        with closing(sqlite3.connect(home / "store.db")) as store:
+            store.executescript((recording / "store.sql").read_text())
+    else:
+        made = request.getfixturevalue("cluster")
+        made.environment["DATATRANS_SECRET_KEY"] = KEY
+        restore(request.getfixturevalue("store_database"), recording / "store.sql")
+    made.environment.update(connect_to(postgres), DATATRANS_HISTORY="36500d")
+    return made
+
+
+def test_everything_is_there_and_the_killed_append_lands_once(recording, installation, databases):
+    for words, recorded in json.loads((recording / "reports.json").read_text()).items():
+        found = installation.run(*words.split(), "--json").json()
+        if words == "event list":
+            for report in (found, recorded):
+                report["events"].sort(key=lambda event: (event["at"], event["type"]))
+        assert select_alike(found, recorded) == select_alike(recorded, recorded), words
+    schedules = {report["name"]: report for report in installation.run("schedule", "list", "--json").json()}
+    assert schedules["both"]["awaited"] == ["media_set_updated B"]
+    assert (schedules["paused"]["paused"], schedules["paused"]["policy"]["overlap"]) == (True, "skip")
+
+    installation.start("scheduler")
+    installation.start("worker", "--concurrency=2")
+    databases["repository"].run("UPDATE dt_repo_table_status SET status = 'READY' WHERE table_name = 'later'")
+    if recording.name == "sqlite":
+        assert "Resuming run 3" in installation.run(**KILLED).stdout
+    wait_for(lambda: installation.run("status", "3", "--json").json()["state"] == "succeeded")
+    rows = {table: databases["target"].column(f"SELECT n FROM night.{table} ORDER BY n") for table in TABLES}
+    assert rows == {table: [0, 1, 2, 3] for table in TABLES}
+    assert databases["repository"].rows("SELECT DISTINCT status, row_count FROM dt_repo_table_status") == [
+        ("COMPLETED", 3)
+    ]
+    events = installation.run("event", "list", "--limit=100", "--json").json()["events"]
+    updated = [event["subject"] for event in events if event["subject"].startswith("NIGHT.")]
+    assert sorted(updated) == sorted(f"NIGHT.{table.upper()}" for table in TABLES)
+
+    def list_results(name):
+        return [
+            firing["run_state"] for firing in installation.run("schedule", "history", name, "--json").json()
+        ]
+
+    databases["target"].run("DROP TABLE past.bad")
+    installation.run("event", "publish", "media_set_updated", "b")
+    wait_for(
+        lambda: list_results("both") == ["succeeded", "failed"] and list_results("wildcard") == ["succeeded"]
+    )
+
+
+def test_a_store_is_not_migrated_under_an_older_process(request, recording, installation):
+    alive = "UPDATE processes SET alive_until = 1e11"
+    if recording.name == "sqlite":
+        with closing(sqlite3.connect(installation.folder / "home/store.db")) as store, store:
+            store.execute(alive)
+    else:
+        request.getfixturevalue("store_database").run(alive)
+    assert "an older datatrans is using it" in installation.run("status", status=2).stderr

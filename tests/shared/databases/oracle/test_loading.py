@@ -1,0 +1,109 @@
+"""What only an Oracle target has to mind."""
+
+import pytest
+
+from datatrans.databases.oracle.catalog import privileges
+from datatrans.databases.oracle.ddl import staging
+from datatrans.errors import PassingError
+from tests.support.oracle import OracleSchema, between
+from tests.support.waiting import wait_for
+
+TABLE = "CREATE TABLE {s}.t (id NUMERIC(9), CONSTRAINT t_id PRIMARY KEY (id))"
+
+
+def test_ordinary_names_change_case_and_others_keep_it(pg, ora, make_schema, transfer):
+    pg.run(
+        'CREATE TABLE {s}."user" (id int, "Mixed" int, "two words" int, "comment" int, 이름 int)',
+        'INSERT INTO {s}."user" VALUES (1, 2, 3, 4, 5)',
+    )
+    transfer(pg, ora)
+    assert ora.rows('SELECT id, "Mixed", "two words", "COMMENT", "이름" FROM {s}."USER"') == [(1, 2, 3, 4, 5)]
+    back = make_schema("postgresql")
+    transfer(ora, back)
+    assert back.rows('SELECT id, "Mixed", "two words", "comment", 이름 FROM {s}."user"') == [(1, 2, 3, 4, 5)]
+
+
+def test_a_missing_schema_is_created_and_what_is_left_behind_is_named(pg, ora, transfer):
+    pg.run(
+        "CREATE TABLE {s}.t (a text, b text, c text DEFAULT 'x' CONSTRAINT filled CHECK (c <> ''), PRIMARY KEY (a, b)) PARTITION BY LIST (a)",
+        "CREATE TABLE {s}.t_1 PARTITION OF {s}.t DEFAULT",
+        "CREATE INDEX lowered ON {s}.t (lower(c))",
+        "INSERT INTO {s}.t VALUES ('a', 'b')",
+    )
+    ora.run("DROP USER {s} CASCADE")
+    notes = " ".join(transfer(pg, ora).transfers[0].notes)
+    assert all(
+        part in notes for part in ('default of column "c"', "check filled", "index lowered", "partitioning")
+    )
+    sizes = (
+        "SELECT data_type, char_length, nullable FROM all_tab_columns WHERE owner = '{s}' ORDER BY column_id"
+    )
+    assert ora.rows(sizes) == [("VARCHAR2", 3000, "N"), ("VARCHAR2", 3000, "N"), ("CLOB", 0, "Y")]
+    assert ora.rows("SELECT * FROM {s}.t") == [("a", "b", "x")]
+
+
+@pytest.fixture
+def reloaded(pg, ora):
+    for schema, number in ((pg, 2), (ora, 1)):
+        schema.run(TABLE, f"INSERT INTO {{s}}.t VALUES ({number})")
+
+
+@pytest.fixture
+def own(pg, ora):
+    """The login's own schema, since only a table's owner sees all grants on it."""
+    schema = OracleSchema(ora.url, ora.column("SELECT USER FROM dual")[0], exists=True)
+    for each, number in ((pg, 2), (schema, 1)):
+        each.run(TABLE, f"INSERT INTO {{s}}.t VALUES ({number})")
+    yield schema
+    schema.run("DROP TABLE {s}.t PURGE")
+    schema.close()
+
+
+def test_replace_keeps_grants_and_the_names_of_keys(pg, own, ora, transfer):
+    own.run(f"GRANT SELECT ON {{s}}.t TO {ora.name}")
+    transfer(pg, own, table_action="REPLACE")
+    grants = own.rows(
+        "SELECT grantee, privilege FROM all_tab_privs WHERE table_schema = '{s}' AND table_name = 'T'"
+    )
+    assert grants == [(ora.name, "SELECT")]
+    assert (own.list_indexes("t"), own.column("SELECT id FROM {s}.t")) == (["t_id"], [2])
+
+
+def test_a_replace_that_is_cut_off_between_its_renames_brings_the_old_table_back(
+    pg, ora, reloaded, transfer, monkeypatch
+):
+    rename = staging._rename
+
+    def rename_unless_staged(session, table, to):
+        if table.name.startswith("DATATRANS_S"):
+            session.close()
+            raise PassingError("Cut off.")
+        rename(session, table, to)
+
+    monkeypatch.setattr(staging, "_rename", rename_unless_staged)
+    transfer(pg, ora, table_action="REPLACE", retries=0, fails="Cut off.")
+    assert (ora.list_tables(), ora.column("SELECT id FROM {s}.t")) == (["t"], [1])
+
+
+def test_a_load_waits_for_a_lock_without_spending_an_attempt(pg, ora, reloaded, inline, transfer):
+    with ora.connect() as other, other.cursor() as cursor:
+        cursor.execute(f"UPDATE {ora.name}.t SET id = 3")
+        run = inline.start(**between(pg, ora, table_action="TRUNCATE", retries=0))
+        wait_for(
+            lambda: any(
+                "Waiting for another session" in (t.message or "") for t in inline.step(run).transfers
+            )
+        )
+    assert inline.finish(run).succeeded
+    assert ora.column("SELECT id FROM {s}.t") == [2]
+
+
+def test_rows_are_not_deleted_where_a_hidden_child_could_lose_its_own(pg, own, ora, transfer, monkeypatch):
+    """As for a user without the ANY privileges or a view of the whole dictionary."""
+    monkeypatch.setattr(privileges, "_SEES_ALL", "dual WHERE 1 = 0")
+    monkeypatch.setattr(
+        privileges, "_HIDDEN_CHILDREN", privileges._HIDDEN_CHILDREN.replace("dba_", "unseen_")
+    )
+    own.run(f"GRANT REFERENCES ON {{s}}.t TO {ora.name}")
+    transfer(pg, own, table_action="TRUNCATE", fails="GRANT SELECT ON sys.dba_constraints")
+    assert own.column("SELECT id FROM {s}.t") == [1]

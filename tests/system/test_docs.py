@@ -1,0 +1,63 @@
+"""The manual agrees with the code, and its examples run."""
+
+import re
+
+import pytest
+import typer
+
+from datatrans.job import Conversion, Job, TableAction
+from datatrans_console.main import app
+from tests.support.commands import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = (ROOT / "docs" / "parameters.md").read_text()
+
+
+def read_table(heading):
+    """The first table under the heading, by the name in its first column."""
+    table = re.search(rf"(?ms)^## {heading}\n.*?^\|-.*?\n(.*?)\n\n", REFERENCE + "\n")[1]
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()]
+    return {row[0].strip("`"): row[1:] for row in rows}
+
+
+def test_the_reference_has_each_parameter_with_its_default():
+    rows = read_table("Job parameters")
+    assert list(rows) == [*Job.model_fields, "parfile"]
+    for name, field in Job.model_fields.items():
+        if not field.is_required() and field.default not in (None, ()):
+            default = (
+                ",".join(map(str, field.default)) if isinstance(field.default, tuple) else str(field.default)
+            )
+            assert rows[name][0].lower() == f"`{default.lower()}`", name
+    assert list(read_table("table_action")) == ["not given", *TableAction]
+    assert all(f"`{conversion}`" in rows["convert"][1] for conversion in Conversion)
+
+
+def test_the_reference_has_each_command_and_variable():
+    commands = {name for name, command in typer.main.get_command(app).commands.items() if not command.hidden}
+    assert {line.split()[0] for line in read_table("Commands")} == {*commands, "key=value…"}
+    source = "".join(path.read_text() for path in ROOT.glob("*/datatrans*/**/*.py"))
+    used = {
+        f"DATATRANS_{name}"
+        for name in re.findall(r'(?:DATATRANS_|_variable\("|_duration\(")([A-Z][A-Z_]+)', source)
+    }
+    assert {name for name in read_table("Environment") if "<" not in name} == used
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_example_parfile_and_status_table_work_together(datatrans, source, target, make_database):
+    repository = make_database()
+    repository.run((ROOT / "examples" / "status_table_postgresql.sql").read_text())
+    repository.run(
+        "INSERT INTO dt_repo_table_status (owner, table_name, status) VALUES ('SALES', 'ORDERS', 'READY')"
+    )
+    source.run("CREATE SCHEMA sales; CREATE TABLE sales.orders AS SELECT 1 AS n")
+    datatrans.run(
+        parfile=ROOT / "examples" / "nightly.par", source=source, target=target, repository=repository
+    )
+    assert repository.rows("SELECT status, row_count FROM dt_repo_table_status") == [("COMPLETED", 1)]

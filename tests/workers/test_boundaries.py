@@ -1,0 +1,66 @@
+"""A worker dies, or freezes, at each boundary of the transfer protocol."""
+
+import os
+import signal
+import sys
+
+import pytest
+
+from tests.support.faulty import BOUNDARIES
+from tests.support.waiting import wait_for
+
+ACTIONS = {"appended": "APPEND", "truncated": "TRUNCATE", "filled": ""}
+TABLES = [f"{schema}.{boundary}" for schema in ACTIONS for boundary in BOUNDARIES]
+
+
+@pytest.mark.parametrize("fault", ["SIGKILL", "SIGSTOP"])
+def test_each_table_lands_once(cluster, store_database, source, target, repository, fault):
+    for schema in ACTIONS:
+        for database in (source, target):
+            database.run(f"CREATE SCHEMA {schema}")
+        repository.add(*BOUNDARIES, owner=schema, status="READY")
+    for table in TABLES:
+        source.run(f"CREATE TABLE {table} AS SELECT generate_series(1, 100) AS n")
+        if not table.startswith("filled"):
+            target.run(f"CREATE TABLE {table} AS SELECT 0 AS n")
+    cluster.start("scheduler")
+    spare = len(TABLES) if fault == "SIGSTOP" else 0
+    worker = cluster.start(
+        "worker", f"--concurrency={3 + spare}", program=(sys.executable, "-m", "tests.support.faulty", fault)
+    )
+    job = {
+        "source": source,
+        "target": target,
+        "repository": repository,
+        "until": "all",
+        "degree": 9,
+        "retries": 0,
+    }
+    for run in [
+        cluster.start(**job, schemas=schema, table_action=action) for schema, action in ACTIONS.items()
+    ]:
+        run.wait(0)
+
+    victims = [int((cluster.folder / f"struck-{table}").read_text()) for table in TABLES]
+    assert {table: target.column(f"SELECT n FROM {table} ORDER BY n") for table in TABLES} == {
+        table: list(range(0 if table.startswith("appended") else 1, 101)) for table in TABLES
+    }
+    assert repository.rows("SELECT DISTINCT status, row_count FROM dt_repo_table_status") == [
+        ("COMPLETED", 100)
+    ]
+    assert store_database.value("SELECT count(*) FROM events WHERE type = 'table_updated'") == len(TABLES)
+    if fault == "SIGKILL":
+        return
+
+    # With every row READY again, a worker that woke and went on would find something to claim.
+    repository.run("UPDATE dt_repo_table_status SET status = 'READY'")
+
+    def look():
+        stores = [store_database.texts(table) for table in ("tasks", "run_tables", "events")]
+        return [repository.texts("dt_repo_table_status"), *stores, *map(target.texts, TABLES)]
+
+    before = look()
+    for pid in victims:
+        os.kill(pid, signal.SIGCONT)
+    wait_for(lambda: worker.stderr.count("was taken over") == len(victims), lambda: worker.stderr)
+    assert look() == before

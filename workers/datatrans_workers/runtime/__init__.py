@@ -1,0 +1,1 @@
+"""The Celery worker: its main process and its pool processes."""

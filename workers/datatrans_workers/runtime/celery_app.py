@@ -1,0 +1,45 @@
+"""Celery's settings, for the workers and for Flower."""
+
+from celery import Celery
+
+from datatrans.broker.task_queue import QUEUE, locate_messages
+from datatrans.settings import Settings
+from datatrans_workers.environment import hide_celery_variables
+
+
+def make_app(settings: Settings, owner: str | None = None) -> Celery:
+    """Messages are acknowledged early and results are not kept: the store knows what is still to be done."""
+    hide_celery_variables()
+    app = Celery("datatrans", fixups=[])
+    app.conf.update(
+        task_default_queue=QUEUE,
+        task_ignore_result=True,
+        worker_prefetch_multiplier=1,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+        worker_proc_alive_timeout=60,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_channel_error_retry=True,
+    )
+    if settings.broker:
+        app.conf.update(
+            broker_url=settings.broker,
+            broker_transport_options={
+                "socket_timeout": 10,
+                "socket_connect_timeout": 5,
+                "socket_keepalive": True,
+            },
+            # A busy worker would otherwise reserve tasks that an idle one could run.
+            worker_disable_prefetch=True,
+            worker_send_task_events=True,
+        )
+    else:
+        folder = str(locate_messages(settings, owner))
+        folders = {"data_folder_in": folder, "data_folder_out": folder, "control_folder": f"{folder}-control"}
+        app.conf.update(
+            broker_url="filesystem://localhost",
+            broker_transport_options={**folders, "polling_interval": 0.02},
+            worker_enable_remote_control=False,
+        )
+    return app

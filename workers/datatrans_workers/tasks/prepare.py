@@ -1,0 +1,49 @@
+"""A run's first task: check the job against its databases, and store the run's tables."""
+
+from datatrans.errors import UsageError
+from datatrans.model.states import TaskOutcome, TaskState
+from datatrans.model.status_row import COMPLETED, FAILED, RUNNING
+from datatrans.repository import Poll
+from datatrans.scope.scope import find_collisions
+from datatrans.store import Db
+from datatrans.store.reports import run_reports
+from datatrans.store.runs import links, run_tables, runs, tasks
+from datatrans.store.runs.tasks import NewTransfer
+from datatrans_workers.tasks.lease import Lease
+from datatrans_workers.tasks.run_context import RunContext
+
+
+def prepare_run(lease: Lease, context: RunContext) -> None:
+    run, connections = context.run, context.connections
+    with lease.interruptible(connections.interrupt):
+        poll = connections.repository.check() if connections.repository else Poll(set(), {})
+        tables, same_database = connections.find_tables()
+    if collisions := find_collisions(tables):
+        raise UsageError(next(iter(collisions.values())))
+
+    def store_tables(db: Db) -> None:
+        again = run_reports.list_still_failed(db, runs.get_run(db, run.retry_of)) if run.retry_of else None
+        run_tables.add_run_tables(db, run.id, tables)
+        links.adopt_links(db, run.id)
+        runs.mark_prepared(db, run.id, same_database)
+        if run.until is None:
+            _queue_once(db, context, poll, again)
+
+    lease.finish(TaskOutcome(TaskState.COMPLETED), store_tables)
+
+
+def _queue_once(db: Db, context: RunContext, poll: Poll, again: set[str] | None) -> None:
+    """A run that does not poll copies each table once. A retry copies only those to be tried `again`."""
+    new = []
+    for table in run_tables.list_run_tables(db, context.run.id):
+        rows = poll.rows.get(table.key, [])
+        statuses = [row.normalised for row in rows]
+        if again is not None and (table.key not in again or COMPLETED in statuses):
+            run_tables.mark_finished_earlier(db, table.id)
+        elif not context.job.writes_status:
+            new.append(NewTransfer(table))
+        elif statuses == [FAILED] or (len(rows) == 1 and statuses != [RUNNING] and table.key in poll.ready):
+            new.append(NewTransfer(table, rows[0]))
+        else:
+            new.append(NewTransfer(table, problem="It needs one status row that is FAILED or ready."))
+    tasks.queue_transfers(db, context.run.id, new)

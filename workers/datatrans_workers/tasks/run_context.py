@@ -1,0 +1,25 @@
+"""What a worker keeps between the tasks of one run: its job, its tables and its connections."""
+
+from functools import cached_property
+
+from datatrans.databases.job_connections import JobConnections
+from datatrans.model.run_table import RunTable
+from datatrans.scope.scope import Scope
+from datatrans.store import Db, Store
+from datatrans.store.runs import run_tables, runs
+
+
+class RunContext:
+    def __init__(self, store: Store, db: Db, run_id: int) -> None:
+        self.run = runs.get_run(db, run_id)
+        self.job = self.run.read_job(store.cipher)
+        self.tables = run_tables.read_run_tables(db, run_id)
+        self.connections = JobConnections(self.job, store.settings.lease)
+        self._ids = {table.key: table_id for table_id, table in self.tables.items()}
+
+    @cached_property
+    def scope(self) -> Scope:
+        return Scope(self.tables.values(), self.connections.naming)
+
+    def get_id(self, table: RunTable) -> int:
+        return self._ids[table.key]

@@ -1,0 +1,45 @@
+"""One transfer's claim on its row of the status table. A job without one has nothing to claim."""
+
+from datatrans.errors import OutageError, PassingError
+from datatrans.model.states import TaskOutcome, TaskState
+from datatrans.model.status_row import COMPLETED, FAILED, StatusRow
+from datatrans.repository import AttemptMark, Repository
+from datatrans_workers.tasks.lease import Lease
+
+
+class StatusClaim:
+    def __init__(self, lease: Lease, repository: Repository | None) -> None:
+        attempt = lease.attempt
+        self._lease, self._repository = lease, repository
+        self._mark = AttemptMark(attempt.token, attempt.attempt)
+        self.row = StatusRow(*attempt.status_row) if attempt.status_row else None
+        """The row as the poll saw it."""
+        self.is_held = attempt.claimed
+
+    def take(self) -> bool:
+        """Turn the row RUNNING. Returns False if someone else changed it first."""
+        if not (self.row and self._repository):
+            return True
+        try:
+            self.is_held = self._repository.claim(self.row, self._mark, self.is_held, self._record)
+        except PassingError as error:
+            # FAILED could not be written either.
+            raise OutageError(str(error)) from None
+        return self.is_held
+
+    def find_status(self, outcome: TaskOutcome) -> str | None:
+        """What the row is to show. A task that changed nothing puts back what was there."""
+        if outcome.state is TaskState.WITHDRAWN:
+            return self.row and self.row.status
+        return FAILED if outcome.state is TaskState.FAILED else COMPLETED
+
+    def release(self, outcome: TaskOutcome) -> None:
+        if self.row and self.is_held and self._repository:
+            rows = outcome.rows if outcome.state is TaskState.COMPLETED else None
+            message = None if outcome.state is TaskState.WITHDRAWN else outcome.message
+            status = self.find_status(outcome)
+            self._repository.release(self.row, self._mark, status, rows, message, self._lease.confirm)
+
+    def _record(self) -> None:
+        self._lease.record_claim()
+        self.is_held = True

@@ -1,0 +1,78 @@
+"""One transfer's place in its run: what it loads, and what it needs to know of the other tables."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from datatrans.databases.requests import LoadRequest
+from datatrans.errors import DatatransError
+from datatrans.model.names import TableReference
+from datatrans.model.run_table import RunTable
+from datatrans.scope import partitions
+from datatrans.store import Store
+from datatrans.store.runs import run_tables, slots, tasks
+from datatrans.store.runs.leases import Attempt
+from datatrans.strategies import STRATEGIES
+from datatrans_workers.tasks.run_context import RunContext
+
+
+class TransferScope:
+    def __init__(self, store: Store, context: RunContext, attempt: Attempt) -> None:
+        assert attempt.run_table_id is not None
+        self._store, self._context, self._attempt = store, context, attempt
+        self._strategy = STRATEGIES[context.job.table_action]
+        self.table_id, self.table = attempt.run_table_id, context.tables[attempt.run_table_id]
+
+    @cached_property
+    def request(self) -> LoadRequest:
+        context, table, separate = self._context, self.table, []
+        if context.connections.target.keeps_partitions:
+            separate = partitions.list_separate_partitions(
+                table, context.scope, self._strategy, self._is_loaded
+            )
+        if table.placement.problem:
+            # The table may have been created since the run began.
+            found = context.connections.read_catalog().look_up(TableReference.parse(table.key))
+            table = replace(table, placement=found.placement)
+        receipt_key = f"{self._store.id} {table.target_key}"
+        token, attempt = self._attempt.token, self._attempt.attempt
+        return LoadRequest(
+            context.job, table, context.scope, tuple(separate), token, attempt, receipt_key, self
+        )
+
+    def check_placement(self) -> None:
+        """A table that the source lacked when the run began has not been checked against the others."""
+        context, placement = self._context, self.request.run_table.placement
+        if placement.problem:
+            raise DatatransError(placement.problem)
+        if self.table.placement.problem:
+            other = context.scope.find_by_target(placement.target)
+            if other and other.key != self.table.key:
+                raise DatatransError(f"{other.key} also lands on {placement.target}.")
+            if context.run.same_database:
+                context.connections.check_no_overlap([placement])
+
+    def find_loaded_ancestor(self) -> RunTable | None:
+        if not self._context.connections.target.keeps_partitions:
+            return None
+        return partitions.find_loaded_ancestor(
+            self.table, self._context.scope, self._strategy, self._is_loaded
+        )
+
+    def is_pending(self, other: RunTable) -> bool:
+        # A later attempt may be the result of trusting a table that looked done.
+        other_id = self._context.get_id(other)
+        return self._attempt.attempt > 1 or self._store.write_with_retry(
+            lambda db: run_tables.is_pending(db, other_id, self.table_id)
+        )
+
+    def borrow_slots(self) -> int:
+        return self._store.write_with_retry(
+            lambda db: slots.borrow_slots(db, self._attempt.run_id, self._attempt.id)
+        )
+
+    def _is_loaded(self, other: RunTable) -> bool:
+        return self._context.get_id(other) in self._loaded_ids
+
+    @cached_property
+    def _loaded_ids(self) -> set[int]:
+        return self._store.write_with_retry(lambda db: tasks.list_completed(db, self._attempt.run_id))
