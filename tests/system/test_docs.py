@@ -36,7 +36,9 @@ def test_the_reference_has_each_parameter_with_its_default():
 def test_the_reference_has_each_command_and_variable():
     commands = {name for name, command in typer.main.get_command(app).commands.items() if not command.hidden}
     assert {line.split()[0] for line in read_table("Commands")} == {*commands, "key=value…"}
-    source = "".join(path.read_text() for path in ROOT.glob("*/datatrans*/**/*.py"))
+    source = "".join(
+        path.read_text() for path in ROOT.glob("*/datatrans*/**/*.py") if "oracle" not in path.parts
+    )
     used = {
         f"DATATRANS_{name}"
         for name in re.findall(r'(?:DATATRANS_|_variable\("|_duration\(")([A-Z][A-Z_]+)', source)

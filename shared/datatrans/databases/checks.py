@@ -7,7 +7,8 @@ from datatrans.job import TableAction
 from datatrans.model.names import TableName
 
 EXISTS = "It exists, and table_action is SKIP."
-NOT_EMPTY = f"The target table has rows. Give one of table_action={', '.join(TableAction)}."
+_ACTIONS = " or ".join(", ".join(TableAction).rsplit(", ", 1))
+NOT_EMPTY = f"The target table has rows. Give table_action={_ACTIONS}."
 ALREADY_ADDED = "An earlier attempt has already added these rows."
 
 

@@ -38,10 +38,12 @@ class DefinitionError(UsageError):
 class Problems:
     def __init__(self) -> None:
         self.found: dict[Location, str] = {}
+        self._parents: set[Location] = set()
 
     def add(self, location: Location, message: str) -> None:
         """Only the first problem at a location counts: the rest follow from it."""
         self.found.setdefault(location, message)
+        self._parents.add(location[:-1])
 
     @contextmanager
     def at(self, *location: str | int) -> Iterator[None]:
@@ -49,7 +51,9 @@ class Problems:
             yield
         except ParameterError as error:
             for key, message in error.problems:
-                self.add((*location, key), message)
+                # An item that could not be filled in has been reported already.
+                if (*location, key) not in self._parents:
+                    self.add((*location, key), message)
         except UsageError as error:
             self.add(location, str(error))
 
