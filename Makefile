@@ -8,7 +8,7 @@ demo: .venv/product
 	$(BIN)/datatrans demo
 
 test: .venv/tools
-	@scripts/install-system-packages postgresql redis-server orafce chromium docker-compose git
+	@scripts/install-system-packages postgresql redis-server pgbouncer openssl orafce chromium docker-compose git
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -19,6 +19,7 @@ test: .venv/tools
 chaos: .venv/tools
 	@scripts/install-system-packages postgresql redis-server
 	$(BIN)/python -m tests.chaos.campaign $(ARGS)
+	$(if $(ARGS),,$(BIN)/pytest -q -n 3 -m slow)
 
 # For example: make bench ARGS="tiny small --rounds 1"
 bench: .venv/tools .venv-bench/peers

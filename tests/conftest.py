@@ -22,7 +22,7 @@ NEWER_SQLITE = re.compile(
 @sa.event.listens_for(sa.Engine, "before_cursor_execute")
 def _refuse_what_old_sqlite_lacks(connection, _cursor, statement, *_):
     # SQLAlchemy tells Alembic whether this SQLite has RETURNING.
-    if connection.dialect.name == "sqlite" and "alembic_version" not in statement:
+    if connection.dialect.name == "sqlite" and "datatrans_version" not in statement:
         assert not NEWER_SQLITE.search(statement), statement
 
 

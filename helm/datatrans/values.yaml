@@ -16,6 +16,18 @@ logJson: true
 definitions:
   jobs: {}
   schedules: {}
+# Or the file itself: --set-file definitionsText=schedules.yaml. Helm reads `definitions` as YAML 1.1, in which
+# an unquoted NO or ON is no name.
+definitionsText: ""
+
+# Files for every pod, such as certificates, Oracle wallets and the modules of `imports`.
+extraVolumes: []
+extraVolumeMounts: []
+podAnnotations: {}
+
+# RollingUpdate keeps pods serving, but never finishes an upgrade that changes the store's format: new pods wait
+# for the old ones to stop. Use Recreate for such an upgrade.
+strategy: Recreate
 
 scheduler:
   replicas: 2
@@ -29,6 +41,8 @@ worker:
   concurrency: 4
   # How long running transfers may go on once a pod is told to stop. The pod's grace period is 30 s longer.
   drainSeconds: 300
+  # By CPU, so workers that wait on slow servers do not scale out: set minReplicas for the degree that you need.
+  # The store must allow 2 connections for each process: 2 x concurrency x maxReplicas, and some more.
   autoscaling:
     enabled: true
     minReplicas: 2

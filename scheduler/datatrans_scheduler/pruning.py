@@ -4,7 +4,7 @@ import time
 
 from datatrans.broker.event_stream import EventStream
 from datatrans.store import Store, events, processes, stream_cursor
-from datatrans.store.runs import runs
+from datatrans.store.runs import loaded_columns, runs, tasks
 from datatrans.store.schedules import firings
 
 _PAUSE, _PAUSE_WITH_MORE, _PAUSE_AFTER_FAULT = 60, 0.05, 10
@@ -30,12 +30,14 @@ def prune(store: Store, stream: EventStream | None) -> float:
         events.prune_events,
         stream_cursor.prune_rejects,
         runs.prune_runs,
+        tasks.prune_tasks,
     ):
         with store.write() as db:
             pruned.append(prune_some(db, age))
     with store.write() as db:
         events.prune_arrivals(db)
         processes.prune_processes(db)
+        loaded_columns.prune_loaded_columns(db)
         cursor = stream_cursor.read_cursor(db)
     if stream:
         stream.trim(cursor)

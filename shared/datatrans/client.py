@@ -40,9 +40,12 @@ class Run:
             raise TimeoutError(f"Run {self.id} has not ended after {timeout:g}s. It goes on.")
         return wait_for_store(self.status)
 
-    def cancel(self, finish: bool = False) -> None:
-        """Ask the run to stop. Running transfers are rolled back, unless they may `finish`."""
-        runs.cancel_run(self._store, self.id, finish)
+    def cancel(self, finish: bool = False, force: bool = False) -> None:
+        """Ask the run to stop. Running transfers are rolled back, unless they may `finish`.
+
+        With `force` it ends at once, even if a commit is in doubt.
+        """
+        runs.cancel_run(self._store, self.id, finish, force)
 
     def retry(self) -> "Run":
         """Copy the failed tables again. Returns this run while it lives or if none failed, and else a new one."""
@@ -88,11 +91,11 @@ class Client:
 
     def plan(self, job: Job | str) -> list[TablePlan]:
         """What a run would do to each table, and every problem that can be foreseen. This changes nothing."""
-        return list(inspection.plan_job(self._resolve(job)))
+        return list(inspection.plan_job(self._resolve(job), self.store))
 
     def verify(self, job: Job | str) -> list[Verification]:
         """Compare source and target by content."""
-        return list(inspection.verify_job(self._resolve(job)))
+        return list(inspection.verify_job(self._resolve(job), self.store))
 
     def _resolve(self, job: Job | str) -> Job:
         return schedules.get_stored_job(self.store, job) if isinstance(job, str) else job

@@ -1,11 +1,22 @@
 """Errors for people to read: each message names a cause, and a remedy where there is one."""
 
 from collections.abc import Iterable
+from copy import copy
 from difflib import get_close_matches
+from typing import Self
 
 
 class DatatransError(Exception):
     """An error that trying again will not fix, such as bad data or a missing privilege."""
+
+    role = ""
+    """The database that it came from, where that is known: source, target, repository or store."""
+
+    def reword(self, message: str, role: str = "") -> Self:
+        """The same kind of error, with another message."""
+        other = copy(self)
+        other.args, other.role = (message,), role or self.role
+        return other
 
 
 class UsageError(DatatransError, ValueError):
@@ -20,8 +31,36 @@ class BusyError(PassingError):
     """Another session is in the way. Waiting for it costs no attempt."""
 
 
+class LockWaitError(BusyError):
+    """Sessions hold a lock that the load needs."""
+
+    blockers: tuple[str, ...] = ()
+    """The transactions that hold it."""
+    queued_for = 0.0
+    """The seconds for which the load waited in the lock's queue, where it held up readers."""
+    is_ours = False
+    """Another transfer holds it, so the wait will end by itself."""
+
+
 class OutageError(PassingError):
-    """A server is away. That is not the fault of any table, so waiting for it costs no attempt."""
+    """A server is away, read-only or not answering. Waiting for it costs a table no attempt."""
+
+    is_at_login = False
+    """It came from connecting, so no table can have caused it."""
+    has_answered = False
+    """The server is there, and has itself turned the connection down."""
+
+
+class ReadOnlyError(OutageError):
+    """A server refuses to write, as after a failover."""
+
+
+class ConnectionLimitError(OutageError):
+    """A server has no room for another connection."""
+
+
+class LoginRefusedError(OutageError, UsageError):
+    """A server refuses the user or the password. Trying too often may lock the account."""
 
 
 class StoreUnavailableError(PassingError):

@@ -16,7 +16,7 @@ from pydantic import (
 
 from datatrans.errors import UsageError
 from datatrans.model.connections import Connection, parse_connection
-from datatrans.model.names import Identifier, TableReference, split_outside_quotes
+from datatrans.model.names import Identifier, TableName, TableReference, split_outside_quotes
 from datatrans.parsing.durations import parse_seconds
 from datatrans.parsing.parameters import Parameters, choice_of
 from datatrans.parsing.values import parse_choice
@@ -39,6 +39,11 @@ class Until(StrEnum):
 class Verify(StrEnum):
     COUNT = "count"
     CHECKSUM = "checksum"
+
+
+class SchemaChanges(StrEnum):
+    FAIL = "fail"
+    FOLLOW = "follow"
 
 
 class Conversion(StrEnum):
@@ -116,9 +121,21 @@ def _connection(role: str) -> PlainValidator:
 
 
 # A resumed run may differ from the killed one in these.
-_TUNING = ("degree", "polling_frequency", "until", "timeout", "retries", "verify", "split_above", "jobname")
+_TUNING = (
+    "degree",
+    "polling_frequency",
+    "until",
+    "timeout",
+    "retries",
+    "outage_timeout",
+    "schema_changes",
+    "verify",
+    "split_above",
+    "jobname",
+)
 _AS_TEXTS = PlainSerializer(lambda items: [str(item) for item in items])
 _AS_DICT = PlainSerializer(lambda connection: connection and connection.to_dict())
+_AS_SECONDS = PlainSerializer(lambda limit: None if limit is None else f"{limit.total_seconds():f}s")
 _TRIMMED = BeforeValidator(lambda value: str(value).strip())
 _Tables = Annotated[tuple[TableReference, ...], _list_of(TableReference.parse), _AS_TEXTS]
 _Query = Annotated[str | None, PlainValidator(_statement)]
@@ -166,10 +183,13 @@ class Job(Parameters):
     timeout: Annotated[
         timedelta | None,
         PlainValidator(parse_seconds),
-        PlainSerializer(lambda limit: limit and f"{limit.total_seconds():f}s"),
+        _AS_SECONDS,
     ] = Field(None, description="seconds, or a duration such as 90m, after which the run fails (none)")
     retries: Annotated[int, _TRIMMED] = Field(
         3, ge=0, le=1000, description="further attempts after a transient error (3)"
+    )
+    outage_timeout: Annotated[timedelta, PlainValidator(parse_seconds), _AS_SECONDS] = Field(
+        timedelta(hours=1), description="how long to wait for a database that is away, or for a lock (1h)"
     )
     status_table: Annotated[str, _TRIMMED] = Field(
         "DT_REPO_TABLE_STATUS", description="where statuses are written, or none (DT_REPO_TABLE_STATUS)"
@@ -189,6 +209,10 @@ class Job(Parameters):
     )
     verify: Annotated[Verify, choice_of(Verify)] = Field(
         Verify.COUNT, description="count or checksum, checked before the commit (count)"
+    )
+    schema_changes: Annotated[SchemaChanges, choice_of(SchemaChanges)] = Field(
+        SchemaChanges.FAIL,
+        description="fail or follow, where the source has lost a column that earlier runs loaded (fail)",
     )
     fire_triggers: Annotated[bool, _TRIMMED] = Field(
         False, description="let the target's triggers run during the load (false)"
@@ -231,6 +255,15 @@ class Job(Parameters):
     def writes_status(self) -> bool:
         return self.repository is not None and self.status_table.lower() != "none"
 
+    def has_in_scope(self, table: TableName) -> bool:
+        """Whether the names in the job take the table in. A job without any takes in all that a repository lists."""
+        is_named = any(schema.matches(table.schema) for schema in self.schemas) or any(
+            t.matches(table) for t in self.tables
+        )
+        return (is_named or not (self.schemas or self.tables)) and not any(
+            t.matches(table) for t in self.exclude_tables
+        )
+
     @property
     def name(self) -> str:
         """`jobname`, or one that is the same whenever the connections and the scope are."""
@@ -250,6 +283,15 @@ class Job(Parameters):
         """The parameters in which the other job means other work, so that it cannot resume a run of this one."""
         keys = (key for key in type(self).model_fields if key not in _TUNING)
         return sorted(key for key in keys if self._normalise(key) != other._normalise(key))
+
+    def with_passwords_of(self, other: "Job") -> Self:
+        """The same job, with the other's passwords and options for each login that the two share."""
+        shared = {
+            role: theirs
+            for role in ("source", "target", "repository")
+            if (ours := getattr(self, role)) and (theirs := getattr(other, role)) and ours.key == theirs.key
+        }
+        return self.model_copy(update=shared)
 
     def _normalise(self, key: str) -> object:
         value = getattr(self, key)

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from datatrans.drivers import load_driver, translating_errors
-from datatrans.errors import DatatransError, PassingError, UsageError, did_you_mean
+from datatrans.errors import DatatransError, PassingError, ReadOnlyError, UsageError, did_you_mean
 from datatrans.job import Job
+from datatrans.model.connections import LogPosition
 from datatrans.model.names import Identifier, TableReference, split_outside_quotes
 from datatrans.model.status_row import COMPLETED, FAILED, READY, RUNNING, StatusRow
 
@@ -58,24 +59,37 @@ class Repository:
         connection = job.repository
         assert connection is not None
         self._job, self._kind, self._lease = job, connection.engine, lease
+        self._is_connected = False
         self._driver = load_driver(connection.engine)
         self._engine = sa.create_engine(
             self._driver.SQLALCHEMY_URL,
-            creator=lambda: self._driver.connect(connection, "repository"),
+            creator=lambda: self._driver.connect(connection, "repository", lease),
             pool_size=1,
             pool_pre_ping=True,
         )
 
     def close(self) -> None:
         self._engine.dispose()
+        self._is_connected = False
+
+    @property
+    def is_connected(self) -> bool:
+        return self._is_connected
 
     def check(self) -> Poll:
         """Find what would stop a poll or a claim, and change nothing."""
-        if self._job.writes_status:
-            layout = self._layout
-            with self._transaction("The status table cannot be written: ") as db:
-                _run(db, f"UPDATE {layout.table} SET {layout.status} = {layout.status} WHERE 1 = 0")
+        self.check_connection()
         return self.poll()
+
+    def check_connection(self) -> None:
+        layout = self._layout if self._job.writes_status else None
+        with self._transaction("The status table cannot be written: ") as db:
+            if layout:
+                _run(db, f"UPDATE {layout.table} SET {layout.status} = {layout.status} WHERE 1 = 0")
+
+    def read_log_position(self) -> LogPosition | None:
+        with self._transaction() as db:
+            return self._driver.read_log_position(db.connection.driver_connection)
 
     def list_watched(self) -> list[TableReference] | None:
         """The tables that the repository lists, or None if the job's scope alone decides."""
@@ -224,13 +238,22 @@ class Repository:
 
     @contextmanager
     def _transaction(self, failure: str = "", snapshot: bool = False) -> Iterator[sa.Connection]:
-        with translating_errors(self._kind, failure), self._engine.connect() as db:
-            if snapshot:
-                _run(db, self._driver.SNAPSHOT)
-            # A frozen worker must lose its row lock before its successor needs it. A poll locks nothing.
-            idle = _STATEMENT_SECONDS if snapshot else self._lease * 0.75
-            self._driver.limit_transaction(db.connection.driver_connection, _STATEMENT_SECONDS, idle)
-            yield db
+        try:
+            with translating_errors(self._kind, "repository", failure), self._engine.connect() as db:
+                if snapshot:
+                    _run(db, self._driver.SNAPSHOT)
+                # A frozen worker must lose its row lock before its successor needs it. A poll locks nothing.
+                idle = _STATEMENT_SECONDS if snapshot else self._lease * 0.75
+                self._driver.limit_transaction(db.connection.driver_connection, _STATEMENT_SECONDS, idle)
+                self._is_connected = True
+                yield db
+        except PassingError as error:
+            # After a failover, a new connection may reach the new primary.
+            self.close()
+            # In a snapshot it is we who forbid writing, and the user's query that tries.
+            if snapshot and isinstance(error, ReadOnlyError):
+                raise DatatransError(str(error)) from None
+            raise
 
 
 def _run(db: sa.Connection, sql: str) -> sa.CursorResult[*tuple[Any, ...]]:

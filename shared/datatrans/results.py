@@ -56,6 +56,17 @@ class WaitingTable:
 
 
 @dataclass(frozen=True)
+class RunTotals:
+    """The sums over all of a run's transfers, those that are no longer listed too."""
+
+    completed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    rows: int = 0
+    bytes: int = 0
+
+
+@dataclass(frozen=True)
 class RunResult:
     id: int
     name: str
@@ -68,7 +79,10 @@ class RunResult:
     started_at: datetime | None
     finished_at: datetime | None
     seconds: float
+    warnings: tuple[str, ...] = ()
+    totals: RunTotals = RunTotals()
     transfers: tuple[TransferResult, ...] = ()
+    """The open transfers, each table's latest, and the latest 500."""
     waiting: tuple[WaitingTable, ...] = ()
 
     @property

@@ -5,10 +5,10 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
-from urllib.parse import unquote, urlsplit
 
 from datatrans import redaction
 from datatrans.errors import UsageError
+from datatrans.model.broker_url import BrokerUrl
 from datatrans.model.connections import Connection, Engine, parse_connection
 from datatrans.parsing.durations import parse_duration_with_unit
 
@@ -18,7 +18,7 @@ class Settings:
     home: Path
     store: Connection | Path
     """A PostgreSQL database, or a SQLite file."""
-    broker: str | None = field(repr=False)
+    broker: BrokerUrl | None
     secret_key: str | None = field(repr=False)
     lease: float
     """Seconds for which a silent worker keeps its table."""
@@ -40,7 +40,7 @@ class Settings:
         settings = cls(
             home=folder,
             store=_parse_store(store or _variable("STORE"), folder),
-            broker=_check_broker(broker or _variable("BROKER")),
+            broker=BrokerUrl.parse(broker) if (broker := broker or _variable("BROKER")) else None,
             secret_key=secret_key or _variable("SECRET_KEY"),
             lease=_duration("LEASE", "12s", minimum=1),
             history=_duration("HISTORY", "30d", minimum=1),
@@ -72,7 +72,7 @@ class Settings:
         ours = {
             "HOME": str(self.home),
             "STORE": f"sqlite:///{store}" if isinstance(store, Path) else json.dumps(store.to_dict()),
-            "BROKER": self.broker or "",
+            "BROKER": self.broker.text if self.broker else "",
             "SECRET_KEY": self.secret_key or "",
         }
         return {**os.environ, **{f"DATATRANS_{name}": value for name, value in ours.items()}}
@@ -104,17 +104,3 @@ def _parse_store(url: str | None, home: Path) -> Connection | Path:
     if connection.engine is not Engine.POSTGRESQL:
         raise UsageError("DATATRANS_STORE must be a postgresql:// or sqlite:/// URL.")
     return connection
-
-
-def _check_broker(url: str | None) -> str | None:
-    if url is None:
-        return None
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("redis", "rediss") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid:
-        raise UsageError("DATATRANS_BROKER must be a URL like redis://:password@HOST:6379/0, with %-escapes.")
-    redaction.remember(unquote(parts.password or ""))
-    return url

@@ -1,63 +1,116 @@
-"""The fault campaign: python -m tests.chaos.campaign --faults 200 --seed 1"""
+"""The fault campaign: python -m tests.chaos.campaign --faults 300 --seed 1"""
 
 import argparse
+import json
 import random
 import signal
 import sys
 import time
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psycopg
 
 from datatrans_console.demo.private_postgres import PrivatePostgres
-from tests.chaos.cluster import Cluster
+from tests.chaos.cluster import LEASE, Cluster
+from tests.chaos.databases import KINDS, Databases
 from tests.chaos.workload import ACTIONS, TABLES, Workload
+from tests.support.faulty import DEFECTS
 
-SCHEDULES = (
-    "schedules: {tick: {function: 'time:time', trigger: {cron: '* * * * * *'}, missed: all, overlap: skip}}"
-)
-CALM_SECONDS = 150
+TICK = {"function": "time:time", "trigger": {"cron": "* * * * * *"}, "missed": "all", "overlap": "skip"}
+# A table that kills four workers in a row is meant to fail, so each gets through once between bursts.
+FAULTS_IN_A_BURST = 7
+CALM_SECONDS = 120
 
 
 class Campaign:
-    def __init__(self, stack, seed, lease_check):
+    def __init__(self, stack, seed, defect=None):
         self._chance = random.Random(seed)
-        folder = Path(stack.enter_context(TemporaryDirectory()))
-        self._store, data = (
-            stack.enter_context(PrivatePostgres({"fsync": "off", "max_connections": "300"})) for _ in range(2)
-        )
-        self.workload = stack.enter_context(closing(Workload(data, self._chance)))
-        self._cluster = stack.enter_context(closing(Cluster(folder, self._store, self._chance, lease_check)))
+        self._folder = Path(stack.enter_context(TemporaryDirectory()))
+        self._store = stack.enter_context(PrivatePostgres({"fsync": "off", "max_connections": "300"}))
+        self._databases = Databases(stack, self._chance, LEASE)
+        self.workload = Workload(self._databases.by_role, self._chance)
+        self._cluster = stack.enter_context(closing(Cluster(self._folder, self._store, self._chance, defect)))
         self.done, self.violations = Counter(), self.workload.violations
         self._ended = {}
         self.firings = 0
-        (folder / "schedules.yaml").write_text(SCHEDULES)
-        self._cluster.datatrans.run("apply", folder / "schedules.yaml")
+        self.faults = {
+            **self._cluster.faults,
+            **{f"cut the {role}": partial(self._databases.cut, role) for role in KINDS},
+            **{f"restart the {role}": partial(self._databases.restart, role) for role in KINDS},
+            **{f"stall the {role}": partial(self._databases.stall, role) for role in KINDS},
+            **{
+                f"lose a COMMIT of the {role}": partial(self._lose_commit, role)
+                for role in ("target", "repository")
+            },
+            "rotate a password": self._rotate_password,
+            "hold a long reader": lambda: self._databases.start_reader(".".join(self._chance.choice(TABLES))),
+            "READY in mid-copy": self.workload.set_ready_again,
+        }
+        self._apply()
         for schema in ACTIONS:
-            self._cluster.datatrans.run("submit", **self.workload.describe_job(schema))
+            self._cluster.datatrans.run("submit", schema)
 
     def run(self, faults):
         """Stops at the first broken promise."""
-        kinds, deck = {**self._cluster.faults, **self.workload.faults}, []
-        self._tend_for(3)
+        deck = []
         while self.done.total() < faults and not self.violations:
-            deck = deck or self._chance.sample(list(kinds), len(kinds))
+            if self.done.total() % FAULTS_IN_A_BURST == 0:
+                self._wait_for_every_table()
+            deck = deck or self._chance.sample(list(self.faults), len(self.faults))
             name = deck.pop()
             # A fault that found nothing to hit does not count.
-            if kinds[name]() is not False:
+            if self.faults[name]() is not False:
                 self.done[name] += 1
             self._tend_for(self._chance.uniform(0.3, 2.5))
         if not self.violations:
             self._check_the_end()
         return self.violations
 
+    def _apply(self):
+        jobs = {
+            schema: self._databases.list_urls() | self.workload.describe_job(schema) for schema in ACTIONS
+        }
+        (self._folder / "jobs.yaml").write_text(json.dumps({"jobs": jobs, "schedules": {"tick": TICK}}))
+        self._cluster.datatrans.run("apply", self._folder / "jobs.yaml")
+
+    def _rotate_password(self):
+        self._databases.rotate_password()
+        self._tend_for(self._chance.uniform(1, 3 * LEASE))
+        self._apply()
+
+    def _lose_commit(self, role):
+        trap = self._databases.lose_commit(role)
+        self._tend_until(trap.sprung.is_set, "No COMMIT came")
+
+    def _wait_for_every_table(self):
+        answers, before = self.workload.answers, dict(self.workload.answers)
+        self._tend_until(lambda: all(answers[table] > before[table] for table in TABLES), "A run is stuck")
+
+    def _tend_until(self, condition, complaint):
+        deadline = time.monotonic() + CALM_SECONDS
+        while not (condition() or self.violations):
+            self._tend_for(0.1)
+            if time.monotonic() > deadline:
+                self._complain(complaint)
+
+    def _complain(self, complaint):
+        left = self._ask_store(
+            "SELECT label, state, attempt, faults, message FROM tasks WHERE finished_at IS NULL"
+        )
+        self.violations.append(
+            f"{complaint}: {self.workload.repository.statuses()}, staging {self.workload.list_staging()}, "
+            f"locks {self._databases.list_our_locks()}, tasks {left}, {self._ask_store('TABLE outages')}"
+        )
+
     def _tend_for(self, seconds):
         until = time.monotonic() + seconds
         while time.monotonic() < until:
             self._cluster.tend()
+            self._databases.end_readers()
             self.workload.tend()
             time.sleep(0.15)
         self._check_history()
@@ -73,18 +126,22 @@ class Campaign:
             if self._ended.setdefault(task, facts) != facts:
                 self.violations.append(f"An ended task changed from {self._ended[task]} to {facts}")
                 self._ended[task] = facts
+        for run in self._ask_store(
+            "SELECT name, error FROM runs WHERE schedule IS NULL AND finished_at IS NOT NULL"
+        ):
+            self.violations.append(f"A run has ended: {run}")
 
     def _check_the_end(self):
         self._cluster.tend(thaw_all=True)
+        self._databases.end_readers(all_now=True)
         deadline = time.monotonic() + CALM_SECONDS
-        while not self.workload.tend(go_on=False) or self.workload.list_staging():
+        while (
+            not self.workload.tend(go_on=False)
+            or self.workload.list_staging()
+            or self._databases.list_our_locks()
+        ):
             if time.monotonic() > deadline:
-                left = self._ask_store(
-                    "SELECT label, state, attempt, faults, message FROM tasks WHERE finished_at IS NULL"
-                )
-                self.violations.append(
-                    f"Not at rest: {self.workload.repository.statuses()} {self.workload.list_staging()} {left}"
-                )
+                self._complain("Not at rest")
                 break
             time.sleep(0.2)
         self._check_history()
@@ -108,15 +165,13 @@ class Campaign:
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--faults", type=int, default=300)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument(
-        "--no-lease-check", action="store_true", help="break the product, to see the campaign fail"
-    )
+    parser.add_argument("--defect", choices=DEFECTS, help="break the product, to see the campaign fail")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack, suppress(KeyboardInterrupt):
-        campaign = Campaign(stack, options.seed, lease_check=not options.no_lease_check)
+        campaign = Campaign(stack, options.seed, options.defect)
         violations = campaign.run(options.faults)
         for name, number in sorted(campaign.done.items()):
             print(f"{number:5}  {name}")

@@ -15,7 +15,7 @@ ROLES = ("scheduler", "scheduler", "worker", "worker")
 
 
 class Cluster:
-    def __init__(self, folder, store, chance, lease_check):
+    def __init__(self, folder, store, chance, defect):
         self._store, self._chance = store, chance
         self.redis = RedisServer(folder / "redis")
         self.datatrans = Datatrans(
@@ -25,9 +25,7 @@ class Cluster:
             DATATRANS_SECRET_KEY="chaos key",
         )
         self.datatrans.environment["DATATRANS_LEASE"] = f"{LEASE}s"
-        self._program = (
-            (EXECUTABLE,) if lease_check else (sys.executable, "-m", "tests.support.faulty", "no-lease-check")
-        )
+        self._program = (sys.executable, "-m", "tests.support.faulty", defect) if defect else (EXECUTABLE,)
         self._commands = [self._start(role) for role in ROLES]
         self._frozen = []
         self.faults = {

@@ -8,7 +8,7 @@ from tests.chaos.campaign import Campaign
 @pytest.mark.timeout(400)
 def test_one_round_of_every_fault_breaks_no_promise():
     with ExitStack() as stack:
-        campaign = Campaign(stack, seed=1, lease_check=True)
-        assert campaign.run(faults=14) == []
+        campaign = Campaign(stack, seed=1)
+        assert campaign.run(faults=len(campaign.faults)) == []
         assert campaign.workload.loads >= 4
         assert campaign.firings > 0

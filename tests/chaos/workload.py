@@ -8,23 +8,23 @@ from contextlib import suppress
 
 import psycopg
 
-from tests.support.databases import Database, Repository
-
 ROWS = 4000
 ACTIONS = {"appended": "APPEND", "truncated": "TRUNCATE"}
 TABLES = [(schema, f"{schema[0]}{number}") for schema in ACTIONS for number in range(2)]
 
 
 class Workload:
-    def __init__(self, server, chance):
+    def __init__(self, databases, chance):
         self._chance = chance
-        self.source, self.target, self.repository = Database(server), Database(server), Repository(server)
+        self.source, self.target, self.repository = databases.values()
         self.violations = []
         self.loads = self.split_loads = 0
         self._batch = dict.fromkeys(TABLES, 0)
         self._unanswered = dict.fromkeys(TABLES, 0)
+        self.answers = dict.fromkeys(TABLES, 0)
         self._staging_seen = set()
-        self.target.run("SET lock_timeout = '20ms'")
+        self.target.run("ALTER ROLE postgres SET lock_timeout = '20ms'")
+        self.target.close()
         for schema in ACTIONS:
             for database in (self.source, self.target):
                 database.run(f"CREATE SCHEMA {schema}")
@@ -39,27 +39,14 @@ class Workload:
             self.repository.add(name, owner=schema, status="COMPLETED")
             if schema == "truncated":
                 self.target.run(f"INSERT INTO {schema}.{name} SELECT generate_series(1, {ROWS}), 0")
-        self.faults = {
-            "cut the source": lambda: self._cut(self.source),
-            "cut the target": lambda: self._cut(self.target),
-            "cut the repository": lambda: self._cut(self.repository),
-            "READY in mid-copy": self._ready_again,
-        }
 
     def describe_job(self, schema):
         """The filter passes every row, slowly, so that faults find copies under way and tables are split."""
         return {
-            "source": self.source.url,
-            "target": self.target.url,
-            "repository": self.repository.url,
             "schemas": schema,
             "table_action": ACTIONS[schema],
-            "query": f"{schema}.*:n % 100 <> 0 OR pg_sleep(0.02)::text = ''",
-            "jobname": schema,
+            "query": f"{schema}.*:n % 100 <> 0 OR pg_sleep(0.05)::text = ''",
             "until": "stopped",
-            "polling_frequency": 0.2,
-            "degree": 3,
-            "retries": 1000,
             "split_above": 1,
         }
 
@@ -83,10 +70,6 @@ class Workload:
     def count_indexes(self):
         return self.target.value("SELECT count(*) FROM pg_indexes WHERE indexname ~ '_n_idx$'")
 
-    def close(self):
-        for database in (self.source, self.target, self.repository):
-            database.close()
-
     def _check(self, table, status):
         name, readies = ".".join(table), self._unanswered[table]
         loads = self.target.rows(
@@ -107,9 +90,15 @@ class Workload:
             # A READY that comes before the last one's rows have landed may share its load.
             if not loads or loads[-1][2] != self._batch[table]:
                 problems.append(f"it is COMPLETED without batch {self._batch[table]}: {loads}")
+            count = self.repository.value(
+                "SELECT row_count FROM dt_repo_table_status WHERE table_name = %s", table[1]
+            )
+            if count != ROWS:
+                problems.append(f"it is COMPLETED with a ROW_COUNT of {count}")
             if table[0] == "appended":
                 self.target.run(f"TRUNCATE {name}")
             self._unanswered[table] = 0
+            self.answers[table] += 1
             self.loads += len(loads)
         self.violations += [
             text for problem in problems if (text := f"{name}: {problem}") not in self.violations
@@ -122,14 +111,10 @@ class Workload:
         self.source.run(f"VACUUM (TRUNCATE off) {'.'.join(table)}")
         self.repository.set(table[1])
 
-    def _ready_again(self):
+    def set_ready_again(self):
         statuses = self.repository.statuses()
         running = [table for table in TABLES if statuses[table[1]] == "RUNNING"]
         if not running:
             return False
         self._set_ready(self._chance.choice(running))
         return True
-
-    def _cut(self, database):
-        cut = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND application_name ~ '^datatrans'"
-        return bool(database.rows(cut))

@@ -95,11 +95,21 @@ def test_everything_is_there_and_the_killed_append_lands_once(recording, install
     )
 
 
-def test_a_store_is_not_migrated_under_an_older_process(request, recording, installation):
-    alive = "UPDATE processes SET alive_until = 1e11"
-    if recording.name == "sqlite":
-        with closing(sqlite3.connect(installation.folder / "home/store.db")) as store, store:
-            store.execute(alive)
-    else:
-        request.getfixturevalue("store_database").run(alive)
+def test_new_processes_wait_for_the_old_ones_to_stop_and_then_migrate(request, recording, installation):
+    def keep_old_processes(until):
+        alive = f"UPDATE processes SET alive_until = {until}"
+        if recording.name == "sqlite":
+            with closing(sqlite3.connect(installation.folder / "home/store.db")) as store, store:
+                store.execute(alive)
+        else:
+            request.getfixturevalue("store_database").run(alive)
+
+    keep_old_processes(until=1e11)
     assert "an older datatrans is using it" in installation.run("status", status=2).stderr
+    newer = [installation.start("scheduler"), installation.start("worker", "--concurrency=1")]
+    for process in newer:
+        process.wait_for_output("an older datatrans is using it")
+    keep_old_processes(until=0)
+    installation.run("event", "publish", "media_set_updated", "b")
+    wait_for(lambda: len(installation.run("schedule", "history", "both", "--json").json()) == 2)
+    assert [process.status for process in newer] == [None, None]

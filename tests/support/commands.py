@@ -106,6 +106,15 @@ class Datatrans:
     def run(self, *words, status=0, **parameters):
         return self.start(*words, **parameters).wait(status)
 
+    def wait_for_report(self, run, text):
+        """Until `status` says this of the run. Returns its report."""
+
+        def find():
+            shown = self.start("status", run, "--json").wait()
+            return text in shown.stdout and shown.json()
+
+        return wait_for(find, lambda: f"{text!r} in:\n{self.commands[-1].output}")
+
     def find_worker(self, run, table):
         """The process that is copying the table."""
 

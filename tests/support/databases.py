@@ -17,8 +17,8 @@ class Database:
             admin.execute(f"CREATE DATABASE {self.name} {options}")
         self._connection = None
 
-    def connect(self):
-        return psycopg.connect(self.url, autocommit=True, client_encoding="UTF8")
+    def connect(self, url=None):
+        return psycopg.connect(url or self.url, autocommit=True, client_encoding="UTF8")
 
     def run(self, sql, *parameters):
         if self._connection is None or self._connection.closed:
@@ -51,6 +51,12 @@ class Database:
         for grant in grants:
             self.run(grant.replace("{role}", role))
         return self.url.replace("//postgres:", f"//{role}:")
+
+    def list_our_locks(self):
+        return self.rows(
+            "SELECT relation::regclass::text, mode FROM pg_locks JOIN pg_stat_activity USING (pid) "
+            "WHERE datname = current_database() AND application_name ~ '^datatrans' AND relation >= 16384"
+        )
 
     def close(self):
         if self._connection:
@@ -127,3 +133,28 @@ class Gate:
         self.close()
         yield self
         self.open()
+
+
+def make_tables(database, *names, rows=10):
+    for name in names:
+        database.run(f"CREATE TABLE {name} AS SELECT generate_series(1, {rows}) AS n")
+
+
+class Account:
+    """A role whose password can be changed, on a server that logs each refusal."""
+
+    def __init__(self, database):
+        self._database, self.url = database, database.add_role("ALTER ROLE {role} SUPERUSER")
+        self.name = self.url.split("//")[1].split(":")[0]
+
+    def rotate(self):
+        old, new = self.url.split(":")[2].partition("@")[0], secrets.token_hex(8)
+        self._database.run(f"ALTER ROLE {self.name} PASSWORD '{new}'")
+        self._database.run(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = %s", self.name
+        )
+        self.url = self.url.replace(old, new)
+
+    def count_refusals(self):
+        log = (self._database.server.folder / "log").read_text(errors="replace")
+        return log.count(f'password authentication failed for user "{self.name}"')

@@ -2,6 +2,9 @@
 
 SIGKILL or SIGSTOP: a worker sends itself that signal, once, at the boundary that its table is named after.
 no-lease-check: a worker's writes to the store no longer ask whether its attempt still has the task.
+no-waiting: an outage counts against a table's retries.
+no-asking: a commit in doubt is taken to have landed.
+no-clean-up: sessions that an attempt has left on a server are not ended.
 """
 
 import os
@@ -13,10 +16,12 @@ import sqlalchemy as sa
 
 from datatrans.databases.postgres.load.load import PostgresLoad
 from datatrans.databases.postgres.target import PostgresTarget
+from datatrans.drivers.postgres import Client
 from datatrans.repository import Repository
 from datatrans.store.schema.runs import tasks
 from datatrans.store.statements import RowUpdate
 from datatrans_console.main import main
+from datatrans_workers.tasks.fault_policy import Limits
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.transfer import Transfer
 
@@ -76,10 +81,29 @@ def remove_lease_check():
     RowUpdate.execute = execute_unfenced
 
 
+def remove_waiting():
+    Limits.of = lambda job: Limits(job.retries)
+
+
+def remove_asking():
+    PostgresTarget.has_committed = lambda *_: True
+
+
+def remove_clean_up():
+    Client.end_backend = PostgresTarget.end_attempts = PostgresTarget.end_dead_attempts = lambda *_: None
+
+
+DEFECTS = {
+    "no-lease-check": remove_lease_check,
+    "no-waiting": remove_waiting,
+    "no-asking": remove_asking,
+    "no-clean-up": remove_clean_up,
+}
+
 if __name__ == "__main__":
     fault = sys.argv.pop(1)
-    if fault == "no-lease-check":
-        remove_lease_check()
+    if fault in DEFECTS:
+        DEFECTS[fault]()
     else:
         for name in BOUNDARIES:
             strike_at(name, signal.Signals[fault])

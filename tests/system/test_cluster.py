@@ -114,7 +114,7 @@ def test_wrong_settings_are_named(cluster, store_database):
     )
     assert "store is SQLite" in cluster.run("worker", environment={"DATATRANS_STORE": ""}, status=2).stderr
     assert "a login is needed" in cluster.run("flower", "--host=flower.example", status=2).stderr
-    store_database.run("UPDATE alembic_version SET version_num = '9999'")
+    store_database.run("UPDATE datatrans_version SET version_num = '9999'")
     assert "Upgrade datatrans" in cluster.run("scheduler", status=2).stderr
 
 

@@ -69,6 +69,36 @@ def test_the_values_schema_refuses_mistakes(values):
         render(values)
 
 
+def test_every_pod_gets_the_extra_files_and_the_definitions_stay_as_written(tmp_path):
+    volume, mount = (
+        {"name": "wallet", "secret": {"secretName": "w"}},
+        {"name": "wallet", "mountPath": "/wallet"},
+    )
+    text = (ROOT / "examples" / "schedules.yaml").read_text() + "x-schemas: [NO]\n"
+    manifests = render(
+        {
+            "extraVolumes": [volume],
+            "extraVolumeMounts": [mount],
+            "podAnnotations": {"a": "b"},
+            "definitionsText": text,
+        }
+    )
+    assert validate(manifests, tmp_path / "all.yaml").returncode == 0
+    pods = [manifest["spec"]["template"] for manifest in manifests if manifest["kind"] == "Deployment"]
+    assert [
+        (
+            pod["spec"]["volumes"][-1],
+            pod["spec"]["containers"][0]["volumeMounts"][-1],
+            pod["metadata"]["annotations"]["a"],
+        )
+        for pod in pods
+    ] == [(volume, mount, "b")] * 4
+    assert [manifest["data"] for manifest in manifests if manifest["kind"] == "ConfigMap"] == [
+        {"schedules.yaml": text}
+    ]
+    assert render({"definitions": {"x-connections": {"erp": "${ERP}"}}})
+
+
 def start_container(datatrans, arguments, variables, files):
     """Only the addresses change: a port of its own on loopback, and the mounted file's path."""
     port = find_free_port()

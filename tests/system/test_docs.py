@@ -1,11 +1,13 @@
 """The manual agrees with the code, and its examples run."""
 
 import re
+from datetime import timedelta
 
 import pytest
 import typer
 
 from datatrans.job import Conversion, Job, TableAction
+from datatrans.parsing.durations import format_duration
 from datatrans_console.main import app
 from tests.support.commands import ROOT
 
@@ -28,6 +30,8 @@ def test_the_reference_has_each_parameter_with_its_default():
             default = (
                 ",".join(map(str, field.default)) if isinstance(field.default, tuple) else str(field.default)
             )
+            if isinstance(field.default, timedelta):
+                default = format_duration(field.default.total_seconds())
             assert rows[name][0].lower() == f"`{default.lower()}`", name
     assert list(read_table("table_action")) == ["not given", *TableAction]
     assert all(f"`{conversion}`" in rows["convert"][1] for conversion in Conversion)

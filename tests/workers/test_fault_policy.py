@@ -1,8 +1,14 @@
+from itertools import accumulate
+
 import pytest
 
-from datatrans.errors import BusyError, DatatransError, PassingError, UsageError
+from datatrans.errors import BusyError, DatatransError, LockWaitError, OutageError, PassingError, UsageError
+from datatrans.model.states import LockWait
+from datatrans.store.runs.outages import find_pause
 from datatrans_workers.tasks.fault_policy import (
     Action,
+    History,
+    Limits,
     RunStoppedError,
     WorkerLeavingError,
     decide,
@@ -18,7 +24,11 @@ from datatrans_workers.tasks.fault_policy import (
         (BusyError("locked"), 9, False, Action.POSTPONE),
         (PassingError("cut"), 2, False, Action.RETRY),
         (PassingError("cut"), 3, False, Action.FAIL),
-        (PassingError("cut"), 9, True, Action.RETRY),
+        (PassingError("cut"), 3, True, Action.RETRY),
+        (PassingError("cut"), 4, True, Action.GIVE_UP_IN_DOUBT),
+        (OutageError("away"), 9, False, Action.WAIT_FOR_DATABASE),
+        (OutageError("away"), 9, True, Action.WAIT_FOR_DATABASE),
+        (RunStoppedError(), 0, True, Action.POSTPONE),
         (DatatransError("bad row"), 0, False, Action.FAIL),
         (DatatransError("bad row"), 0, True, Action.RETRY),
         (UsageError("wrong name"), 0, False, Action.FAIL),
@@ -26,11 +36,14 @@ from datatrans_workers.tasks.fault_policy import (
     ],
 )
 def test_what_follows_an_error_with_three_retries(error, faults, is_in_doubt, action):
-    assert decide(error, faults, 3, is_in_doubt).action is action
+    assert decide(error, History(faults=faults, is_in_doubt=is_in_doubt), Limits(3, 3600)).action is action
 
 
 def test_pauses_double_from_half_a_second_to_thirty():
-    delays = [decide(PassingError("cut"), faults, 1000).delay for faults in (0, 1, 2, 5, 6, 999)]
+    delays = [
+        decide(PassingError("cut"), History(faults=faults), Limits(1000)).delay
+        for faults in (0, 1, 2, 5, 6, 999)
+    ]
     assert delays == [0.5, 1, 2, 16, 30, 30]
 
 
@@ -39,3 +52,24 @@ def test_pauses_double_from_half_a_second_to_thirty():
 )
 def test_a_task_may_kill_as_many_workers_as_retries_allows_and_at_least_three(deaths, retries, gives_up):
     assert bool(describe_excess_deaths(deaths, retries)) == gives_up
+
+
+def test_a_table_whose_load_keeps_ending_in_an_outage_fails_in_the_end():
+    crash = OutageError("the server closed the connection")
+    crash.is_at_login = False
+    assert (
+        decide(crash, History(faults=3, interruptions=9), Limits(3, 3600)).action is Action.WAIT_FOR_DATABASE
+    )
+    assert decide(crash, History(faults=3, interruptions=10), Limits(3, 3600)).action is Action.FAIL
+
+
+@pytest.mark.parametrize(("is_ours", "action"), [(False, Action.FAIL), (True, Action.POSTPONE)])
+def test_a_wait_for_a_lock_ends_with_outage_timeout_unless_another_load_holds_it(is_ours, action):
+    error = LockWaitError("locked")
+    error.is_ours = is_ours
+    assert decide(error, History(now=3700, lock_wait=LockWait(since=50)), Limits(3, 3600)).action is action
+
+
+def test_a_refused_password_is_tried_less_than_ten_times_in_a_day():
+    tries = [0, *accumulate(find_pause(number, number, True, lease=12) for number in range(1, 30))]
+    assert (sum(at < 3600 for at in tries), sum(at < 86400 for at in tries)) == (6, 9)

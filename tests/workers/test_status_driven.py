@@ -5,12 +5,8 @@ import signal
 import pytest
 
 from tests.support.commands import is_alive
+from tests.support.databases import make_tables
 from tests.support.waiting import wait_for
-
-
-def make_tables(source, *names, rows=10):
-    for name in names:
-        source.run(f"CREATE TABLE {name} AS SELECT generate_series(1, {rows}) AS n")
 
 
 def test_watched_tables_are_copied_as_they_turn_ready(datatrans, source, target, repository, job):

@@ -1,5 +1,7 @@
 """Arguments and flags that several commands take."""
 
+import signal
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -33,4 +35,7 @@ def open_store(wait: bool = False) -> "Store":
     from datatrans.store import Store, wait_for_store
 
     settings = Settings.load()
+    if wait:
+        # As PID 1, a process without a handler ignores the signal. Each sets its own once it has work to finish.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     return wait_for_store(lambda: Store(settings)) if wait else Store(settings)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from datatrans_console.commands.options import AsJson, Words
+from datatrans_console.commands.options import AsJson, Words, open_store
 from datatrans_console.display.inspection import print_plan, print_verification
 from datatrans_console.display.output import count, print_json, say
 
@@ -29,7 +29,7 @@ def plan(words: Words, as_json: AsJson = False) -> None:
     from datatrans.operations.inspection import plan_job
 
     tables = []
-    for table in plan_job(_read_job(words)):
+    for table in plan_job(_read_job(words), open_store()):
         tables.append(table)
         if not as_json:
             print_plan(table)
@@ -47,7 +47,7 @@ def verify(words: Words, as_json: AsJson = False) -> None:
     from datatrans.operations.inspection import verify_job
 
     tables, unequal = [], 0
-    for verified in verify_job(_read_job(words)):
+    for verified in verify_job(_read_job(words), open_store()):
         details = vars(verified.comparison) if verified.comparison else {}
         tables.append(
             {"table": verified.table, "equal": verified.equal, "problem": verified.problem, **details}

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, TextIO
 
@@ -15,8 +16,9 @@ if TYPE_CHECKING:
     from datatrans.store import Store
 
 app = typer.Typer()
-_CANCEL_WAIT = 30
 _MAX_RUNS = 30
+# It is enough for a dead worker's table to be taken over, or for a run in an outage to give up settling.
+_CANCEL_LEASES = 5
 
 
 @app.command(hidden=True)
@@ -72,21 +74,32 @@ def status(
 def cancel(
     run: RunName,
     finish: Annotated[bool, typer.Option("--finish", help="Let running transfers finish.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="End it at once, even if a commit is in doubt.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Stop a run: roll its running transfers back, and restore their status."""
+    """Stop a run: roll its running transfers back, and restore their status. Exit status 0 once it has ended."""
     from datatrans.operations import reports
     from datatrans.operations.runs import cancel_run
     from datatrans_console.display.runs import print_summary
 
     store = open_store()
-    run_id = reports.find_run(store, run).id
-    cancel_run(store, run_id, finish, _make_launcher(_progress_file(as_json)))
-    reports.wait_for_end(store, run_id, 0 if finish else _CANCEL_WAIT)
+    run_id, patience = (
+        reports.find_run(store, run).id,
+        None if finish else _CANCEL_LEASES * store.settings.lease,
+    )
+    began = time.monotonic()
+    cancel_run(store, run_id, finish, force, _make_launcher(_progress_file(as_json), patience=patience))
+    has_ended = reports.wait_for_end(store, run_id, patience and max(0, began + patience - time.monotonic()))
     result = reports.report_run(store, run_id)
     print_json(result) if as_json else print_summary(result)
-    if not (as_json or result.state.has_ended):
-        say("  It has been told to stop.")
+    if not has_ended:
+        say(
+            f"datatrans: Run {run_id} has not ended yet. `datatrans cancel --force {run_id}` ends it at once.",
+            sys.stderr,
+        )
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -111,13 +124,13 @@ def _progress_file(as_json: bool) -> TextIO:
     return sys.stderr if as_json else sys.stdout
 
 
-def _make_launcher(file: TextIO, owner: str | None = None) -> "Launcher":
-    """The launcher serves the run in this process, shows its progress, and returns when it has ended."""
+def _make_launcher(file: TextIO, owner: str | None = None, patience: float | None = None) -> "Launcher":
+    """The launcher serves the run in this process, shows its progress, and returns when it has ended or `patience` is over."""
     from datatrans.monitoring.logs import configure_logging
     from datatrans_console.local.launcher import launch
 
     configure_logging("WARNING")
-    return partial(launch, file=file, owner=owner)
+    return partial(launch, file=file, owner=owner, patience=patience)
 
 
 def _report_and_exit(store: "Store", run_id: int, as_json: bool) -> None:

@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -37,9 +38,11 @@ def find_binaries() -> Path:
 
 
 def find_free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """One below those that the system gives to outgoing connections, which could take it before the server starts."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port := 10_000 + secrets.randbelow(22_000)))
+            return port
 
 
 class PrivatePostgres:
@@ -51,7 +54,7 @@ class PrivatePostgres:
         self._server: subprocess.Popen[bytes] | None = None
         # PostgreSQL refuses to run as root.
         account = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
-        self._as_user: dict[str, Any] = (
+        self.as_user: dict[str, Any] = (
             {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []} if account else {}
         )
 
@@ -59,11 +62,11 @@ class PrivatePostgres:
         self.folder = Path(tempfile.mkdtemp(prefix="datatrans-postgres-"))
         try:
             (self.folder / "password").write_text(self.password)
-            for path in (self.folder, self.folder / "password") if self._as_user else ():
-                os.chown(path, self._as_user["user"], self._as_user["group"])
+            for path in (self.folder, self.folder / "password") if self.as_user else ():
+                os.chown(path, self.as_user["user"], self.as_user["group"])
             options = "-U postgres -A scram-sha-256 -E UTF8 --no-locale --no-sync --pwfile=password -D data"
             command = [str(self.binaries / "initdb"), *options.split()]
-            done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **self._as_user)
+            done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **self.as_user)
             if done.returncode:
                 raise DatatransError(f"initdb failed: {done.stderr.strip()}")
             self.start()
@@ -84,7 +87,7 @@ class PrivatePostgres:
         command = [str(self.binaries / "postgres"), "-D", "data", "-p", str(self.port), *options]
         with open(self.folder / "log", "ab") as log:
             self._server = subprocess.Popen(
-                command, cwd=self.folder, stdout=log, stderr=log, start_new_session=True, **self._as_user
+                command, cwd=self.folder, stdout=log, stderr=log, start_new_session=True, **self.as_user
             )
         deadline = time.monotonic() + 60
         while self._server.poll() is None and time.monotonic() < deadline:

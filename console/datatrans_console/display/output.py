@@ -14,6 +14,7 @@ COLOURS = {
     "completed": "green",
     "succeeded": "green",
     "failed": "red",
+    "unknown": "red",
     "cancelled": "yellow",
     "skipped": "yellow",
 }

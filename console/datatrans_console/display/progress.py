@@ -91,21 +91,26 @@ class ProgressReporter:
         self.display = Bars(file) if file.isatty() else Lines(file)
         self._since = 0.0
         self._reported: dict[object, object] = {}
+        self._ended: dict[int, float] = {}
         self._done: set[str] = set()
         self._tables: int | None = None
 
     def update(self, run: RunRecord) -> None:
-        update = reports.read_update(self._store, run, self._since, self._reported)
+        update = reports.read_update(self._store, run, self._since, self._ended)
         if run.prepared and self._tables is None:
             self._tables = update.tables
             doing = "watching" if run.until else "copying"
             self.display.report(doing, count(self._tables, "table"))
         running = update.begun
         for transfer in update.ended:
-            self._report(transfer.id, transfer.state, describe_transfer(transfer))
+            self.display.report(transfer.state, describe_transfer(transfer))
+            self._ended[transfer.id] = run.read_at
+            for subject in ("wait", "start"):
+                self._reported.pop((subject, transfer.id), None)
             if transfer.state is not TaskState.WITHDRAWN:
                 self._done.add(transfer.table)
         self._since = run.read_at - _OVERLAP
+        self._ended = {ended: at for ended, at in self._ended.items() if at > self._since - _OVERLAP}
         for transfer in running:
             if transfer.state is not TaskState.RUNNING:
                 self._report(
@@ -113,14 +118,16 @@ class ProgressReporter:
                 )
             elif (
                 transfer.seconds > 0.5
-                and transfer.id not in self._reported
+                and transfer.id not in self._ended
                 and not isinstance(self.display, Bars)
             ):
-                self._report(("start", transfer.id), "running", one_line(transfer.table))
+                self._report(("start", transfer.id), "running", describe_transfer(transfer))
         for waiting in update.notices:
             self._report(("notice", waiting.table), "notice", one_line(f"{waiting.table}  {waiting.notice}"))
+        for warning in update.summary.warnings:
+            self._report(warning, "notice", one_line(warning))
         if not run.state.has_ended:
-            self._report("notice", "notice", run.notice and one_line(run.notice))
+            self._report("notice", "notice", update.summary.notice and one_line(update.summary.notice))
             missing = update.missing_roles
             self._report(
                 "roles",

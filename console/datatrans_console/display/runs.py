@@ -9,6 +9,8 @@ from datatrans.parsing.durations import format_duration
 from datatrans.results import RunResult, TransferResult, describe_failures
 from datatrans_console.display.output import count, format_size, one_line, print_table, say
 
+_SUMMED = (TaskState.COMPLETED, TaskState.FAILED, TaskState.SKIPPED)
+
 
 def find_exit_status(run: RunResult) -> int:
     return 2 if run.refused else 1 if run.error else 0
@@ -23,9 +25,10 @@ def describe_transfer(transfer: TransferResult) -> str:
 
 
 def print_summary(run: RunResult, max_notes: int = 5) -> None:
-    states = Counter(transfer.state for transfer in run.transfers)
+    states = Counter({state: getattr(run.totals, state) for state in _SUMMED})
+    states = +states + Counter(transfer.state for transfer in run.transfers if transfer.state not in _SUMMED)
     done = [transfer for transfer in run.transfers if transfer.state is TaskState.COMPLETED]
-    totals = f"{count(sum(t.rows for t in done), 'row')}, {format_size(sum(t.bytes for t in done))}"
+    totals = f"{count(run.totals.rows, 'row')}, {format_size(run.totals.bytes)}"
     tally = ", ".join(f"{number:,} {state}" for state, number in states.items()) or "no transfers"
     verb = f"{run.state} after" if run.state.has_ended else f"is {run.state}, for"
     say(f"Run {run.id} ({run.name}) {verb} {format_duration(run.seconds)}: {tally}; {totals}.")
@@ -33,6 +36,9 @@ def print_summary(run: RunResult, max_notes: int = 5) -> None:
     failed = [transfer for transfer in latest.values() if transfer.state is TaskState.FAILED]
     for transfer in failed:
         say(f"  Failed: {describe_transfer(transfer)}")
+    for transfer in latest.values():
+        if transfer.state is TaskState.UNKNOWN:
+            say(f"  Unknown: {describe_transfer(transfer)}")
     for table, notes in {transfer.table: transfer.notes for transfer in done if transfer.notes}.items():
         more = f"; and more, which `datatrans status {run.id}` lists" if notes[max_notes:] else ""
         say(one_line(f"  Not carried over to {table}: {'; '.join(notes[:max_notes])}{more}"))
@@ -44,7 +50,7 @@ def print_summary(run: RunResult, max_notes: int = 5) -> None:
             one_line(f"  {'Never ready' if run.state.has_ended else 'Waiting for READY'}: {name_some(never)}")
         )
     rest = (run.error or "").replace(describe_failures(t.table for t in failed), "").strip()
-    for remark in (run.notice, rest):
+    for remark in (*run.warnings, run.notice, rest):
         if remark:
             say(f"  {remark}")
 

@@ -4,12 +4,13 @@ import fcntl
 import shutil
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from typing import TextIO
 
 from datatrans.errors import StoreUnavailableError
 from datatrans.model.states import Stop, StopCause
 from datatrans.operations import reports
+from datatrans.operations.reports import RunRecord
 from datatrans.operations.runs import Begin, stop_run
 from datatrans.store import Store, processes
 from datatrans.store.processes import Process, Role
@@ -24,10 +25,17 @@ _ON_SIGNAL = (
 )
 
 
-def launch(store: Store, begin: Begin, degree: int, file: TextIO, owner: str | None = None) -> int:
-    """Returns the run's id once it has ended."""
+def launch(
+    store: Store,
+    begin: Begin,
+    degree: int,
+    file: TextIO,
+    owner: str | None = None,
+    patience: float | None = None,
+) -> int:
+    """Returns the run's id once it has ended, or after `patience` seconds."""
     if store.settings.broker and owner is None:
-        return follow(store, begin(None), file)
+        return follow(store, begin(None), file, patience)
     from datatrans_scheduler.loop import Loop
     from datatrans_scheduler.pool import Pool
     from datatrans_scheduler.pruning import Pruner
@@ -53,25 +61,48 @@ def launch(store: Store, begin: Begin, degree: int, file: TextIO, owner: str | N
         pruning = Loop("pruning", Pruner(store, None).step)
         pruning.start()
         stack.callback(pruning.stop, wait=5)
-        return follow(store, run_id, file, workers.keep_alive)
+        return follow(store, run_id, file, patience, workers.keep_alive, lambda: service.store_silence)
 
 
-def follow(store: Store, run_id: int, file: TextIO, on_tick: Callable[[], None] = lambda: None) -> int:
+def follow(
+    store: Store, run_id: int, file: TextIO, patience: float | None,
+    on_tick: Callable[[], None] = lambda: None, measure_write_outage: Callable[[], float] = float,
+) -> int:  # fmt: skip
     reporter, handled, shown = ProgressReporter(store, file), 0, 0.0
-    signals = count_signals(limit=len(_ON_SIGNAL))
+    signals, began = count_signals(limit=len(_ON_SIGNAL)), time.monotonic()
+    run, run_read_at, away_since = None, began, None
     with closing(reporter.display):
-        while True:
-            with suppress(StoreUnavailableError):
+        while patience is None or time.monotonic() - began < patience:
+            try:
                 if handled < len(signals):
                     stop, remark = _ON_SIGNAL[handled]
                     stop_run(store, run_id, stop, StopCause.SIGNAL)
                     reporter.display.report("stopping", remark)
                     handled += 1
-                run = reports.get_run(store, run_id)
+                run, run_read_at, away_since = reports.get_run(store, run_id), time.monotonic(), None
                 if run.state.has_ended or time.monotonic() - shown > _SHOW_EVERY:
                     reporter.update(run)
                     shown = time.monotonic()
                 if run.state.has_ended:
-                    return run_id
+                    break
+            except StoreUnavailableError:
+                away_since = away_since or time.monotonic()
+            outage = max(time.monotonic() - away_since if away_since else 0, measure_write_outage())
+            if outage > store.settings.lease and (
+                signals or _is_overdue(run, time.monotonic() - run_read_at, outage)
+            ):
+                raise StoreUnavailableError(
+                    f"The store {store.settings.store} is unavailable, so run {run_id} is left as it is. When the "
+                    f"store is back, start this command again or run `datatrans cancel {run_id}`."
+                )
             on_tick()
             time.sleep(_POLL_EVERY)
+    return run_id
+
+
+def _is_overdue(run: RunRecord | None, read_ago: float, outage: float) -> bool:
+    """Without a store, nothing else can enforce the run's limits."""
+    if run is None:
+        return False
+    is_late = bool(run.timeout and run.started_at and run.read_at + read_ago > run.started_at + run.timeout)
+    return is_late or outage > run.outage_timeout

@@ -27,7 +27,7 @@ from datatrans_console.display.schedules import describe_wait, format_instant
 from datatrans_console.web.timeline import draw_timeline
 
 _TABLES_PER_PAGE, _SCHEDULES_PER_PAGE = 250, 25
-_ATTENTION = [TaskState.FAILED, TaskState.RUNNING, TaskState.SENT, TaskState.QUEUED]
+_ATTENTION = [TaskState.UNKNOWN, TaskState.FAILED, TaskState.RUNNING, TaskState.SENT, TaskState.QUEUED]
 _Page = Annotated[int, Query(ge=1, le=1_000_000)]
 _RunId = Annotated[int, Path(ge=1, le=2**62)]
 

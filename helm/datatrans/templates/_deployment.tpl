@@ -16,6 +16,10 @@ labels:
   app.kubernetes.io/managed-by: {{ .root.Release.Service }}
 {{- end -}}
 
+{{- define "datatrans.definitions" -}}
+{{- .Values.definitionsText | default (toYaml .Values.definitions) -}}
+{{- end -}}
+
 {{/* Takes root, component and args; optionally replicas, grace, probe and definitions. */}}
 {{- define "datatrans.deployment" -}}
 {{- $values := .root.Values -}}
@@ -28,6 +32,8 @@ spec:
   {{- with .replicas }}
   replicas: {{ . }}
   {{- end }}
+  strategy:
+    type: {{ $values.strategy }}
   selector:
     matchLabels:
       {{- include "datatrans.selector" . | nindent 6 }}
@@ -35,12 +41,12 @@ spec:
     metadata:
       labels:
         {{- include "datatrans.selector" . | nindent 8 }}
+      {{- $annotations := deepCopy $values.podAnnotations }}
       {{- if .definitions }}
-      annotations:
-        checksum/definitions: {{ $values.definitions | toYaml | sha256sum | quote }}
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "8080"
+      {{- $checksum := include "datatrans.definitions" .root | sha256sum }}
+      {{- $_ := merge $annotations (dict "checksum/definitions" $checksum "prometheus.io/scrape" "true" "prometheus.io/port" "8080") }}
       {{- end }}
+      annotations: {{ toJson $annotations }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -82,8 +88,8 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: 8080}
-          # A process waits for the store before it listens.
-          startupProbe: {httpGet: {{ toJson $probe }}, periodSeconds: 2, failureThreshold: 150}
+          # A process waits for the store before it listens, and a restart would not help it. This allows a day.
+          startupProbe: {httpGet: {{ toJson $probe }}, periodSeconds: 2, failureThreshold: 43200}
           readinessProbe: {httpGet: {{ toJson $probe }}, periodSeconds: 15, timeoutSeconds: 10}
           livenessProbe: {httpGet: {{ toJson $probe }}, periodSeconds: 15, timeoutSeconds: 10, failureThreshold: 4}
           resources: {{ toJson (get $values .component).resources }}
@@ -97,6 +103,9 @@ spec:
             {{- if .definitions }}
             - {name: definitions, mountPath: /etc/datatrans, readOnly: true}
             {{- end }}
+            {{- range $values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
       volumes:
         - {name: home, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
@@ -104,6 +113,9 @@ spec:
         - name: definitions
           configMap:
             name: {{ include "datatrans.name" . }}
+        {{- end }}
+        {{- range $values.extraVolumes }}
+        - {{ toJson . }}
         {{- end }}
 {{- end -}}
 

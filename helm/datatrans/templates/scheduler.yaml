@@ -9,5 +9,7 @@ kind: ConfigMap
 metadata:
   {{- include "datatrans.metadata" $it | nindent 2 }}
 data:
-  schedules.yaml: |
-    {{- toYaml .Values.definitions | nindent 4 }}
+  schedules.yaml: {{ include "datatrans.definitions" . | toJson }}
+{{- if and .Values.definitionsText (or .Values.definitions.jobs .Values.definitions.schedules) }}
+{{- fail "Give definitions or definitionsText, not both." }}
+{{- end }}

@@ -9,14 +9,15 @@ from functools import partial
 import sqlalchemy as sa
 
 from datatrans.broker.task_queue import Queue
-from datatrans.errors import DatatransError, PassingError, StoreUnavailableError
+from datatrans.errors import DatatransError, PassingError, StoreUnavailableError, UsageError
 from datatrans.model.states import Stop, TaskKind
+from datatrans.operations import ending
 from datatrans.store import Db, Store
-from datatrans.store.runs import leases, run_status, runs, slots, tasks
+from datatrans.store.runs import leases, outages, run_status, runs, slots, tasks
+from datatrans.store.runs.outages import Observer, Outage
 from datatrans.store.runs.run_status import RunStatus
 from datatrans.store.runs.runs import RunRecord
 from datatrans_scheduler.pool import Pool
-from datatrans_scheduler.runs import ending
 from datatrans_scheduler.runs.polling import Poller
 
 log = logging.getLogger(__name__)
@@ -41,10 +42,11 @@ class Dispatcher:
                 is_live = run_status.has_live_runs(db, self._owner)
                 has_new = is_live and slots.has_first_tasks(db, self._owner)
                 statuses = run_status.list_run_statuses(db, self._owner) if is_live else []
+                seen = outages.list_outages(db) if any(status.run.outage for status in statuses) else []
             self._forget_ended({status.run.id for status in statuses})
             if has_new:
                 self._send(partial(slots.send_first_tasks, owner=self._owner))
-            is_done = self._advance_all(statuses)
+            is_done = self._advance_all(statuses, seen)
             if is_live and time.monotonic() - self._recovered_at > _RECOVERY_PAUSE:
                 self._recovered_at = time.monotonic()
                 self._recover([status.run.id for status in statuses if status.has_queued or status.run.until])
@@ -57,7 +59,7 @@ class Dispatcher:
         self._forget_ended(set())
         self._queue.close()
 
-    def _advance_all(self, statuses: list[RunStatus]) -> bool:
+    def _advance_all(self, statuses: list[RunStatus], seen: list[Outage]) -> bool:
         deadline = time.monotonic() + _MAX_ROUND_SECONDS
         for status in sorted(
             statuses, key=lambda status: (status.run.id <= self._last_served, status.run.id)
@@ -66,37 +68,56 @@ class Dispatcher:
                 return False
             self._last_served = status.run.id
             try:
-                self._advance(status)
+                self._advance(status, [outage for outage in seen if outage.run_id == status.run.id])
             except StoreUnavailableError:
                 raise
             except DatatransError as error:
                 log.warning("Run %d: %s", status.run.id, error)
         return True
 
-    def _advance(self, status: RunStatus) -> None:
+    def _advance(self, status: RunStatus, seen: list[Outage]) -> None:
         store, run = self._store, status.run
-        if run.timeout and run.started_at and not run.stop and run.read_at > run.started_at + run.timeout:
-            ending.time_out(store, run)
+        if ending.enforce_limits(store, run, next(iter(seen), None)):
             return
         if run.stop and status.is_open:
-            kinds = list(TaskKind) if run.stop is Stop.ABORT else [TaskKind.TRANSFER, TaskKind.PREPARE]
+            kinds = [
+                TaskKind.TRANSFER,
+                TaskKind.PREPARE,
+                *([TaskKind.LINK, TaskKind.CALL] if run.stop is Stop.ABORT else []),
+            ]
             with store.write() as db:
                 tasks.withdraw_unbegun(db, run.id, kinds)
         if not run.stop and run.prepared and run.until and (run.next_poll_at or 0) <= run.read_at:
             self._start_poll(run)
-        needs_links = status.has_due_links and run.stop is not Stop.ABORT and not run.error
-        if status.has_room and (needs_links or status.has_queued):
-            self._send(partial(self._fill_slots, run=run, needs_links=needs_links))
+        if run.slot_limit and (run.slot_limit_until or 0) < run.read_at and not seen:
+            with store.write() as db:
+                slots.raise_slot_limit(db, run.id, store.settings.lease / 6)
+        wanted = [TaskKind.PROBE] if self._needs_probe(status, seen) else []
+        if status.has_due_links and run.stop is not Stop.ABORT and not run.error and not seen:
+            wanted.append(TaskKind.LINK)
+        if status.has_room and (wanted or status.has_queued):
+            self._send(partial(self._fill_slots, run=run, wanted=wanted))
         elif not status.is_open:
             ending.end_if_over(store, run)
 
-    def _fill_slots(self, db: Db, run: RunRecord, needs_links: bool) -> list[slots.TaskMessage]:
+    def _needs_probe(self, status: RunStatus, seen: list[Outage]) -> bool:
+        """While polls fail too, a probe would only add failed logins."""
+        run = status.run
+        relevant = [outage for outage in seen if outage.observer == Observer.WORKER or not run.stop]
+        is_due = [
+            outage.observer == Observer.WORKER and outage.retry_at <= run.read_at for outage in relevant
+        ] == [True]
+        return is_due and run.prepared and (status.is_open or not run.stop)
+
+    def _fill_slots(self, db: Db, run: RunRecord, wanted: list[TaskKind]) -> list[slots.TaskMessage]:
         if runs.lock_run(db, run.id).state.has_ended:
             return []
-        if needs_links:
-            tasks.queue_run_tasks(db, {run.id: TaskKind.LINK})
+        for kind in wanted:
+            # Another scheduler's probe may have just failed.
+            if kind is not TaskKind.PROBE or outages.is_probe_due(db, run.id):
+                tasks.queue_run_tasks(db, {run.id: kind})
         messages = []
-        for slot in slots.find_free_slots(db, run.id, run.degree):
+        for slot in slots.find_free_slots(db, run.id, run.slots):
             if not (message := slots.fill_slot(db, run.id, run.name, slot)):
                 break
             messages.append(message)
@@ -116,8 +137,18 @@ class Dispatcher:
             log.warning("%s", error)
 
     def _start_poll(self, run: RunRecord) -> None:
+        if self._pool.is_busy_with(run.id):
+            return
+        if run.id in self._pollers and self._pollers[run.id].revision != run.revision:
+            self._pollers.pop(run.id).close()
         if run.id not in self._pollers:
-            self._pollers[run.id] = Poller(self._store, run)
+            try:
+                self._pollers[run.id] = Poller(self._store, run)
+            except UsageError as error:
+                ending.abort_run(
+                    self._store, run.id, f"A scheduler cannot read the job, and may be too old. {error}"
+                )
+                return
         self._pool.submit(run.id, partial(self._poll, self._pollers[run.id], run))
 
     def _poll(self, poller: Poller, run: RunRecord) -> None:

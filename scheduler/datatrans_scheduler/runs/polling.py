@@ -1,16 +1,26 @@
 """Polls a run's repository, and makes the run's queue agree with what is ready."""
 
-from datatrans.errors import DatatransError
+import logging
+from functools import cache
+from itertools import islice
+
+from datatrans.errors import DatatransError, OutageError, name_some
 from datatrans.job import Job
+from datatrans.model.names import TableName, TableReference
 from datatrans.model.states import RunState
 from datatrans.model.status_row import COMPLETED, FAILED, RUNNING
 from datatrans.repository import Poll, Repository
 from datatrans.store import Db, Store
-from datatrans.store.runs import run_tables, runs, tasks
+from datatrans.store.runs import outages, run_tables, runs, tasks
+from datatrans.store.runs.outages import Observer
 from datatrans.store.runs.run_tables import RunTableRecord
 from datatrans.store.runs.runs import RunRecord
 from datatrans.store.runs.tasks import NewTransfer
+from datatrans.store.runs.unsettled import list_unsettled
 
+log = logging.getLogger(__name__)
+
+_MAX_UNWATCHED = 50
 _FOREIGN_RUNNING = (
     "Its row is RUNNING, but no attempt in this store accounts for it. "
     "If no other installation is copying it, set it READY again."
@@ -19,7 +29,7 @@ _FOREIGN_RUNNING = (
 
 class Poller:
     def __init__(self, store: Store, run: RunRecord) -> None:
-        self._store = store
+        self._store, self.revision = store, run.revision
         self._job = run.read_job(store.cipher)
         self._repository = Repository(self._job, store.settings.lease)
 
@@ -35,16 +45,27 @@ class Poller:
         try:
             poll = self._repository.poll()
         except DatatransError as error:
-            notice = f"The poll failed and will be tried again. {error}"
-            with self._store.write() as db:
-                if runs.lock_run(db, run.id).state is RunState.RUNNING:
-                    runs.record_failed_poll(db, run.id, notice, job.polling_frequency)
+            self._record_failure(run, error)
             return
         with self._store.write() as db:
             latest = runs.lock_run(db, run.id)
             if latest.state is RunState.RUNNING and not latest.stop and (latest.polled_at or 0) < run.read_at:
+                if latest.outage:
+                    outages.end_outage(db, run.id, Observer.POLL)
                 _apply(db, run, job, poll)
                 runs.record_poll(db, run.id, run.read_at, job.polling_frequency)
+
+    def _record_failure(self, run: RunRecord, error: DatatransError) -> None:
+        """A query that keeps failing is waited for like a server that is away, and so not for ever."""
+        message = f"The poll failed and will be tried again. {error}"
+        outage = (error if isinstance(error, OutageError) else OutageError()).reword(message, "repository")
+        with self._store.write() as db:
+            latest = runs.lock_run(db, run.id)
+            if latest.state is RunState.RUNNING and latest.revision == self.revision:
+                pause = outages.record_outage(db, run.id, Observer.POLL, outage, self._store.settings.lease)
+                runs.postpone_poll(db, run.id, max(pause, self._job.polling_frequency))
+        if run.owner is None:
+            log.warning("Run %d: %s", run.id, message)
 
 
 def _apply(db: Db, run: RunRecord, job: Job, poll: Poll) -> None:
@@ -52,7 +73,12 @@ def _apply(db: Db, run: RunRecord, job: Job, poll: Poll) -> None:
     claimed = tasks.list_claimed_rows(db)
     open_transfers = {task.run_table_id: task for task in tasks.list_open_transfers(db, run.id)}
     new, stale = [], []
-    for table in run_tables.list_run_tables(db, run.id):
+    tables = run_tables.list_run_tables(db, run.id)
+    _report_unwatched(db, run, job, poll.ready - {table.key for table in tables})
+    left_running = cache(
+        lambda: {task.row_key: task for task in list_unsettled(db) if task.claimed and task.run_id != run.id}
+    )
+    for table in tables:
         task = open_transfers.get(table.id)
         if (task and task.begun) or (table.settled_at or 0) >= run.read_at:
             continue
@@ -67,6 +93,9 @@ def _apply(db: Db, run: RunRecord, job: Job, poll: Poll) -> None:
             run_tables.forget_status(db, table.id)
         is_running = any(row.normalised == RUNNING for row in poll.rows.get(table.key, ()))
         notice = _FOREIGN_RUNNING if is_running and table.row_key not in claimed else None
+        if notice and (predecessor := left_running().get(table.row_key)):
+            new.append(NewTransfer(table, predecessor=predecessor))
+            notice = None
         if notice != table.notice:
             run_tables.set_notice(db, table.id, notice)
     tasks.unqueue(db, stale)
@@ -88,3 +117,18 @@ def _choose_transfer(table: RunTableRecord, job: Job, poll: Poll) -> NewTransfer
     if rows[0].normalised in (RUNNING, table.written_status):
         return None
     return NewTransfer(table, rows[0])
+
+
+def _report_unwatched(db: Db, run: RunRecord, job: Job, ready: set[str]) -> None:
+    """A table outside the job's scope is some other job's."""
+    names = ((key, TableReference.parse(key)) for key in sorted(ready))
+    in_scope = (key for key, name in names if job.has_in_scope(TableName(name.owner.text, name.table.text)))
+    unwatched = list(islice(in_scope, _MAX_UNWATCHED))
+    if unwatched != (run.unwatched or []):
+        runs.set_unwatched(db, run.id, unwatched)
+        if run.owner is None and (new := set(unwatched).difference(run.unwatched or ())):
+            log.warning(
+                "Run %d does not watch these ready tables. Start the job again: %s",
+                run.id,
+                name_some(sorted(new)),
+            )

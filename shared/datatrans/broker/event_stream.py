@@ -1,12 +1,12 @@
 """The Redis stream to which producers publish events."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from datatrans.errors import PassingError, UsageError
+from datatrans.broker.redis_client import RedisClient
+from datatrans.errors import UsageError
+from datatrans.model.broker_url import BrokerUrl
 from datatrans.model.events import STREAM, STREAM_START, MalformedEntry, Topic, parse_event_id
-from datatrans.redaction import describe_error, redact
+from datatrans.redaction import redact
 
 
 class StreamEntry(NamedTuple):
@@ -26,18 +26,11 @@ class EntryBatch(NamedTuple):
 
 
 class EventStream:
-    def __init__(self, url: str) -> None:
-        from redis import Redis
-        from redis.backoff import NoBackoff
-        from redis.retry import Retry
-
-        # No retries: an XADD whose answer was lost would be added twice.
-        self._redis: Any = Redis.from_url(
-            url, socket_timeout=5, socket_connect_timeout=2, retry=Retry(NoBackoff(), 0), protocol=2
-        )
+    def __init__(self, url: BrokerUrl) -> None:
+        self._client = RedisClient(url, f"The event stream {STREAM}")
 
     def close(self) -> None:
-        self._redis.close()
+        self._client.close()
 
     def publish(self, topic: Topic, event_id: str | None) -> None:
         fields = {
@@ -45,12 +38,12 @@ class EventStream:
             "subject": topic.subject,
             **({"id": event_id} if event_id else {}),
         }
-        with _translating_errors():
-            self._redis.xadd(STREAM, fields)
+        with self._client.use() as redis:
+            redis.xadd(STREAM, fields)
 
     def read(self, cursor: str, limit: int, wait: float) -> EntryBatch:
-        with _translating_errors():
-            commands = self._redis.pipeline(transaction=False)
+        with self._client.use() as redis:
+            commands = redis.pipeline(transaction=False)
             commands.xread({STREAM: cursor}, count=limit, block=round(wait * 1000) or None)
             found, last = commands.xrevrange(STREAM, count=1).execute()
         if not found:
@@ -71,15 +64,15 @@ class EventStream:
         return EntryBatch(entries, malformed, cursor, at if len(found[0][1]) == limit else None)
 
     def read_clock(self) -> float:
-        with _translating_errors():
-            seconds, micros = self._redis.time()
+        with self._client.use() as redis:
+            seconds, micros = redis.time()
         return float(seconds + micros / 1e6)
 
     def trim(self, cursor: str) -> None:
         """Drop the entries before the cursor, if the stream is still the one that the cursor was moved in."""
-        with _translating_errors():
-            if self._redis.xrange(STREAM, cursor, cursor):
-                self._redis.xtrim(STREAM, minid=cursor, approximate=False)
+        with self._client.use() as redis:
+            if redis.xrange(STREAM, cursor, cursor):
+                redis.xtrim(STREAM, minid=cursor, approximate=False)
 
 
 def _split(entry: str) -> tuple[int, int]:
@@ -94,13 +87,3 @@ def _parse(fields: dict[bytes, bytes]) -> tuple[Topic, str | None]:
 
 def _show(text: bytes) -> str:
     return repr(text.decode(errors="replace"))[1:-1]
-
-
-@contextmanager
-def _translating_errors() -> Iterator[None]:
-    from redis import RedisError
-
-    try:
-        yield
-    except (RedisError, OSError) as error:
-        raise PassingError(f"The event stream {STREAM} is unavailable: {describe_error(error)}") from None

@@ -10,7 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
+from datatrans.broker.redis_client import RedisClient
 from datatrans.errors import PassingError
+from datatrans.model.broker_url import BrokerUrl
 from datatrans.redaction import redact
 from datatrans.settings import Settings
 from datatrans.store.runs.slots import TaskMessage
@@ -87,20 +89,17 @@ class FolderQueue:
 
 
 class RedisQueue:
-    def __init__(self, url: str) -> None:
-        import redis
-
-        self._error = redis.RedisError
-        self._client = redis.Redis.from_url(url, socket_timeout=5, socket_connect_timeout=2)
+    def __init__(self, url: BrokerUrl) -> None:
+        self._client = RedisClient(url, "The broker")
 
     def send(self, messages: Sequence[TaskMessage]) -> None:
-        with _unavailable_on(self._error):
+        with self._client.use() as redis:
             for start in range(0, len(messages), _BATCH):
-                self._client.lpush(QUEUE, *map(_encode, messages[start : start + _BATCH]))
+                redis.lpush(QUEUE, *map(_encode, messages[start : start + _BATCH]))
 
     def count_messages(self) -> int:
-        with _unavailable_on(self._error):
-            return self._client.llen(QUEUE)
+        with self._client.use() as redis:
+            return int(redis.llen(QUEUE))
 
     def close(self) -> None:
         self._client.close()

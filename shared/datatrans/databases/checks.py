@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 
+from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError, name_some
-from datatrans.job import TableAction
+from datatrans.job import SchemaChanges, TableAction
 from datatrans.model.names import TableName
 
 EXISTS = "It exists, and table_action is SKIP."
@@ -43,6 +44,17 @@ def list_unfilled_columns(required: Iterable[str], loaded: Collection[str]) -> l
         for name in required
         if name not in loaded
     ]
+
+
+def check_lost_columns(request: LoadRequest, existing: Iterable[str], loaded: Collection[str]) -> list[str]:
+    """Refuse to leave empty what earlier loads filled. Where the job says to follow, return a note instead."""
+    lost = [f'"{name}"' for name in existing if name in request.loaded_before and name not in loaded]
+    if lost and request.job.schema_changes is SchemaChanges.FAIL:
+        raise DatatransError(
+            f"The source no longer has column {name_some(lost)}, which earlier runs loaded. Rename or drop it in "
+            "the target too, or give schema_changes=follow to leave it unfilled."
+        )
+    return [f"column {name} (the source no longer has it)" for name in lost]
 
 
 def check_replaceable(lost: Collection[str]) -> None:

@@ -4,6 +4,9 @@ from typing import Generic, Protocol, TypeVar
 
 
 class _Session(Protocol):
+    @property
+    def is_connected(self) -> bool: ...
+
     def rollback(self) -> None: ...
 
     def interrupt(self) -> None: ...
@@ -16,6 +19,10 @@ _SessionType = TypeVar("_SessionType", bound=_Session)
 
 class Endpoint(Generic[_SessionType]):
     session: _SessionType
+
+    @property
+    def is_connected(self) -> bool:
+        return self.session.is_connected
 
     def rollback(self) -> None:
         self.session.rollback()

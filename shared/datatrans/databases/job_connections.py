@@ -1,5 +1,6 @@
 """A job's three databases, as one process sees them."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 from datatrans.databases.protocol import Source, Target
@@ -11,33 +12,35 @@ from datatrans.repository import Repository
 from datatrans.scope.naming import Naming
 from datatrans.scope.selection import TableSelector
 
+ROLES = ("source", "target", "repository")
 
-def open_source(connection: Connection) -> Source:
+
+def open_source(connection: Connection, patience: float) -> Source:
     """Each driver takes a fifth of a second to import, so only those in use are."""
     if connection.engine is Engine.ORACLE:
         from datatrans.databases.oracle.source import OracleSource
 
-        return OracleSource(connection)
+        return OracleSource(connection, patience)
     from datatrans.databases.postgres.source import PostgresSource
 
-    return PostgresSource(connection)
+    return PostgresSource(connection, patience)
 
 
-def open_target(connection: Connection) -> Target:
+def open_target(connection: Connection, patience: float) -> Target:
     if connection.engine is Engine.ORACLE:
         from datatrans.databases.oracle.target import OracleTarget
 
-        return OracleTarget(connection)
+        return OracleTarget(connection, patience)
     from datatrans.databases.postgres.target import PostgresTarget
 
-    return PostgresTarget(connection)
+    return PostgresTarget(connection, patience)
 
 
 class JobConnections:
     def __init__(self, job: Job, lease: float) -> None:
         self.job = job
-        self.source = open_source(job.source)
-        self.target = open_target(job.target)
+        self.source = open_source(job.source, lease)
+        self.target = open_target(job.target, lease)
         self.repository = Repository(job, lease) if job.repository else None
 
     @cached_property
@@ -45,6 +48,17 @@ class JobConnections:
         naming = Naming(self.job, self.source, self.target)
         naming.read_catalog()
         return naming
+
+    def list_unconnected(self, roles: Iterable[str] = ROLES) -> list[str]:
+        return [role for role in roles if (database := getattr(self, role)) and not database.is_connected]
+
+    def check(self, roles: Iterable[str] = ROLES) -> None:
+        """Connect where need be. Raises OutageError for a database that is away, or cannot be written."""
+        for role in roles:
+            if role != "repository":
+                getattr(self, role).check()
+            elif self.repository:
+                self.repository.check_connection()
 
     def read_catalog(self) -> TableSelector:
         return TableSelector(self.job, self.source, self.naming)

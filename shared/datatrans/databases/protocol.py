@@ -1,12 +1,13 @@
 """What a database must offer to be a source or a target. Each has a folder that implements it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from datatrans.databases.portable.table import PortableTable, Table
 from datatrans.databases.requests import LoadRequest, ReadRequest
+from datatrans.model.connections import LogPosition
 from datatrans.model.inspection import Comparison, TablePlan
 from datatrans.model.link import Link
 from datatrans.model.names import TableName
@@ -14,6 +15,9 @@ from datatrans.model.run_table import Placement
 from datatrans.scope.naming import Catalog
 
 RECEIPTS = "datatrans_receipts"
+
+FindDead = Callable[[Collection[tuple[str, int]]], Collection[tuple[str, int]]]
+"""Of some (token, attempt number) pairs, it returns those that no longer run."""
 
 
 class Progress(Protocol):
@@ -31,10 +35,20 @@ class Loaded:
     notes: list[str] = field(default_factory=list)
     """What was not carried over."""
     links: list[Link] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)
+    """The target's columns that got values."""
+    commit_mark: str | None = None
+    """What `has_committed` will need."""
 
 
 class Database(Catalog, Protocol):
     """One connection, made when first needed and again after it breaks. Errors are DatatransErrors."""
+
+    @property
+    def is_connected(self) -> bool: ...
+
+    def check(self) -> None:
+        """Connect if need be. Raises OutageError if the database cannot serve in its role."""
 
     def end_attempts(self, request: LoadRequest) -> None:
         """End the sessions of this transfer's earlier attempts, where that is allowed."""
@@ -59,6 +73,11 @@ class OpenTable(Protocol):
 
 
 class Source(Database, Protocol):
+    def wait_for_replay(
+        self, read_position: Callable[[], LogPosition | None], pause: Callable[[], None]
+    ) -> None:
+        """If this is a standby, call `pause` until it has replayed the log up to the repository's position."""
+
     def open_table(self, request: ReadRequest) -> AbstractContextManager[OpenTable]:
         """The snapshot ends with the block. After an error, it ends with `rollback`."""
 
@@ -99,14 +118,20 @@ class Target(Database, Protocol):
 
     def commit(self) -> None: ...
 
-    def has_committed(self, request: LoadRequest, rows: int) -> bool:
-        """Wait until no earlier attempt can still commit. False if none did, or if copying again is safe."""
+    def has_committed(self, request: LoadRequest, rows: int, mark: str | None) -> bool | None:
+        """Wait until no earlier attempt can still commit. None if the target cannot tell, and loading again is safe."""
+
+    def end_dead_attempts(self, find_dead: FindDead) -> None:
+        """End the sessions that attempts of any transfer have left behind, where that is allowed."""
 
     def clean_up(self, request: LoadRequest) -> None:
         """Remove what earlier attempts left outside their transaction."""
 
     def complete_link(self, detail: dict[str, Any]) -> bool:
-        """Add or validate a link that a load returned. Returns False while one of its tables is missing."""
+        """Add or validate a link that a load returned. Returns False while one of its tables is missing.
+
+        How far it got is noted in `detail`, also when it fails.
+        """
 
     def has_table(self, name: TableName) -> bool:
         """Whether a table, a view or the like has this name."""

@@ -6,6 +6,7 @@ from typing import Protocol
 from datatrans.job import Job
 from datatrans.model.names import TableName
 from datatrans.model.run_table import RunTable
+from datatrans.model.states import LockWait
 from datatrans.scope.scope import Scope
 from datatrans.strategies import STRATEGIES, LoadStrategy
 
@@ -56,6 +57,9 @@ class LoadRequest:
     receipt_key: str = ""
     """Transfers with this key never overlap, so the target need only remember the last one's token."""
     rest_of_run: RestOfRun = field(default_factory=RunNotStarted)
+    loaded_before: frozenset[str] = frozenset()
+    """The target's columns that the last load filled."""
+    lock_wait: LockWait = field(default_factory=LockWait)
 
     @property
     def strategy(self) -> LoadStrategy:

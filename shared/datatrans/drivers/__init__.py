@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 from datatrans.errors import DatatransError
-from datatrans.model.connections import Connection, Engine
+from datatrans.model.connections import Connection, Engine, LogPosition
 
 
 class Driver(Protocol):
@@ -18,14 +18,17 @@ class Driver(Protocol):
     @property
     def Error(self) -> type[Exception]: ...
 
-    def connect(self, connection: Connection, role: str) -> Any:
-        """A DB-API connection. Raises PassingError if the server is away, UsageError if it says no."""
+    def connect(self, connection: Connection, role: str, patience: float) -> Any:
+        """A DB-API connection, which is checked for a stall after `patience` seconds of silence. Raises OutageError."""
 
     def translate_error(self, error: Any) -> DatatransError:
         """The driver's error as one of ours, of the class that says whether to try again."""
 
     def limit_transaction(self, session: Any, statement: float, idle: float) -> None:
         """Bound, in seconds, each statement of the open transaction and each pause between them."""
+
+    def read_log_position(self, session: Any) -> LogPosition | None:
+        """How far the server has written its log, if a standby of it can be compared with that."""
 
     def quote_name(self, name: str, quoted: bool) -> str:
         """A name that a user wrote, or a cursor reported, as SQL."""
@@ -42,7 +45,7 @@ def load_driver(engine: Engine) -> Driver:
 
 
 @contextmanager
-def translating_errors(engine: Engine, prefix: str = "") -> Iterator[None]:
+def translating_errors(engine: Engine, role: str, prefix: str = "") -> Iterator[None]:
     """Turn the driver's errors into ours, also where SQLAlchemy has wrapped them."""
     try:
         yield
@@ -52,4 +55,4 @@ def translating_errors(engine: Engine, prefix: str = "") -> Iterator[None]:
         if not isinstance(cause, driver.Error):
             raise
         ours = driver.translate_error(cause)
-        raise type(ours)(f"{prefix}{ours}") from None
+        raise ours.reword(f"{prefix}{ours}", role) from None

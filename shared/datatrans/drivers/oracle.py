@@ -1,11 +1,25 @@
 """Oracle through python-oracledb, in thin mode."""
 
+import gc
 import re
+import socket
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 
 import oracledb
 
-from datatrans.errors import BusyError, DatatransError, PassingError, UsageError
+from datatrans.errors import (
+    BusyError,
+    ConnectionLimitError,
+    DatatransError,
+    LoginRefusedError,
+    OutageError,
+    PassingError,
+    ReadOnlyError,
+    UsageError,
+)
 from datatrans.model.connections import Connection
 from datatrans.redaction import redact
 
@@ -18,9 +32,11 @@ _DEFAULTS = {"tcp_connect_timeout": "10", "expire_time": "1"}
 _NUMBERS = {"port": int, "expire_time": int, "tcp_connect_timeout": float}
 _WITH_SID = re.compile(r"(?P<host>[\w.-]+):(?P<port>\d+):(?P<sid>[\w$#]+)")
 _BUSY = re.compile("ORA-(00054|00060|04020|04021|08177|30006)")
+_FULL = re.compile("ORA-(00018|00020|02391|1251[69]|12520)")
+_READ_ONLY = re.compile("ORA-(16000|01552|00372)")
 _PASSING = re.compile(
     "DPY-(1001|4011|4024|600[0-5])"  # no connection, or a call that timed out
-    "|ORA-(000(18|20|28|31)|010(12|13|33|34|89|90|92)|01109|02396|031(13|14|35|56)|12[156]\\d\\d|2540\\d)"
+    "|ORA-(000(18|20|28|31)|010(12|13|33|34|35|89|90|92)|01109|02396|031(13|14|35|56)|12[156]\\d\\d|2540\\d)"
     "|ORA-(01466|01555|08103)"  # the snapshot is gone
     "|ORA-(00257|0165[234]|0403[016]|30036)"  # out of space or memory
 )
@@ -39,16 +55,47 @@ _RESERVED = re.compile(
 )
 
 
-def connect(connection: Connection, role: str, program: str = "datatrans") -> oracledb.Connection:
+def connect(
+    connection: Connection, role: str, patience: float, program: str = "datatrans"
+) -> oracledb.Connection:
+    """The driver bounds only the TCP handshake, so the logon runs in a thread that can be left behind."""
+    keywords, logon = to_keywords(connection), Future[oracledb.Connection]()
+
+    def log_on() -> None:
+        try:
+            logon.set_result(oracledb.connect(**keywords, program=program))
+        except Exception as error:
+            logon.set_exception(error)
+
+    threading.Thread(target=log_on, name="logon", daemon=True).start()
     try:
-        return oracledb.connect(**to_keywords(connection), program=program)
+        return logon.result(keywords["tcp_connect_timeout"] + patience)
     except (oracledb.Error, OSError) as error:
-        where = f"Cannot connect to the {role} {connection}: {_describe(error).rstrip('.')}."
-        if isinstance(error, OSError) or isinstance(translate_error(error), PassingError):
-            raise PassingError(
-                f"{where} Check the host, the port and the service, and that the server is up."
-            ) from None
-        raise UsageError(f"{where} Check the user, the password and the service's name.") from None
+        logon.add_done_callback(lambda late: late.exception() or late.result().close())
+        raise _explain_failed_logon(error, connection, role) from None
+
+
+def _explain_failed_logon(error: oracledb.Error | OSError, connection: Connection, role: str) -> OutageError:
+    failure, advice = OutageError(), "Check the host, the port and the service, and that the server is up."
+    if _FULL.search(str(error)):
+        failure, advice = ConnectionLimitError(), "Raise its limit of sessions, or end other sessions."
+    elif not (isinstance(error, OSError) or isinstance(translate_error(error), PassingError)):
+        failure, advice = LoginRefusedError(), "Check the user, the password and the service's name."
+    failure.is_at_login, failure.has_answered = True, get_code(error).startswith("ORA-")
+    cause = _describe(error).rstrip(".") or "it does not answer"
+    return failure.reword(f"Cannot connect to the {role} {connection}: {cause}. {advice}", role)
+
+
+def cut(client: oracledb.Connection) -> None:
+    """Shut the connection's socket down, from another thread. The driver does not offer it, so it is searched for."""
+    level: list[object] = [vars(client)["_impl"]]
+    for _ in range(4):
+        level = [found for found in gc.get_referents(*level) if not isinstance(found, type | dict)]
+        for found in level:
+            if isinstance(found, socket.socket):
+                with suppress(OSError):
+                    socket.socket.shutdown(found, socket.SHUT_RDWR)
+                return
 
 
 def to_keywords(connection: Connection) -> dict[str, Any]:
@@ -72,6 +119,8 @@ def translate_error(error: oracledb.Error) -> DatatransError:
     code = get_code(error)
     if _BUSY.fullmatch(code):
         return BusyError(_describe(error))
+    if _READ_ONLY.fullmatch(code):
+        return ReadOnlyError(_describe(error))
     if _PASSING.fullmatch(code) or getattr(error.args[0], "is_session_dead", False):
         return PassingError(_describe(error))
     return DatatransError(_describe(error))
@@ -90,6 +139,10 @@ def _describe(error: Exception) -> str:
 def limit_transaction(session: oracledb.Connection, statement: float, idle: float) -> None:
     """Only an administrator's profile can bound the pauses."""
     session.call_timeout = round(statement * 1000)
+
+
+def read_log_position(session: oracledb.Connection) -> None:
+    """An Oracle standby is not compared with its primary."""
 
 
 def quote_name(name: str, quoted: bool) -> str:

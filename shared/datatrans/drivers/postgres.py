@@ -1,43 +1,172 @@
 """PostgreSQL through psycopg."""
 
+import logging
+import math
+import os
 import re
-from typing import Any
+import socket
+from collections.abc import Generator
+from contextlib import closing, suppress
+from typing import Any, TypeVar
 
 import psycopg
+from psycopg.waiting import Ready, Wait
 
-from datatrans.errors import BusyError, DatatransError, PassingError, UsageError
-from datatrans.model.connections import Connection
+from datatrans.drivers.stalls import STALLED, StallWatch
+from datatrans.errors import (
+    BusyError,
+    ConnectionLimitError,
+    DatatransError,
+    LoginRefusedError,
+    OutageError,
+    PassingError,
+    ReadOnlyError,
+)
+from datatrans.model.connections import Connection, LogPosition
 from datatrans.model.names import quote
 from datatrans.redaction import redact
+
+log = logging.getLogger(__name__)
 
 SQLALCHEMY_URL = "postgresql+psycopg://"
 Error = psycopg.Error
 SNAPSHOT = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+BACKEND = "pg_backend_pid(), extract(epoch FROM now())::text"
+"""SQL for what identifies a transaction on the server, even behind a pooler."""
 
-# Keepalives notice a peer that vanished without closing its socket.
+# Keepalives notice a peer that vanished while the socket was idle, and tcp_user_timeout one that did while we wrote.
 _DEFAULTS = {
     "connect_timeout": "10",
     "keepalives_idle": "30",
     "keepalives_interval": "10",
     "keepalives_count": "3",
+    "tcp_user_timeout": "60000",
     "application_name": "datatrans",
 }
-_REFUSAL = re.compile("authentication failed|no password supplied|does not exist|pg_hba|permi(ssion|tted)")
+_REFUSAL = re.compile(
+    "authentication failed|no password supplied|does not exist|no such (user|database)|pg_hba|permi(ssion|tted)"
+)
+_FULL = re.compile("too many (clients|connections)|connection slots are reserved|no more connections allowed")
 _BUSY = ("55P03", "40P01", "40001")
-_PASSING = ("08", "53", "57", "58", "25P03", "25P04", "25006")
+_READ_ONLY = "25006"
+_PASSING = ("08", "53", "57", "58", "25P03", "25P04")
+_OURS = "FROM pg_stat_activity WHERE pid = %s AND coalesce(extract(epoch FROM xact_start)::text = %s, %s)"
+
+_Result = TypeVar("_Result")
 
 
-def connect(connection: Connection, role: str) -> psycopg.Connection[Any]:
-    parameters: dict[str, Any] = {**_DEFAULTS, **connection.parameters, "client_encoding": "UTF8"}
+class StalledError(psycopg.OperationalError):
+    pass
+
+
+class Client(psycopg.Connection[Any]):
+    """A connection whose every wait is watched for a stall."""
+
+    watch: StallWatch
+    is_pooled: bool
+    """Whether a pooler stands between, so that each transaction may get another backend."""
+    backend: tuple[int, str | None] | None = None
+    """The server's process, and the start of the transaction unless the process is ours alone."""
+    _origin: tuple[Connection, str, float]
+
+    def wait(self, gen: Generator[Wait, Ready | int, _Result], *arguments: Any, **keywords: Any) -> _Result:
+        return super().wait(self._watched(gen), *arguments, **keywords)
+
+    def check_for_stall(self) -> None:
+        if self.watch.has_stalled():
+            log.warning("The connection to the %s has stalled, and is given up.", self._origin[1])
+            self.cut()
+            self.end_backend()
+            with suppress(psycopg.Error):
+                while True:
+                    self.pgconn.consume_input()
+            raise StalledError(STALLED)
+
+    def cut(self) -> None:
+        """Shut the socket down. Unlike `close`, this is safe from another thread."""
+        with suppress(psycopg.Error, OSError), socket.socket(fileno=os.dup(self.pgconn.socket)) as ours:
+            ours.shutdown(socket.SHUT_RDWR)
+
+    def end_backend(self) -> None:
+        """The server may never hear that this connection is gone, and would keep its locks."""
+        if self.backend and self.watch.may_log_in:
+            with suppress(DatatransError):
+                self._ask_about_backend("pg_terminate_backend(pid)")
+            self.backend = None
+
+    def _watched(self, steps: Generator[Wait, Ready | int, _Result]) -> Generator[Wait, Ready | int, _Result]:
+        try:
+            wanted = next(steps)
+            self.watch.note_activity()
+            while True:
+                if ready := (yield wanted):
+                    self.watch.note_activity()
+                else:
+                    self.check_for_stall()
+                wanted = steps.send(ready)
+        except StopIteration as done:
+            result: _Result = done.value
+            return result
+
+    def _is_server_working(self) -> bool:
+        """A backend that waits for its client, while its client waits for it, will wait for ever."""
+        return bool(self.backend and self._ask_about_backend("wait_event_type IS DISTINCT FROM 'Client'"))
+
+    def _ask_about_backend(self, value: str) -> Any:
+        assert self.backend is not None
+        connection, role, patience = self._origin
+        pid, began = self.backend
+        # The second connection has no backend to ask about, so its own silence ends it.
+        with closing(_open(connection, role, patience / 2, max(2, math.ceil(patience / 2)))) as second:
+            try:
+                row = second.execute(f"SELECT {value} {_OURS}", [pid, began, began is None]).fetchone()
+            except psycopg.Error as error:
+                raise translate_error(error) from None
+        return row and row[0]
+
+
+def connect(connection: Connection, role: str, patience: float) -> Client:
+    client = _open(connection, role, patience)
     try:
-        return psycopg.connect(**parameters)
+        [(pid,)] = client.execute("SELECT pg_backend_pid()")
+        client.commit()
     except psycopg.Error as error:
-        lines = str(error).splitlines() or [""]
-        cause = redact(re.sub(r"^.*failed: (FATAL: +)?", "", lines[0]).rstrip("."))
-        where = f"Cannot connect to the {role} {connection}: {cause}."
-        if _REFUSAL.search(cause) or isinstance(error, psycopg.ProgrammingError):
-            raise UsageError(f"{where} Check the user, the password and the database's name.") from None
-        raise PassingError(f"{where} Check the host and port, and that the server is up.") from None
+        client.close()
+        raise _explain_failed_login(error, connection, role) from None
+    client.is_pooled = pid != client.info.backend_pid
+    client.backend = None if client.is_pooled else (pid, None)
+    return client
+
+
+def _open(connection: Connection, role: str, patience: float, connect_timeout: int | None = None) -> Client:
+    parameters: dict[str, Any] = {**_DEFAULTS, **connection.parameters, "client_encoding": "UTF8"}
+    if role == "target" and "tcp_user_timeout" not in connection.parameters:
+        # It would also end a COPY that the server is slow to read.
+        del parameters["tcp_user_timeout"]
+    if connect_timeout and "connect_timeout" not in connection.parameters:
+        parameters["connect_timeout"] = connect_timeout
+    try:
+        # Prepared statements do not survive a pooler.
+        client = Client.connect(prepare_threshold=None, **parameters)
+    except psycopg.Error as error:
+        raise _explain_failed_login(error, connection, role) from None
+    client.watch, client._origin = (
+        StallWatch(patience, client._is_server_working),
+        (connection, role, patience),
+    )
+    return client
+
+
+def _explain_failed_login(error: psycopg.Error, connection: Connection, role: str) -> OutageError:
+    lines = str(error).splitlines() or [""]
+    cause = redact(re.sub(r"^.*failed: ((FATAL|ERROR): +)?", "", lines[0]).rstrip("."))
+    failure, advice = OutageError(), "Check the host and port, and that the server is up."
+    if _FULL.search(cause):
+        failure, advice = ConnectionLimitError(), "Raise its limit of connections, or end other sessions."
+    elif _REFUSAL.search(cause) or isinstance(error, psycopg.ProgrammingError):
+        failure, advice = LoginRefusedError(), "Check the user, the password and the database's name."
+    failure.is_at_login, failure.has_answered = True, "FATAL" in lines[0]
+    return failure.reword(f"Cannot connect to the {role} {connection}: {cause}. {advice}", role)
 
 
 def translate_error(error: psycopg.Error) -> DatatransError:
@@ -46,22 +175,57 @@ def translate_error(error: psycopg.Error) -> DatatransError:
     place = re.search(r"COPY .*?, line \d+, (column .*?)(?:: \"|$)", diagnosis.context or "", re.MULTILINE)
     if place:
         message = f"{place[1]}: {message}"
-    if diagnosis.message_detail:
+    # For these the detail is the whole row, which must not reach a status table or a log.
+    if (
+        diagnosis.message_detail
+        and state not in ("23502", "44000")
+        and not (state == "23514" and _shows_row(diagnosis))
+    ):
         message += f" ({' '.join(diagnosis.message_detail.split())[:500]})"
     message = redact(message)
     if state in _BUSY:
         return BusyError(message)
+    if state == _READ_ONLY:
+        return ReadOnlyError(message)
+    if isinstance(error, StalledError):
+        return OutageError(message)
     if state.startswith(_PASSING) if state else isinstance(error, psycopg.OperationalError):
         return PassingError(message)
     return DatatransError(message)
 
 
-def limit_transaction(session: psycopg.Connection[Any], statement: float, idle: float) -> None:
-    session.execute(
-        "SELECT set_config('statement_timeout', %s, true), "
-        "set_config('idle_in_transaction_session_timeout', %s, true)",
-        [f"{statement * 1000:.0f}", f"{idle * 1000:.0f}"],
+def _shows_row(diagnosis: psycopg.errors.Diagnostic) -> bool:
+    """Only the error for a row that fits no partition shows less: its partition key."""
+    return diagnosis.source_function != "ExecFindPartition"
+
+
+def limit_transaction(session: Client, statement: float, idle: float) -> None:
+    [(pid, began, *_)] = _set_limits(session, statement, idle, is_local=True)
+    if session.is_pooled:
+        session.backend = pid, began
+
+
+def limit_session(session: Client, statement: float, idle: float) -> None:
+    """The same for all transactions of a connection that is not pooled."""
+    _set_limits(session, statement, idle, is_local=False)
+    session.commit()
+
+
+def _set_limits(session: Client, statement: float, idle: float, is_local: bool) -> list[Any]:
+    return session.execute(
+        f"SELECT {BACKEND}, set_config('statement_timeout', %(statement)s, %(local)s), "
+        "set_config('idle_in_transaction_session_timeout', %(idle)s, %(local)s), "
+        "set_config('synchronous_commit', 'on', %(local)s)",
+        {"statement": f"{statement * 1000:.0f}", "idle": f"{idle * 1000:.0f}", "local": is_local},
+    ).fetchall()
+
+
+def read_log_position(session: Client) -> LogPosition:
+    [row] = session.execute(
+        "SELECT system_identifier::text, CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() "
+        "ELSE pg_current_wal_lsn() END::text FROM pg_control_system()"
     )
+    return LogPosition(*row)
 
 
 def quote_name(name: str, quoted: bool) -> str:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from datatrans import redaction
@@ -200,3 +201,11 @@ def _checked(engine: Engine, given: dict[str, str]) -> Connection:
         if key not in known:
             raise UsageError(f"A connection to {engine} has no key {key!r}.{did_you_mean(key, known)}")
     return Connection(engine, given)
+
+
+class LogPosition(NamedTuple):
+    """A point in a server's write-ahead log."""
+
+    cluster: str
+    """The identifier that a primary shares with its standbys."""
+    position: str

@@ -3,9 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-HAS_FAILED = "has_failed"
-"""This key is set in a link's detail once an attempt to complete it has failed."""
-
 
 @dataclass(frozen=True)
 class Link:

@@ -1,5 +1,6 @@
 """The states of runs and of their tasks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -30,6 +31,8 @@ class StopCause(StrEnum):
     SIGNAL = "signal"
     CANCEL = "cancel"
     TIMEOUT = "timeout"
+    ERROR = "error"
+    """The run cannot go on, as after an outage of more than `outage_timeout`."""
 
 
 class TaskKind(StrEnum):
@@ -39,6 +42,7 @@ class TaskKind(StrEnum):
     TRANSFER = "transfer"
     LINK = "link"
     CALL = "call"
+    PROBE = "probe"
 
 
 class TaskState(StrEnum):
@@ -49,6 +53,8 @@ class TaskState(StrEnum):
     COMPLETED = "completed"
     FAILED = "failed"
     SKIPPED = "skipped"
+    UNKNOWN = "unknown"
+    """Its commit was sent, and whether it took effect could not be learnt."""
     WITHDRAWN = "withdrawn"
     """It changed nothing: its run was stopped, or someone else had the status row."""
 
@@ -66,3 +72,12 @@ class TaskOutcome:
 
 
 STOPPED = TaskOutcome(TaskState.WITHDRAWN, message="The run was stopped.", is_stopped=True)
+
+
+@dataclass(frozen=True)
+class LockWait:
+    """How a task has fared with a lock that others hold."""
+
+    since: float = 0
+    timeouts: int = 0
+    blockers: Sequence[str] = ()

@@ -30,10 +30,30 @@ class _Formatter(logging.Formatter):
         return f"{time} {record.levelname:<7} " + escape_controls(message).replace("\n", "\n    ")
 
 
+class _RepeatFilter(logging.Filter):
+    """During an outage, the same warning would come several times a second. It passes once a minute."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._minute, self._seen = 0.0, set[str]()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno != logging.WARNING:
+            return True
+        if record.created - self._minute > 60:
+            self._minute, self._seen = record.created, set()
+        is_new = (message := record.getMessage()) not in self._seen
+        self._seen.add(message)
+        return is_new
+
+
 def configure_logging(level: str = "INFO", as_json: bool = False) -> None:
     """`level` is for our own lines. Libraries only get to warn."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(as_json))
+    handler.addFilter(_RepeatFilter())
+    # A log on a full disk must not fill the terminal with tracebacks.
+    logging.raiseExceptions = False
     number = logging.getLevelNamesMapping().get(level.strip().upper())
     if number is None:
         raise UsageError(f"{level!r} is not a log level. Use DEBUG, INFO, WARNING or ERROR.")

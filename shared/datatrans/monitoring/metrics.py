@@ -6,7 +6,7 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
-from datatrans.model.states import OPEN, TaskState
+from datatrans.model.states import OPEN, RunState, TaskState
 from datatrans.store import Store
 from datatrans.store.processes import Role
 from datatrans.store.reports import measurements
@@ -28,6 +28,8 @@ class Metrics:
         self._running = Gauge("tasks_running", "Tasks that a worker has", **into)
         self._alive = Gauge("processes_alive", "Live processes", ["role"], **into)
         self._transfers = Counter("transfers", "Transfers that have ended", ["state"], **into)
+        self._runs = Counter("runs", "Runs that have ended", ["state"], **into)
+        self._outages = Gauge("runs_in_outage", "Runs that wait for a database", **into)
         self._rows = Counter("rows", "Rows committed", **into)
         self._bytes = Counter("bytes", "Bytes of the rows committed", **into)
         self._failures = Counter("failures", "Transfers that have failed", **into)
@@ -40,6 +42,8 @@ class Metrics:
         self._lag = Histogram("firing_lag_seconds", "From an instant to its firing", buckets=_SECONDS, **into)
         for state in set(TaskState) - set(OPEN):
             self._transfers.labels(state)
+        for ended in (state for state in RunState if state.has_ended):
+            self._runs.labels(ended)
         self._since = self._began = store.write_with_retry(read_clock)
         self._counted: set[tuple[str, int]] = set()
 
@@ -56,21 +60,31 @@ class Metrics:
             self._running.set(running)
             for role in (Role.SCHEDULER, Role.WORKER):
                 self._alive.labels(role).set(alive.get(role, 0))
-            self._count(transfers, firings)
+            self._outages.set(measurements.count_waiting_runs(db))
+            self._count(transfers, firings, measurements.list_ended_runs(db, self._since))
             self._since = max(self._began, now - _OVERLAP)
             return generate_latest(self._registry)
 
-    def _count(self, transfers: list[measurements.End], firings: Iterable[tuple[int, float]]) -> None:
+    def _count(
+        self,
+        transfers: list[measurements.End],
+        firings: Iterable[tuple[int, float]],
+        runs: Iterable[tuple[int, RunState]],
+    ) -> None:
         counted, self._counted = self._counted, {("transfer", transfer.id) for transfer in transfers}
         for transfer in transfers:
             if ("transfer", transfer.id) not in counted:
                 self._transfers.labels(transfer.state).inc()
-                self._failures.inc(transfer.state is TaskState.FAILED)
+                self._failures.inc(transfer.state in (TaskState.FAILED, TaskState.UNKNOWN))
                 if transfer.state is TaskState.COMPLETED:
                     self._rows.inc(transfer.rows)
                     self._bytes.inc(transfer.bytes)
                 if transfer.delay is not None:
                     self._delay.observe(transfer.delay)
+        for run_id, state in runs:
+            self._counted.add(("run", run_id))
+            if ("run", run_id) not in counted:
+                self._runs.labels(state).inc()
         for firing_id, lag in firings:
             self._counted.add(("firing", firing_id))
             if ("firing", firing_id) not in counted:

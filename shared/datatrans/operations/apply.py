@@ -18,6 +18,7 @@ from datatrans.schedules import cycles
 from datatrans.schedules.schedule import Schedule
 from datatrans.store import Db, Store
 from datatrans.store.events import record_events
+from datatrans.store.runs import runs
 from datatrans.store.schedules import jobs, schedules
 from datatrans.store.schedules.schedules import Change
 from datatrans.store.schema.processes import installation
@@ -67,6 +68,9 @@ def apply_definitions(store: Store, definitions: Definitions, at: float | None =
             applied.append(
                 Applied("job", job.name, change, f"{job.source} -> {job.target}", _warn_of_scope(job))
             )
+        for run in runs.list_live_runs(db) if definitions.jobs else ():
+            if new := definitions.jobs.get(run.name.upper()):
+                runs.give_passwords(db, runs.lock_run(db, run.id), new, store.cipher)
         given = list(definitions.schedules.values())
         changes = schedules.save_schedules(db, given, read_clock(db) if at is None else at)
         if renewed:

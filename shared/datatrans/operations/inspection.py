@@ -1,30 +1,37 @@
 """`plan` and `verify`, which look at a job's tables without changing anything."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 from datatrans.databases import checks
 from datatrans.databases.job_connections import JobConnections
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import DatatransError, UsageError
+from datatrans.errors import BusyError, DatatransError, UsageError
 from datatrans.job import Job
-from datatrans.model.inspection import TablePlan, Verification
+from datatrans.model.inspection import Comparison, TablePlan, Verification
 from datatrans.scope.scope import Scope, find_collisions
+from datatrans.store import Store
+from datatrans.store.runs.loaded_columns import find_loaded_columns
 
-_LEASE = 60
+_Result = TypeVar("_Result")
+_DEFAULT_PATIENCE = 12
 
 
-def plan_job(job: Job) -> Iterator[TablePlan]:
-    with closing(JobConnections(job, _LEASE)) as connections:
+def plan_job(job: Job, store: Store | None = None) -> Iterator[TablePlan]:
+    with closing(_connect(job, store)) as connections:
         if connections.repository:
             connections.repository.check()
-        requests = _list_requests(connections)
+        requests = _list_requests(connections, store)
         collisions = find_collisions(request.run_table for request in requests)
         for request in requests:
             table = request.run_table
             plan = TablePlan(str(request.source), str(request.target), table.size, table.expected_rows)
             try:
-                _dry_run(connections, request, plan)
+                _wait_for_locks(connections, partial(_dry_run, connections, request, plan))
             except DatatransError as error:
                 plan.problems.append(str(error))
             connections.rollback()
@@ -33,22 +40,42 @@ def plan_job(job: Job) -> Iterator[TablePlan]:
             yield plan
 
 
-def verify_job(job: Job) -> Iterator[Verification]:
-    with closing(JobConnections(job, _LEASE)) as connections:
-        requests = _list_requests(connections)
+def verify_job(job: Job, store: Store | None = None) -> Iterator[Verification]:
+    with closing(_connect(job, store)) as connections:
+        requests = _list_requests(connections, store)
         if collisions := find_collisions(request.run_table for request in requests):
             raise UsageError(next(iter(collisions.values())))
         for request in requests:
             try:
-                _check_found(request)
-                with connections.source.open_table(request.read) as table:
-                    verification = Verification(
-                        str(request.source), connections.target.compare(request, table)
-                    )
+                comparison = _wait_for_locks(connections, partial(_compare, connections, request))
+                verification = Verification(str(request.source), comparison)
             except DatatransError as error:
                 verification = Verification(str(request.source), None, str(error))
             connections.rollback()
             yield verification
+
+
+def _connect(job: Job, store: Store | None) -> JobConnections:
+    return JobConnections(job, store.settings.lease if store else _DEFAULT_PATIENCE)
+
+
+def _wait_for_locks(connections: JobConnections, look: Callable[[], _Result]) -> _Result:
+    """A table that is being reloaded is looked at once that has committed."""
+    deadline = time.monotonic() + connections.job.outage_timeout.total_seconds()
+    while True:
+        try:
+            return look()
+        except BusyError:
+            connections.rollback()
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+
+
+def _compare(connections: JobConnections, request: LoadRequest) -> Comparison:
+    _check_found(request)
+    with connections.source.open_table(request.read) as table:
+        return connections.target.compare(request, table)
 
 
 def _dry_run(connections: JobConnections, request: LoadRequest, plan: TablePlan) -> None:
@@ -62,10 +89,16 @@ def _dry_run(connections: JobConnections, request: LoadRequest, plan: TablePlan)
         connections.target.dry_run(request, table, plan)
 
 
-def _list_requests(connections: JobConnections) -> list[LoadRequest]:
+def _list_requests(connections: JobConnections, store: Store | None) -> list[LoadRequest]:
     scope = Scope(connections.find_tables()[0], connections.naming)
     tables = sorted(scope.tables, key=lambda table: table.placement.source)
-    return [LoadRequest(connections.job, table, scope) for table in tables]
+    requests = [LoadRequest(connections.job, table, scope) for table in tables]
+    if store is None:
+        return requests
+    with store.read() as db:
+        return [
+            replace(r, loaded_before=find_loaded_columns(db, r.job, r.run_table.placement)) for r in requests
+        ]
 
 
 def _check_found(request: LoadRequest) -> None:

@@ -27,6 +27,7 @@ class RunUpdate:
     ended: list[TransferResult]
     notices: list[WaitingTable]
     missing_roles: list[Role]
+    summary: RunResult
 
 
 def find_run(store: Store, id_or_name: int | str) -> RunRecord:
@@ -68,6 +69,7 @@ def read_update(store: Store, run: RunRecord, since: float, known: Container[obj
             run_reports.list_ended_transfers(db, run.id, since, known),
             run_reports.list_notices(db, run.id),
             processes.find_missing_roles(db) if run.owner is None else [],
+            run_reports.summarise_run(run),
         )
 
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
@@ -16,12 +17,15 @@ from datatrans.errors import UsageError
 from datatrans.job import Job
 from datatrans.model.states import Stop, StopCause
 from datatrans.model.status_row import FAILED
+from datatrans.operations.ending import force_end
 from datatrans.operations.orphans import adopt_run, is_orphan
 from datatrans.store import Store, processes
 from datatrans.store.processes import Process, Role
 from datatrans.store.reports import run_reports
 from datatrans.store.runs import run_tables, runs, tasks
 from datatrans.store.runs.runs import NewRun, RunDefinition, RunRecord
+from datatrans.store.runs.unsettled import list_unsettled
+from datatrans.store.schedules import jobs
 from datatrans.store.statements import read_clock
 
 Begin = Callable[[str | None], int]
@@ -73,6 +77,7 @@ def submit_job(store: Store, job: Job) -> int:
 
 def start_job(store: Store, job: Job, owner: str | None, retry_of: int | None = None) -> Started:
     """Start a new run, or resume a killed one of the same name."""
+    _check_logins_for_resume(store, job, owner)
     definition = RunDefinition.of_job(job, store.cipher)
     # A retry copies a fixed set of tables, so it does not poll.
     unpolled = replace(definition, until=None)
@@ -84,8 +89,13 @@ def start_job(store: Store, job: Job, owner: str | None, retry_of: int | None = 
                 return Started(runs.create_runs(db, [new], read_clock(db))[0], is_resumed=False)
             live = runs.lock_run(db, live.id)
             if retry_of or not is_orphan(store, db, live):
+                # Only a run that is waiting takes them, so that a typing mistake cannot stop one that works.
+                is_given = bool(live.outage) and runs.give_passwords(db, live, job, store.cipher)
+                db.commit()
                 raise UsageError(
-                    f"Run {live.id} of {job.name} has not ended. Wait for it, stop it with "
+                    f"Run {live.id} of {job.name} has not ended. It has been given these passwords, and goes on."
+                    if is_given
+                    else f"Run {live.id} of {job.name} has not ended. Wait for it, stop it with "
                     f"`datatrans cancel {live.id}`, or give another jobname."
                 )
             if changed := live.read_job(store.cipher).list_differences(job):
@@ -100,13 +110,34 @@ def start_job(store: Store, job: Job, owner: str | None, retry_of: int | None = 
         raise UsageError(f"A run of {job.name} has just been started by someone else.") from None
 
 
+def _check_logins_for_resume(store: Store, job: Job, owner: str | None) -> None:
+    """A resumed run would wait for a wrong connection. Someone who has just typed it wants to hear at once."""
+    with store.read() as db:
+        live = runs.find_live_run(db, job.name)
+        if not (owner and live and live.prepared and is_orphan(store, db, live)):
+            return
+    from datatrans.databases.job_connections import JobConnections
+
+    with closing(JobConnections(job, store.settings.lease)) as connections:
+        connections.check()
+
+
 def stop_run(store: Store, run_id: int, stop: Stop, cause: StopCause) -> None:
     with store.write() as db:
         runs.stop_run(db, run_id, stop, cause)
 
 
-def cancel_run(store: Store, run_id: int, finish: bool, launch: Launcher = launch_in_background) -> None:
-    """Ask a run to end. One that was killed is served again, so that its tables and statuses are settled."""
+def cancel_run(
+    store: Store, run_id: int, finish: bool, force: bool, launch: Launcher = launch_in_background
+) -> None:
+    """Ask a run to end. One that was killed is served again, so that its tables and statuses are settled.
+
+    With `force`, it ends at once, and what is unsettled is left for `retry`.
+    """
+    if finish and force:
+        raise UsageError(
+            "A run cannot both finish its transfers and end at once. Give one of finish and force."
+        )
     with store.write() as db:
         runs.stop_run(db, run_id, Stop.FINISH if finish else Stop.ABORT, StopCause.CANCEL)
         run = runs.get_run(db, run_id)
@@ -119,7 +150,9 @@ def cancel_run(store: Store, run_id: int, finish: bool, launch: Launcher = launc
             adopt_run(store, db, latest, owner)
         return run_id
 
-    if was_killed:
+    if force:
+        force_end(store, run_id)
+    elif was_killed:
         launch(store, adopt, run.degree)
 
 
@@ -128,7 +161,10 @@ def retry_run(store: Store, run_id: int, launch: Launcher = launch_in_background
     with store.read() as db:
         run = runs.get_run(db, run_id)
         failures = len(run_reports.list_still_failed(db, run))
+        stored = jobs.find_job(db, run.name, store.cipher)
     job = run.read_job(store.cipher).with_defaults(jobname=run.name)
+    # A stored job's passwords may have been changed since the run.
+    job = job.with_passwords_of(stored) if stored and run.state.has_ended else job
     if not failures or _requeue_failures(store, run, job):
         return Retried(run.id, failures)
     new_id = launch(store, lambda owner: start_job(store, job, owner, run.id).id, job.degree)
@@ -149,5 +185,11 @@ def _requeue_failures(store: Store, run: RunRecord, job: Job) -> bool:
             for table in run_tables.list_run_tables(db, run.id)
             if table.id in failed and (table.id in rows or not job.writes_status)
         ]
+        unsettled = {task.label: task for task in list_unsettled(db) if task.run_id == run.id}
+        again += (
+            tasks.NewTransfer(table, predecessor=unsettled[table.label])
+            for table in run_tables.list_run_tables(db, run.id)
+            if table.label in unsettled
+        )
         tasks.queue_transfers(db, run.id, again, by_hand=True)
     return True

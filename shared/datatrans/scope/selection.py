@@ -79,19 +79,10 @@ class TableSelector:
         return plain.key if plain and self._find(plain) == [table] else TableReference.exactly(table.name).key
 
     def _is_in_scope(self, reference: TableReference) -> bool:
-        job = self._job
         tables = self._find(reference) or [
             CatalogTable(TableName(reference.owner.text, reference.table.text))
         ]
-        return any(
-            not self._is_excluded(table)
-            and (
-                not (job.schemas or job.tables)
-                or self._in_schemas(table.name)
-                or any(wanted.matches(table.name) for wanted in job.tables)
-            )
-            for table in tables
-        )
+        return any(self._job.has_in_scope(table.name) and not self._is_excluded(table) for table in tables)
 
     def _in_schemas(self, name: TableName) -> bool:
         return any(schema.matches(name.schema) for schema in self._job.schemas)

@@ -7,12 +7,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import sqlalchemy as sa
 
-from datatrans.drivers import load_driver
-from datatrans.errors import PassingError, StoreUnavailableError, UsageError
+from datatrans.errors import OutageError, StoreUnavailableError, UsageError
 from datatrans.model.connections import Connection
 from datatrans.redaction import redact
 from datatrans.settings import Settings
@@ -20,6 +19,7 @@ from datatrans.store import upgrade
 from datatrans.store.cipher import Cipher
 from datatrans.store.statements import Db
 
+_STATEMENT_SECONDS = 60
 _Result = TypeVar("_Result")
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,9 @@ class Store:
         except BaseException as error:
             self.close()
             if isinstance(error, sa.exc.DatabaseError):
-                raise UsageError(f"The store {settings.store} cannot be used: {_cause(error)}") from None
+                raise UsageError(
+                    f"The store {settings.store} cannot be used: {_cause(error)}. Give datatrans a database or schema of its own."
+                ) from None
             raise
 
     def close(self) -> None:
@@ -50,11 +52,19 @@ class Store:
         try:
             with self._engine.connect() as db:
                 yield db
-        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
-            outage = isinstance(error, sa.exc.OperationalError | sa.exc.TimeoutError)
-            if outage or getattr(error, "connection_invalidated", False):
-                raise StoreUnavailableError(f"The store is unavailable: {_cause(error)}") from None
-            raise
+        except Exception as error:
+            if not self._is_outage(error):
+                raise
+            if not self._is_file:
+                # After a failover, new connections may reach the new primary.
+                self.close()
+            raise StoreUnavailableError(f"The store is unavailable: {_cause(error)}") from None
+
+    def _is_outage(self, error: Exception) -> bool:
+        if isinstance(error, sa.exc.OperationalError | sa.exc.TimeoutError):
+            return True
+        is_read_only = getattr(getattr(error, "orig", None), "sqlstate", None) == "25006"
+        return is_read_only or getattr(error, "connection_invalidated", False)
 
     @contextmanager
     def write(self) -> Iterator[Db]:
@@ -66,14 +76,16 @@ class Store:
             yield db
             db.commit()
 
-    def write_with_retry(self, change: Callable[[Db], _Result]) -> _Result:
-        """Make a change that is safe to repeat, waiting out an outage."""
+    def write_with_retry(
+        self, change: Callable[[Db], _Result], give_up: Callable[[], bool] = bool
+    ) -> _Result:
+        """Make a change that is safe to repeat, waiting out an outage unless it is time to `give_up`."""
 
         def write() -> _Result:
             with self.write() as db:
                 return change(db)
 
-        return wait_for_store(write)
+        return wait_for_store(write, give_up)
 
     def _open(self) -> str:
         """Returns the installation's id. A store of the current format is only read."""
@@ -82,21 +94,25 @@ class Store:
                 return upgrade.read_installation_id(db, self.cipher)
         with open(self.settings.home / "upgrade.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if self._is_file:
+            if isinstance(self.settings.store, Path):
+                # WAL needs shared memory, which two machines that mount one home do not have.
+                journal = "DELETE" if is_on_network(self.settings.store) else "WAL"
                 with self.read() as db:
-                    db.exec_driver_sql("PRAGMA journal_mode = WAL")
+                    db.exec_driver_sql(f"PRAGMA journal_mode = {journal}")
             with self.write() as db:
                 upgrade.upgrade(db, self.cipher)
                 return upgrade.read_installation_id(db, self.cipher)
 
 
-def wait_for_store(action: Callable[[], _Result]) -> _Result:
+def wait_for_store(action: Callable[[], _Result], give_up: Callable[[], bool] = bool) -> _Result:
     """Repeat the action for as long as the store is unavailable."""
     pause = 0.1
     while True:
         try:
             return action()
         except StoreUnavailableError as error:
+            if give_up():
+                raise
             log.warning("%s", error)
             time.sleep(pause)
             pause = min(pause * 2, 2)
@@ -104,6 +120,18 @@ def wait_for_store(action: Callable[[], _Result]) -> _Result:
 
 def _cause(error: Exception) -> str:
     return redact(" ".join(str(getattr(error, "orig", error)).split()))
+
+
+def is_on_network(path: Path, mounts: Path = Path("/proc/self/mounts")) -> bool:
+    entries = [line.split() for line in mounts.read_text().splitlines()] if mounts.exists() else []
+    above = [
+        (len(point), at, kind)
+        for at, (_, point, kind, *_) in enumerate(entries)
+        if path.resolve().is_relative_to(point.replace("\\040", " "))
+    ]
+    return bool(above) and max(above)[2].startswith(
+        ("nfs", "cifs", "smb", "ceph", "lustre", "gpfs", "fuse.sshfs", "fuse.glusterfs")
+    )
 
 
 def _open_sqlite(path: Path) -> sa.Engine:
@@ -123,21 +151,40 @@ def _open_sqlite(path: Path) -> sa.Engine:
 
 
 def _open_postgres(connection: Connection, lease: float) -> sa.Engine:
-    driver = load_driver(connection.engine)
+    import psycopg
 
-    def connect() -> Any:
+    from datatrans.drivers import postgres as driver
+
+    # A frozen process must lose its row locks before its lease runs out.
+    limits = (_STATEMENT_SECONDS, lease * 0.75)
+
+    has_connected = False
+
+    def connect() -> driver.Client:
+        nonlocal has_connected
         try:
-            session = driver.connect(connection, "store")
-        except PassingError as error:
+            # A stall must be noticed in time to renew a lease over a new connection.
+            client = driver.connect(connection, "store", lease / 3)
+        except OutageError as error:
+            if isinstance(error, UsageError) and not has_connected:
+                raise UsageError(str(error)) from None
             raise StoreUnavailableError(str(error)) from None
-        # A frozen process must lose its row locks before its lease runs out.
-        session.execute(
-            "SELECT set_config('idle_in_transaction_session_timeout', %s, false), "
-            "set_config('statement_timeout', '60s', false), set_config('synchronous_commit', 'on', false), "
-            "set_config('default_transaction_isolation', 'read committed', false)",
-            [f"{lease * 750:.0f}"],
-        )
-        session.commit()
-        return session
+        has_connected = True
+        client.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+        if not client.is_pooled:
+            driver.limit_session(client, *limits)
+            client.prepare_threshold = 5
+        return client
 
-    return sa.create_engine(driver.SQLALCHEMY_URL, creator=connect, pool_size=2, max_overflow=30)
+    def begin(db: Db) -> None:
+        client = db.connection.driver_connection
+        if isinstance(client, driver.Client) and client.is_pooled:
+            try:
+                driver.limit_transaction(client, *limits)
+            except psycopg.Error as error:
+                db.invalidate()
+                raise StoreUnavailableError(f"The store is unavailable: {_cause(error)}") from None
+
+    engine = sa.create_engine(driver.SQLALCHEMY_URL, creator=connect, pool_size=2, max_overflow=30)
+    sa.event.listen(engine, "begin", begin)
+    return engine

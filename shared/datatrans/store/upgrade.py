@@ -12,17 +12,16 @@ from datatrans.store.schema.processes import installation, processes
 from datatrans.store.schema.runs import tasks
 from datatrans.store.statements import Db
 
-REVISION = "0002"
+REVISION = "0003"
 _LOCK = 0x64617461_7472616E
-_version = sa.Table(
-    "alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True)
-)
+VERSION_TABLE = "datatrans_version"
+_version = sa.Table(VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
 
 
 def read_revision(db: Db) -> str | None:
     """Returns None for a new store."""
-    if not sa.inspect(db).has_table(_version.name):
-        return None
+    if not sa.inspect(db).has_table(VERSION_TABLE):
+        return "0001" if _is_format_0001(db) else None
     revision: str | None = db.scalar(_version.select())
     if revision is not None and revision > REVISION:
         raise UsageError(
@@ -30,6 +29,11 @@ def read_revision(db: Db) -> str | None:
             "Upgrade datatrans on this machine."
         )
     return revision
+
+
+def _is_format_0001(db: Db) -> bool:
+    """That format is named in `alembic_version`, which may also be another program's."""
+    return all(map(sa.inspect(db).has_table, ("alembic_version", "installation", "watched")))
 
 
 def read_installation_id(db: Db, cipher: Cipher) -> str:
@@ -50,13 +54,20 @@ def upgrade(db: Db, cipher: Cipher) -> None:
     if revision is None:
         # A new store skips Alembic, whose import would take longer than a small job.
         metadata.create_all(db, checkfirst=False)
-        _version.create(db)
-        db.execute(_version.insert().values(version_num=REVISION))
+        _create_version(db, REVISION)
         db.execute(installation.insert().values(id=secrets.token_hex(8), key_check=cipher.encrypt("")))
     elif revision != REVISION:
         read_installation_id(db, cipher)
         _check_unused(db, revision)
+        if revision == "0001":
+            db.exec_driver_sql("DROP TABLE alembic_version")
+            _create_version(db, revision)
         migrate(db)
+
+
+def _create_version(db: Db, revision: str) -> None:
+    _version.create(db)
+    db.execute(_version.insert().values(version_num=revision))
 
 
 def _check_unused(db: Db, revision: str) -> None:
@@ -74,6 +85,6 @@ def migrate(db: Db) -> None:
     from alembic import command
     from alembic.config import Config
 
-    config = Config(attributes={"connection": db})
+    config = Config(attributes={"connection": db, "version_table": VERSION_TABLE})
     config.set_main_option("script_location", "datatrans.store:migrations")
     command.upgrade(config, REVISION)

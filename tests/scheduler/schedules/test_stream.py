@@ -8,6 +8,7 @@ import pytest
 
 from datatrans import Event, FixedRate, Job, PassingError
 from datatrans.broker.event_stream import EventStream
+from datatrans.model.broker_url import BrokerUrl
 from datatrans.model.events import STREAM
 from datatrans.model.states import RunState
 from datatrans.store import Store, events, stream_cursor
@@ -32,7 +33,7 @@ def client(cluster_client):
 
 @pytest.fixture
 def stream(redis):
-    with closing(EventStream(redis.url)) as made:
+    with closing(EventStream(BrokerUrl.parse(redis.url))) as made:
         yield made
 
 

@@ -24,7 +24,8 @@ def make_app(settings: Settings, owner: str | None = None) -> Celery:
     )
     if settings.broker:
         app.conf.update(
-            broker_url=settings.broker,
+            broker_url=settings.broker.to_celery_url(),
+            broker_use_ssl=settings.broker.tls,
             broker_transport_options={
                 "socket_timeout": 10,
                 "socket_connect_timeout": 5,

@@ -8,7 +8,7 @@ import threading
 import time
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -17,6 +17,7 @@ from celery import Celery, signals
 from celery.exceptions import SecurityWarning
 from celery.utils.log import current_process_index  # type: ignore[attr-defined]
 
+from datatrans.broker.redis_client import RedisClient
 from datatrans.broker.task_queue import open_queue
 from datatrans.errors import PassingError, UsageError
 from datatrans.model.states import TaskKind
@@ -83,9 +84,12 @@ class _MainProcess:
     def _send_heartbeats(self) -> None:
         lease = self._store.settings.lease
         while not self._pool_status.is_draining:
-            with suppress(PassingError), self._forking, self._store.write() as db:
-                if not self._pool_status.is_draining:
-                    processes.write_heartbeat(db, self._process, lease)
+            try:
+                with self._forking, self._store.write() as db:
+                    if not self._pool_status.is_draining:
+                        processes.write_heartbeat(db, self._process, lease)
+            except Exception as error:
+                log.warning("%s", error, exc_info=not isinstance(error, PassingError))
             time.sleep(lease / 4)
 
     def deregister(self) -> None:
@@ -129,6 +133,9 @@ def run_worker(
     `pool` is a number of processes, or Celery's own flags.
     False if Celery gave up after it had started, as it does when a pool process dies at the wrong moment.
     """
+    if broker := store.settings.broker:
+        with suppress(PassingError), closing(RedisClient(broker, "The broker")) as client:
+            client.check_channels()
     pool_status = PoolStatus()
     app, main = build_app(store, owner, pool_status), _MainProcess(store, pool_status)
 

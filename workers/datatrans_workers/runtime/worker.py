@@ -8,24 +8,28 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from datatrans.broker.task_queue import Queue
-from datatrans.errors import DatatransError, PassingError
+from datatrans.errors import DatatransError, PassingError, StoreUnavailableError, UsageError
 from datatrans.model.states import STOPPED, TaskKind, TaskOutcome, TaskState
+from datatrans.operations.ending import abort_run
 from datatrans.store import Db, Store
 from datatrans.store.processes import name_process
 from datatrans.store.runs import leases, runs, slots
-from datatrans.store.runs.leases import Attempt, LeaseLostError
+from datatrans.store.runs.leases import LeaseLostError
 from datatrans_workers.runtime.pool_status import PoolStatus
 from datatrans_workers.tasks import fault_policy
-from datatrans_workers.tasks.fault_policy import Action
+from datatrans_workers.tasks.fault_policy import Action, Decision, History, Limits
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.link import complete_links
+from datatrans_workers.tasks.login import diagnose
 from datatrans_workers.tasks.prepare import prepare_run
+from datatrans_workers.tasks.probe import probe_databases
 from datatrans_workers.tasks.run_context import RunContext
 from datatrans_workers.tasks.transfer import Transfer
 
 log = logging.getLogger(__name__)
 _MAX_CONTEXTS = 4
 _IDLE_SECONDS = 20
+_RUN_TASKS = {TaskKind.PREPARE: prepare_run, TaskKind.LINK: complete_links, TaskKind.PROBE: probe_databases}
 
 
 class TableFailedError(Exception):
@@ -49,11 +53,17 @@ class Worker:
             try:
                 outcome, names = self._run_task(task_id)
                 # A command's own workers have one run and no onlookers, so the queue would only add delay.
-                while self._owner and self._next:
+                # Where connections are short, the next task needs those that this process has.
+                while self._next and (self._owner or self._is_short_of_connections()):
                     outcome, names = self._run_task(self._next.task_id)
+                if not self._next and self._is_short_of_connections():
+                    self._close_contexts()
                 if self._next:
                     with suppress(PassingError):
                         self._queue.send([self._next])
+            except StoreUnavailableError as error:
+                # The worker is leaving. Its lease will run out.
+                outcome, names = TaskOutcome(TaskState.QUEUED, message=str(error)), {}
             finally:
                 self._lease, self._idle_since = None, time.monotonic()
         if outcome.state is TaskState.FAILED:
@@ -70,7 +80,8 @@ class Worker:
         """Returns the outcome, and for a transfer the names of its job and table."""
         store, self._next = self._store, None
         attempt = store.write_with_retry(
-            lambda db: leases.win_lease(db, task_id, self._name, store.settings.lease)
+            lambda db: leases.win_lease(db, task_id, self._name, store.settings.lease),
+            lambda: self._pool_status.is_draining,
         )
         if attempt is None:
             return TaskOutcome(TaskState.SKIPPED, message="Nothing to do: this message was a repeat."), {}
@@ -78,13 +89,18 @@ class Worker:
         try:
             if attempt.kind is not TaskKind.TRANSFER:
                 return self._run_other_task(lease), {}
-            context = self._open_context(attempt)
+            try:
+                context = self._open_context(lease)
+            except UsageError as error:
+                return self._refuse_job(lease, error), {}
             outcome = Transfer(lease, context, serves_run=attempt.owner == self._owner).run()
         except LeaseLostError:
             self._next = None
             log.warning("%s was taken over by another worker", attempt.label)
             return TaskOutcome(TaskState.WITHDRAWN, message="Taken over by another worker."), {}
-        log.info(
+        level = logging.ERROR if outcome.state in (TaskState.FAILED, TaskState.UNKNOWN) else logging.INFO
+        log.log(
+            level,
             "%s %s: %s, %s",
             context.run.name,
             attempt.label,
@@ -95,30 +111,35 @@ class Worker:
 
     def _run_other_task(self, lease: Lease) -> TaskOutcome:
         """A task that is not a transfer fails its whole run."""
-        attempt, retries = lease.attempt, 0
+        attempt, limits, context = lease.attempt, Limits(), None
         try:
-            lease.check()
-            if cause := fault_policy.describe_excess_deaths(attempt.deaths, retries):
+            if attempt.kind is not TaskKind.PROBE:
+                lease.check()
+            if cause := fault_policy.describe_excess_deaths(attempt.deaths, limits.retries):
                 raise DatatransError(cause)
             if attempt.kind is TaskKind.CALL:
                 from datatrans_workers.tasks.call import call_function
 
                 call_function(lease)
                 return TaskOutcome(TaskState.COMPLETED)
-            context = self._open_context(attempt)
+            context = self._open_context(lease)
             # Someone who has just typed a command wants to hear at once that its connections are wrong.
-            retries = context.job.retries if context.run.prepared or context.run.schedule else 0
-            (prepare_run if attempt.kind is TaskKind.PREPARE else complete_links)(lease, context)
+            if context.run.prepared or context.run.schedule:
+                limits = Limits.of(context.job)
+            _RUN_TASKS[attempt.kind](lease, context)
             return TaskOutcome(TaskState.COMPLETED)
         except LeaseLostError:
             raise
         except Exception as error:
+            if context and limits.outage_timeout:
+                context.connections.rollback()
+                error = diagnose(error, context.connections)
             self._close_contexts()
-            return self._handle(lease, error, retries)
+            return self._handle(lease, error, limits)
 
-    def _handle(self, lease: Lease, error: Exception, retries: int) -> TaskOutcome:
+    def _handle(self, lease: Lease, error: Exception, limits: Limits) -> TaskOutcome:
         attempt = lease.attempt
-        decision = fault_policy.decide(error, attempt.faults, retries)
+        decision = fault_policy.decide(error, History.of(attempt), limits)
         if decision.action is Action.WITHDRAW:
             lease.finish(STOPPED)
             return STOPPED
@@ -147,12 +168,28 @@ class Worker:
             with suppress(sa.exc.IntegrityError), db.begin_nested():
                 self._next = slots.fill_slot(db, attempt.run_id, context.run.name, attempt.slot)
 
-    def _open_context(self, attempt: Attempt) -> RunContext:
+    def _is_short_of_connections(self) -> bool:
+        lease = self._lease
+        return lease is not None and lease.read(lambda db: slots.is_limited(db, lease.attempt.run_id))
+
+    def _refuse_job(self, lease: Lease, error: UsageError) -> TaskOutcome:
+        attempt, message = (
+            lease.attempt,
+            f"Worker {self._name} cannot read the job, and may be too old. {error}",
+        )
+        log.error("Run %d: %s", attempt.run_id, message)
+        abort_run(self._store, attempt.run_id, message)
+        is_untouched = not attempt.claimed and attempt.committing is None
+        lease.requeue(Decision(Action.HAND_BACK if is_untouched else Action.POSTPONE, message, 5))
+        return TaskOutcome(TaskState.FAILED, message=message)
+
+    def _open_context(self, lease: Lease) -> RunContext:
+        attempt = lease.attempt
         context = self._contexts.pop(attempt.run_id, None)
-        if context is None or not context.run.prepared:
+        if context is None or not context.run.prepared or context.run.revision != attempt.revision:
             if context:
                 context.connections.close()
-            context = self._store.write_with_retry(lambda db: RunContext(self._store, db, attempt.run_id))
+            context = lease.write(lambda db: RunContext(self._store, db, attempt.run_id))
         self._contexts[attempt.run_id] = context
         if len(self._contexts) > _MAX_CONTEXTS:
             self._contexts.pop(next(iter(self._contexts))).connections.close()

@@ -27,7 +27,7 @@ def call_function(lease: Lease) -> None:
         assert run.function is not None
         return Function(run.function, run.schedule and schedules.find_folder(db, run.schedule))
 
-    function = load_function(lease.store.write_with_retry(locate))
+    function = load_function(lease.read(locate))
     try:
         with restoring_celery_variables(), _interruptible(lease):
             _call(function)

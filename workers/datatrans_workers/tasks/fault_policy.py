@@ -1,12 +1,21 @@
 """What happens to a task after an error. Nothing here reads a clock, the store or a database."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import Self
 
-from datatrans.errors import BusyError, OutageError, PassingError
+from datatrans.errors import BusyError, LockWaitError, OutageError, PassingError, StoreUnavailableError
+from datatrans.job import Job
+from datatrans.model.states import LockWait
+from datatrans.parsing.durations import format_duration
 from datatrans.redaction import describe_error
+from datatrans.store.runs.leases import Attempt
 
 _MIN_DEATHS = 3
+# A table whose load keeps ending in an outage may be what causes it.
+_MAX_INTERRUPTIONS = 10
+# Readers are held up for at most one part in thirteen.
+_PAUSE_PER_QUEUEING = 12
 _FIRST_BACKOFF, _MAX_BACKOFF = 0.5, 30
 
 
@@ -18,6 +27,12 @@ class WorkerLeavingError(Exception):
     """This worker is shutting down, or does not serve the task's run."""
 
 
+class KnownOutageError(OutageError):
+    """The run is paused already, so this task did not even try."""
+
+    is_at_login = True
+
+
 class Action(Enum):
     WITHDRAW = auto()
     """End the task without a result."""
@@ -25,8 +40,12 @@ class Action(Enum):
     """Queue it as if no worker had had it."""
     POSTPONE = auto()
     """Queue it again, without counting against `retries`."""
+    WAIT_FOR_DATABASE = auto()
+    """Postpone it, and pause its whole run until a probe gets through."""
     RETRY = auto()
     FAIL = auto()
+    GIVE_UP_IN_DOUBT = auto()
+    """End it with the state `unknown`."""
 
 
 @dataclass(frozen=True)
@@ -35,22 +54,79 @@ class Decision:
     message: str | None = None
     delay: float = 0
     """The seconds until the next attempt."""
+    lock_wait: LockWait | None = None
+    outage: OutageError | None = None
 
 
-def decide(error: Exception, faults: int, retries: int, is_in_doubt: bool = False) -> Decision:
-    """`faults` counts the task's earlier transient errors. A task `is_in_doubt` while a commit's outcome is unknown."""
-    if isinstance(error, RunStoppedError):
-        return Decision(Action.WITHDRAW)
-    if isinstance(error, WorkerLeavingError):
-        return Decision(Action.HAND_BACK)
+@dataclass(frozen=True)
+class History:
+    """What the policy needs to know of a task."""
+
+    now: float = 0
+    faults: int = 0
+    interruptions: int = 0
+    lock_wait: LockWait = field(default_factory=LockWait)
+    is_in_doubt: bool = False
+    """A commit was sent, and its outcome is not known."""
+
+    @classmethod
+    def of(cls, attempt: Attempt, is_in_doubt: bool = False) -> Self:
+        lock_wait = LockWait(**attempt.lock_wait or {})
+        return cls(attempt.won_at, attempt.faults, attempt.interruptions, lock_wait, is_in_doubt)
+
+
+@dataclass(frozen=True)
+class Limits:
+    retries: int = 0
+    outage_timeout: float = 0
+    """With 0, an outage is not waited for."""
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        return cls(job.retries, job.outage_timeout.total_seconds())
+
+
+def decide(error: Exception, history: History, limits: Limits) -> Decision:
+    if isinstance(error, RunStoppedError | WorkerLeavingError):
+        if history.is_in_doubt:
+            return Decision(Action.POSTPONE, "Its commit was interrupted.")
+        return Decision(Action.WITHDRAW if isinstance(error, RunStoppedError) else Action.HAND_BACK)
     message = describe_error(error)
+    if isinstance(error, StoreUnavailableError):
+        return Decision(Action.POSTPONE, message)
     if isinstance(error, BusyError):
-        return Decision(Action.POSTPONE, f"Waiting for another session: {message}", 1)
-    if isinstance(error, OutageError):
-        return Decision(Action.POSTPONE, message, 1)
-    if is_in_doubt or (isinstance(error, PassingError) and faults < retries):
-        return Decision(Action.RETRY, message, find_backoff(faults))
-    return Decision(Action.FAIL, message)
+        decision = _wait_for_session(error, message, history, limits)
+    elif (
+        isinstance(error, OutageError)
+        and limits.outage_timeout
+        and (error.is_at_login or history.interruptions < _MAX_INTERRUPTIONS)
+    ):
+        decision = Decision(Action.WAIT_FOR_DATABASE, message, outage=error)
+    elif isinstance(error, PassingError) and history.faults < limits.retries:
+        decision = Decision(Action.RETRY, message, find_backoff(history.faults))
+    elif history.is_in_doubt and history.faults <= limits.retries:
+        # Even a commit that was refused is not taken to have failed until the target has been asked.
+        decision = Decision(Action.RETRY, message, find_backoff(history.faults))
+    else:
+        decision = Decision(Action.FAIL, message)
+    if decision.action is Action.FAIL and history.is_in_doubt:
+        return Decision(Action.GIVE_UP_IN_DOUBT, decision.message)
+    return decision
+
+
+def _wait_for_session(error: BusyError, message: str, history: History, limits: Limits) -> Decision:
+    before = history.lock_wait
+    lock = error if isinstance(error, LockWaitError) else LockWaitError()
+    since = history.now if lock.is_ours else before.since or history.now
+    waited = history.now - since
+    if waited > limits.outage_timeout:
+        return Decision(
+            Action.FAIL, f"Gave up after {format_duration(limits.outage_timeout)} (outage_timeout): {message}"
+        )
+    queued_for = 0 if lock.is_ours else lock.queued_for
+    delay = max(_PAUSE_PER_QUEUEING * queued_for, min(0.3 + waited / 10, 10))
+    lock_wait = LockWait(since, before.timeouts + bool(queued_for), lock.blockers)
+    return Decision(Action.POSTPONE, f"Waiting for another session: {message}", delay, lock_wait)
 
 
 def find_backoff(faults: int) -> float:

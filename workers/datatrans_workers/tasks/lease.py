@@ -1,16 +1,34 @@
 """One attempt's hold on its task, and the transitions that it makes."""
 
+import logging
 import random
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from typing import TypeVar
 
-from datatrans.errors import StoreUnavailableError
-from datatrans.model.states import Stop, TaskOutcome
-from datatrans.store import Db, Store
-from datatrans.store.runs import leases
+from datatrans.databases.protocol import Loaded
+from datatrans.errors import ConnectionLimitError, OutageError, StoreUnavailableError
+from datatrans.model.states import Stop, TaskKind, TaskOutcome
+from datatrans.store import Db, Store, wait_for_store
+from datatrans.store.runs import leases, outages, runs, slots
 from datatrans.store.runs.leases import Attempt, LeaseLostError
-from datatrans_workers.tasks.fault_policy import Action, Decision, RunStoppedError, WorkerLeavingError
+from datatrans.store.runs.outages import Observer
+from datatrans_workers.tasks.fault_policy import (
+    Action,
+    Decision,
+    KnownOutageError,
+    RunStoppedError,
+    WorkerLeavingError,
+)
+
+log = logging.getLogger(__name__)
+
+_Result = TypeVar("_Result")
+
+# In leases: how long an attempt keeps its locks while the store is away. The default gives 96 s.
+_STORE_PATIENCE = 8
 
 
 class Lease:
@@ -18,10 +36,12 @@ class Lease:
         self.store, self.attempt = store, attempt
         self.rows = self.bytes = 0
         self._seconds = store.settings.lease
-        self._is_aborted = attempt.stop is Stop.ABORT
         self._after_finish = after_finish
+        self._is_aborted = attempt.stop is Stop.ABORT
         self._is_lost = self._is_leaving = False
+        self._store_away_since: float | None = None
         self._interrupt: Callable[[], None] | None = None
+        self._interrupt_after = 0.0
         self._lock = threading.Lock()
 
     def advance(self, rows: int, size: int) -> None:
@@ -31,19 +51,36 @@ class Lease:
         self.check()
 
     def check(self) -> None:
+        if reason := self._find_reason_to_stop():
+            raise reason
+
+    def _find_reason_to_stop(self) -> Exception | None:
         if self._is_lost:
-            raise LeaseLostError
+            return LeaseLostError()
         if self._is_aborted:
-            raise RunStoppedError
+            return RunStoppedError()
         if self._is_leaving:
-            raise WorkerLeavingError
+            return WorkerLeavingError()
+        if (
+            self._store_away_since
+            and time.monotonic() - self._store_away_since > _STORE_PATIENCE * self._seconds
+        ):
+            return StoreUnavailableError("It was rolled back, since the store was unavailable.")
+        return None
 
     @contextmanager
     def interruptible(self, interrupt: Callable[[], None]) -> Iterator[None]:
         """Within the block, `interrupt` is called from another thread if the attempt is to stop."""
-        self._interrupt = interrupt
+        self.check()
+        with self.interruptible_after(0, interrupt):
+            yield
+        self.check()
+
+    @contextmanager
+    def interruptible_after(self, seconds: float, interrupt: Callable[[], None]) -> Iterator[None]:
+        """The same for a block that is better finished, unless it takes longer than this."""
+        self._interrupt, self._interrupt_after = interrupt, time.monotonic() + seconds
         try:
-            self.check()
             yield
         except Exception:
             # An interruption causes an error, but is itself what the caller needs to know.
@@ -52,81 +89,112 @@ class Lease:
         finally:
             with self._lock:
                 self._interrupt = None
-        self.check()
 
     def renew(self, is_leaving: bool) -> None:
-        """Another thread calls this regularly. During an outage of the store the work goes on."""
-        self._is_leaving = is_leaving
+        """Another thread calls this regularly. During a short outage of the store the work goes on."""
+        self._is_leaving, began = is_leaving, time.monotonic()
         try:
-            with suppress(StoreUnavailableError), self.store.write() as db:
+            with self.store.write() as db:
                 if self._interrupt:
                     self._heed(leases.record_progress(db, self.attempt, self._seconds, self.rows, self.bytes))
                 else:
                     self._heed(leases.renew_lease(db, self.attempt, self._seconds))
+            self._store_away_since = None
+        except StoreUnavailableError:
+            self._store_away_since = self._store_away_since or began
         except LeaseLostError:
             self._is_lost = True
         with self._lock:
-            if self._interrupt and (self._is_lost or self._is_aborted or is_leaving):
+            if self._interrupt and time.monotonic() >= self._interrupt_after and self._find_reason_to_stop():
                 self._interrupt()
+
+    def write(self, change: Callable[[Db], _Result]) -> _Result:
+        """Change the store while holding no lock elsewhere. An outage is waited out, unless the worker is leaving."""
+        return self.store.write_with_retry(change, lambda: self._is_leaving)
+
+    def write_under_locks(self, change: Callable[[Db], _Result]) -> _Result:
+        """The same while a transaction is open elsewhere, so the wait is bounded."""
+        return self.store.write_with_retry(change, lambda: self._find_reason_to_stop() is not None)
+
+    def read(self, question: Callable[[Db], _Result]) -> _Result:
+        def ask() -> _Result:
+            with self.store.read() as db:
+                return question(db)
+
+        return wait_for_store(ask, lambda: self._find_reason_to_stop() is not None)
 
     def confirm(self) -> None:
         """Raise LeaseLostError if another attempt has taken over."""
-        self._heed(
-            self.store.write_with_retry(lambda db: leases.renew_lease(db, self.attempt, self._seconds))
-        )
+        self._heed(self.write_under_locks(lambda db: leases.renew_lease(db, self.attempt, self._seconds)))
+
+    def record_message(self, message: str | None) -> None:
+        self._heed(self.write(lambda db: leases.record_message(db, self.attempt, self._seconds, message)))
 
     def record_claim(self) -> None:
-        self._heed(
-            self.store.write_with_retry(lambda db: leases.record_claim(db, self.attempt, self._seconds))
-        )
+        self._heed(self.write_under_locks(lambda db: leases.record_claim(db, self.attempt, self._seconds)))
 
-    def clear_to_commit(self, rows: int, notes: list[str], also: Callable[[Db], None]) -> None:
+    def clear_to_commit(self, loaded: Loaded, also: Callable[[Db], None]) -> None:
         """The last point at which the attempt can be stopped. `also` writes in the same transaction."""
 
         def write(db: Db) -> None:
-            self._heed(leases.clear_to_commit(db, self.attempt, self._seconds, rows, self.bytes, notes))
+            details = (loaded.rows, self.bytes, loaded.notes, loaded.commit_mark)
+            self._heed(leases.clear_to_commit(db, self.attempt, self._seconds, *details))
             self.check()
             also(db)
 
-        self.store.write_with_retry(write)
+        self.write_under_locks(write)
 
     def record_rollback(self) -> None:
-        self._heed(
-            self.store.write_with_retry(lambda db: leases.record_rollback(db, self.attempt, self._seconds))
-        )
+        self._heed(self.write(lambda db: leases.record_rollback(db, self.attempt, self._seconds)))
 
     def requeue(self, decision: Decision) -> None:
         """Give up the lease and the slot, for another attempt."""
+        attempt, outage = self.attempt, decision.outage
 
         def write(db: Db) -> None:
             if decision.action is Action.HAND_BACK:
-                leases.hand_back_task(db, self.attempt)
+                leases.hand_back_task(db, attempt)
             elif decision.action is Action.RETRY:
-                leases.retry_task(db, self.attempt, decision.delay, decision.message)
+                leases.retry_task(db, attempt, decision.delay, decision.message)
             else:
-                # At random, so that two tasks that are in each other's way do not meet again.
+                # A little at random, so that two tasks that are in each other's way do not meet again.
+                delay = self._pause_run(db, outage) if outage else decision.delay * random.uniform(1, 1.3)
+                was_interrupted = outage is not None and not outage.is_at_login
                 leases.postpone_task(
-                    db, self.attempt, decision.delay * random.uniform(0.1, 1), decision.message
+                    db, attempt, delay, decision.message, decision.lock_wait, was_interrupted
                 )
 
-        self.store.write_with_retry(write)
+        self.write(write)
+
+    def _pause_run(self, db: Db, error: OutageError) -> float:
+        """Returns the seconds for which the task itself must wait."""
+        attempt, run = self.attempt, runs.lock_run(db, self.attempt.run_id)
+        if isinstance(error, KnownOutageError) or run.revision != attempt.revision:
+            return 0.1
+        if isinstance(error, ConnectionLimitError) and slots.limit_slots(
+            db, run.id, attempt.id, 3 * self._seconds
+        ):
+            return 0.1
+        pause = outages.record_outage(db, run.id, Observer.WORKER, error, self._seconds)
+        if run.owner is None:
+            log.warning("Run %d waits. %s", run.id, error)
+        # A run without tables has no probe: its first task tries again.
+        return pause if attempt.kind is TaskKind.PREPARE else 0.1
 
     def finish(
-        self,
-        outcome: TaskOutcome,
-        also: Callable[[Db], None] | None = None,
-        written_status: str | None = None,
-    ) -> None:
+        self, outcome: TaskOutcome, also: Callable[[Db], object] | None = None,
+        written_status: str | None = None, is_unsettled: bool = False,
+    ) -> None:  # fmt: skip
         """End the task. `also` writes in the same transaction."""
 
         def write(db: Db) -> None:
             if also:
                 # First, so that the run's row is locked before the task's, as everywhere else.
                 also(db)
-            if leases.finish_task(db, self.attempt, outcome, written_status) is None:
+            if leases.finish_task(db, self.attempt, outcome, written_status, is_unsettled) is None:
                 self._after_finish(db)
 
-        self.store.write_with_retry(write)
+        self.write(write)
 
     def _heed(self, stop: Stop | None) -> None:
         self._is_aborted |= stop is Stop.ABORT

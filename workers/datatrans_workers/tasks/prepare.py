@@ -7,8 +7,10 @@ from datatrans.repository import Poll
 from datatrans.scope.scope import find_collisions
 from datatrans.store import Db
 from datatrans.store.reports import run_reports
-from datatrans.store.runs import links, run_tables, runs, tasks
+from datatrans.store.runs import links, outages, run_tables, runs, tasks
+from datatrans.store.runs.outages import Observer
 from datatrans.store.runs.tasks import NewTransfer
+from datatrans.store.runs.unsettled import list_unsettled
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.run_context import RunContext
 
@@ -16,6 +18,7 @@ from datatrans_workers.tasks.run_context import RunContext
 def prepare_run(lease: Lease, context: RunContext) -> None:
     run, connections = context.run, context.connections
     with lease.interruptible(connections.interrupt):
+        connections.check()
         poll = connections.repository.check() if connections.repository else Poll(set(), {})
         tables, same_database = connections.find_tables()
     if collisions := find_collisions(tables):
@@ -26,6 +29,8 @@ def prepare_run(lease: Lease, context: RunContext) -> None:
         run_tables.add_run_tables(db, run.id, tables)
         links.adopt_links(db, run.id)
         runs.mark_prepared(db, run.id, same_database)
+        outages.end_outage(db, run.id, Observer.WORKER)
+        outages.record_login(db, run.id)
         if run.until is None:
             _queue_once(db, context, poll, again)
 
@@ -35,11 +40,18 @@ def prepare_run(lease: Lease, context: RunContext) -> None:
 def _queue_once(db: Db, context: RunContext, poll: Poll, again: set[str] | None) -> None:
     """A run that does not poll copies each table once. A retry copies only those to be tried `again`."""
     new = []
+    unsettled = (
+        {task.label: task for task in list_unsettled(db) if task.run_id == context.run.retry_of}
+        if again
+        else {}
+    )
     for table in run_tables.list_run_tables(db, context.run.id):
         rows = poll.rows.get(table.key, [])
         statuses = [row.normalised for row in rows]
         if again is not None and (table.key not in again or COMPLETED in statuses):
             run_tables.mark_finished_earlier(db, table.id)
+        elif table.label in unsettled and (statuses == [RUNNING] or not context.job.writes_status):
+            new.append(NewTransfer(table, predecessor=unsettled[table.label]))
         elif not context.job.writes_status:
             new.append(NewTransfer(table))
         elif statuses == [FAILED] or (len(rows) == 1 and statuses != [RUNNING] and table.key in poll.ready):

@@ -1,6 +1,9 @@
 """One transfer's claim on its row of the status table. A job without one has nothing to claim."""
 
-from datatrans.errors import OutageError, PassingError
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from datatrans.errors import OutageError, PassingError, StoreUnavailableError
 from datatrans.model.states import TaskOutcome, TaskState
 from datatrans.model.status_row import COMPLETED, FAILED, StatusRow
 from datatrans.repository import AttemptMark, Repository
@@ -20,11 +23,8 @@ class StatusClaim:
         """Turn the row RUNNING. Returns False if someone else changed it first."""
         if not (self.row and self._repository):
             return True
-        try:
+        with _as_outage():
             self.is_held = self._repository.claim(self.row, self._mark, self.is_held, self._record)
-        except PassingError as error:
-            # FAILED could not be written either.
-            raise OutageError(str(error)) from None
         return self.is_held
 
     def find_status(self, outcome: TaskOutcome) -> str | None:
@@ -38,8 +38,20 @@ class StatusClaim:
             rows = outcome.rows if outcome.state is TaskState.COMPLETED else None
             message = None if outcome.state is TaskState.WITHDRAWN else outcome.message
             status = self.find_status(outcome)
-            self._repository.release(self.row, self._mark, status, rows, message, self._lease.confirm)
+            with _as_outage():
+                self._repository.release(self.row, self._mark, status, rows, message, self._lease.confirm)
 
     def _record(self) -> None:
         self._lease.record_claim()
         self.is_held = True
+
+
+@contextmanager
+def _as_outage() -> Iterator[None]:
+    """No transient error of the repository is the table's fault, and FAILED could not be written either."""
+    try:
+        yield
+    except (OutageError, StoreUnavailableError):
+        raise
+    except PassingError as error:
+        raise OutageError().reword(str(error), "repository") from None

@@ -1,20 +1,33 @@
 """One attempt at one table. docs/guarantees.md says why each step is where it is."""
 
 import logging
+import time
 from contextlib import suppress
 
 from datatrans.databases.loading import load_table
 from datatrans.databases.protocol import Loaded
-from datatrans.errors import DatatransError, PassingError
+from datatrans.errors import BusyError, DatatransError, OutageError, PassingError
 from datatrans.model.events import EventType
 from datatrans.model.states import STOPPED, TaskOutcome, TaskState
+from datatrans.operations.ending import abort_run
+from datatrans.parsing.durations import format_duration
 from datatrans.store import Db
 from datatrans.store.events import record_events
 from datatrans.store.runs import leases, links, run_tables, runs
 from datatrans.store.runs.leases import LeaseLostError
+from datatrans.store.runs.loaded_columns import save_loaded_columns
+from datatrans.store.runs.unsettled import describe_unknown
 from datatrans_workers.tasks import fault_policy
-from datatrans_workers.tasks.fault_policy import Action, Decision, RunStoppedError, WorkerLeavingError
+from datatrans_workers.tasks.fault_policy import (
+    Action,
+    Decision,
+    History,
+    Limits,
+    RunStoppedError,
+    WorkerLeavingError,
+)
 from datatrans_workers.tasks.lease import Lease
+from datatrans_workers.tasks.login import diagnose, log_in
 from datatrans_workers.tasks.run_context import RunContext
 from datatrans_workers.tasks.status_claim import StatusClaim
 from datatrans_workers.tasks.transfer_scope import TransferScope
@@ -33,10 +46,11 @@ class Transfer:
     def __init__(self, lease: Lease, context: RunContext, serves_run: bool) -> None:
         """A worker that does not serve the run only settles the table, and hands it back."""
         self._lease, self._context, self._serves_run = lease, context, serves_run
-        self._attempt, self._store, self._connections = lease.attempt, lease.store, context.connections
-        self._scope = TransferScope(lease.store, context, lease.attempt)
+        self._attempt, self._connections = lease.attempt, context.connections
+        self._scope = TransferScope(lease, context)
         self._claim = StatusClaim(lease, context.connections.repository)
         self._is_in_doubt = lease.attempt.committing is not None
+        self._lagging_since: float | None = None
 
     def run(self) -> TaskOutcome:
         """The five steps of docs/guarantees.md. The state is QUEUED if the table waits for another attempt."""
@@ -52,7 +66,7 @@ class Transfer:
             raise
         except Exception as error:
             self._connections.rollback()
-            outcome = self._handle(error)
+            outcome = self._handle(diagnose(error, self._connections))
         return self._report(outcome)
 
     def _take_over_with_lease(self) -> None:
@@ -67,12 +81,13 @@ class Transfer:
         if not self._serves_run:
             raise WorkerLeavingError
         if attempt.faults > retries:
-            raise _EndedEarly(TaskOutcome(TaskState.FAILED, message=attempt.message))
+            raise DatatransError(attempt.message)
         if cause := fault_policy.describe_excess_deaths(attempt.deaths, retries):
             raise DatatransError(cause)
 
     def _claim_status_row(self) -> None:
-        """Step 2."""
+        """Step 2. The databases must be there first, so that an outage spends no READY row."""
+        log_in(self._lease, self._connections)
         if not self._claim.take():
             raise _EndedEarly(
                 TaskOutcome(TaskState.WITHDRAWN, message="Someone else changed its status first.")
@@ -86,6 +101,8 @@ class Transfer:
                 loaded = Loaded(skipped=f"Its rows arrived with {ancestor.placement.source}.")
             else:
                 self._scope.check_placement()
+                if repository := connections.repository:
+                    connections.source.wait_for_replay(repository.read_log_position, self._pause_for_standby)
                 loaded = load_table(self._scope.request, connections.source, connections.target, self._lease)
         if loaded.skipped:
             connections.rollback()
@@ -94,12 +111,16 @@ class Transfer:
 
     def _confirm_and_commit(self, loaded: Loaded) -> TaskOutcome:
         """Step 4."""
-        run_id, key = self._attempt.run_id, self._scope.table.target_key
-        self._lease.clear_to_commit(
-            loaded.rows, loaded.notes, lambda db: links.save_links(db, run_id, key, loaded.links)
-        )
+        lease, target, request = self._lease, self._connections.target, self._scope.request
+
+        def remember(db: Db) -> None:
+            links.save_links(db, self._attempt.run_id, request.run_table.target_key, loaded.links)
+            save_loaded_columns(db, request.job, request.run_table.placement, loaded.columns)
+
+        lease.clear_to_commit(loaded, remember)
         self._is_in_doubt = True
-        self._connections.target.commit()
+        with lease.interruptible_after(lease.store.settings.lease / 4, target.interrupt):
+            target.commit()
         return TaskOutcome(TaskState.COMPLETED, loaded.rows)
 
     def _report(self, outcome: TaskOutcome) -> TaskOutcome:
@@ -107,13 +128,16 @@ class Transfer:
         lease, claim = self._lease, self._claim
         if outcome.state is TaskState.QUEUED:
             return outcome
+        if outcome.state is TaskState.UNKNOWN:
+            lease.finish(outcome, is_unsettled=True)
+            return outcome
         if not claim.is_held:
             seen = claim.row.normalised if claim.row and outcome.state is TaskState.FAILED else None
             lease.finish(outcome, lambda db: self._record(db, outcome), written_status=seen)
             return outcome
-        self._store.write_with_retry(lambda db: self._record(db, outcome))
+        self._lease.write(lambda db: self._record(db, outcome))
         try:
-            claim.release(outcome)
+            self._release(outcome)
         except DatatransError as error:
             return self._handle_unwritten_status(outcome, error)
         lease.finish(outcome, written_status=claim.find_status(outcome))
@@ -121,40 +145,81 @@ class Transfer:
 
     def _settle_earlier_attempts(self) -> None:
         """End their sessions, and find out whether one of them committed."""
-        rows, target = self._attempt.committing, self._connections.target
+        attempt, target, has_committed = self._attempt, self._connections.target, None
         try:
+            log_in(self._lease, self._connections, ["target"])
             request = self._scope.request
             target.end_attempts(request)
-            has_committed = rows is not None and target.has_committed(request, rows)
+            if attempt.committing is not None:
+                has_committed = target.has_committed(request, attempt.committing, attempt.commit_mark)
             target.clean_up(request)
-        except DatatransError:
+        except DatatransError as error:
             # An attempt that was never cleared to commit cannot: there is nothing that must be known.
-            if self._is_in_doubt:
+            if self._is_in_doubt or (isinstance(error, OutageError) and not attempt.stop):
                 raise
             return
-        with suppress(DatatransError):
-            self._connections.source.end_attempts(request)
         if has_committed:
-            raise _EndedEarly(TaskOutcome(TaskState.COMPLETED, rows or 0))
-        if self._is_in_doubt:
+            raise _EndedEarly(TaskOutcome(TaskState.COMPLETED, attempt.committing or 0))
+        if has_committed is False:
             self._lease.record_rollback()
             self._is_in_doubt = False
+        elif self._is_in_doubt and attempt.stop:
+            # Only loading again would tell.
+            raise _EndedEarly(TaskOutcome(TaskState.UNKNOWN, message=describe_unknown(attempt.run_id)))
+        try:
+            log_in(self._lease, self._connections, ["source"])
+            self._connections.source.end_attempts(request)
+        except DatatransError as error:
+            if isinstance(error, OutageError) and not attempt.stop:
+                raise
+
+    def _pause_for_standby(self) -> None:
+        lease, limit = self._lease, self._context.run.outage_timeout
+        message = "The source is a standby that has not yet replayed what came before READY."
+        if self._lagging_since is None:
+            self._lagging_since = time.monotonic()
+            lease.record_message(message)
+        elif time.monotonic() - self._lagging_since > limit:
+            abort_run(
+                lease.store,
+                self._attempt.run_id,
+                f"Gave up after {format_duration(limit)} (outage_timeout). {message}",
+            )
+            raise RunStoppedError
+        lease.check()
+        time.sleep(0.2)
+
+    def _release(self, outcome: TaskOutcome) -> None:
+        if self._claim.is_held:
+            log_in(self._lease, self._connections, ["repository"])
+            self._claim.release(outcome)
 
     def _handle(self, error: Exception) -> TaskOutcome:
-        decision = fault_policy.decide(
-            error, self._attempt.faults, self._context.job.retries, self._is_in_doubt
-        )
-        if decision.message and not isinstance(error, DatatransError):
-            log.error("Unexpected error in the transfer of %s", self._attempt.label, exc_info=error)
+        attempt, limits = self._attempt, Limits.of(self._context.job)
+        decision = fault_policy.decide(error, History.of(attempt, self._is_in_doubt), limits)
+        if not isinstance(error, DatatransError | RunStoppedError | WorkerLeavingError):
+            log.error("Unexpected error in the transfer of %s", attempt.label, exc_info=error)
         if decision.action is Action.WITHDRAW:
             return STOPPED
         if decision.action is Action.FAIL:
             return TaskOutcome(TaskState.FAILED, message=decision.message)
+        if decision.action is Action.GIVE_UP_IN_DOUBT:
+            return TaskOutcome(
+                TaskState.UNKNOWN, message=f"{describe_unknown(attempt.run_id)} {decision.message}"
+            )
         if decision.action is Action.HAND_BACK:
             try:
-                self._claim.release(STOPPED)
+                self._release(STOPPED)
             except DatatransError as unwritten:
-                decision = Decision(Action.POSTPONE, str(unwritten), 1)
+                outage = unwritten if isinstance(unwritten, OutageError) else None
+                decision = Decision(Action.POSTPONE, str(unwritten), 1, outage=outage)
+        if isinstance(error, BusyError):
+            with suppress(DatatransError):
+                self._connections.target.end_dead_attempts(
+                    lambda attempts: self._lease.read(lambda db: leases.list_dead_attempts(db, attempts))
+                )
+        if decision.outage:
+            self._connections.close()
         self._lease.requeue(decision)
         return TaskOutcome(TaskState.QUEUED, message=decision.message or "Handed back.")
 
@@ -165,15 +230,17 @@ class Transfer:
             record_events(db, updated, (EventType.DATA_UPDATED, self._context.run.name))
 
     def _handle_unwritten_status(self, outcome: TaskOutcome, error: DatatransError) -> TaskOutcome:
-        attempt = self._attempt
+        attempt, lease = self._attempt, self._lease
         if attempt.stop and not isinstance(error, PassingError):
-            status = self._claim.find_status(outcome)
-            advice = f"The status of {attempt.label} stays RUNNING; set it to {status} by hand. {error}"
-            self._lease.finish(outcome, lambda db: runs.add_error(db, attempt.run_id, advice))
+            refusal = (
+                f"The repository refuses {self._claim.find_status(outcome)} for {attempt.label}. {error}"
+            )
+            lease.finish(outcome, lambda db: runs.add_error(db, attempt.run_id, refusal), is_unsettled=True)
             return outcome
         notice = f"Its status is still to be written. {error}"
-        self._store.write_with_retry(lambda db: run_tables.set_notice(db, self._scope.table_id, notice))
-        self._lease.requeue(
-            Decision(Action.RETRY, outcome.message, fault_policy.find_backoff(attempt.faults))
-        )
+        lease.write(lambda db: run_tables.set_notice(db, self._scope.table_id, notice))
+        if isinstance(error, OutageError):
+            lease.requeue(Decision(Action.WAIT_FOR_DATABASE, outcome.message, outage=error))
+        else:
+            lease.requeue(Decision(Action.RETRY, outcome.message, fault_policy.find_backoff(attempt.faults)))
         return TaskOutcome(TaskState.QUEUED, message=notice)

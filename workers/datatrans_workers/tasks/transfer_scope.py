@@ -7,18 +7,20 @@ from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableReference
 from datatrans.model.run_table import RunTable
+from datatrans.model.states import LockWait
 from datatrans.scope import partitions
-from datatrans.store import Store
-from datatrans.store.runs import run_tables, slots, tasks
-from datatrans.store.runs.leases import Attempt
+from datatrans.store.runs import run_tables, slots
+from datatrans.store.runs.loaded_columns import find_loaded_columns
 from datatrans.strategies import STRATEGIES
+from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.run_context import RunContext
 
 
 class TransferScope:
-    def __init__(self, store: Store, context: RunContext, attempt: Attempt) -> None:
+    def __init__(self, lease: Lease, context: RunContext) -> None:
+        attempt = lease.attempt
         assert attempt.run_table_id is not None
-        self._store, self._context, self._attempt = store, context, attempt
+        self._lease, self._context, self._attempt = lease, context, attempt
         self._strategy = STRATEGIES[context.job.table_action]
         self.table_id, self.table = attempt.run_table_id, context.tables[attempt.run_table_id]
 
@@ -33,10 +35,21 @@ class TransferScope:
             # The table may have been created since the run began.
             found = context.connections.read_catalog().look_up(TableReference.parse(table.key))
             table = replace(table, placement=found.placement)
-        receipt_key = f"{self._store.id} {table.target_key}"
+        receipt_key = f"{self._lease.store.id} {table.target_key}"
+        loaded_before = self._lease.read(lambda db: find_loaded_columns(db, context.job, table.placement))
+        lock_wait = LockWait(**self._attempt.lock_wait or {})
         token, attempt = self._attempt.token, self._attempt.attempt
         return LoadRequest(
-            context.job, table, context.scope, tuple(separate), token, attempt, receipt_key, self
+            context.job,
+            table,
+            context.scope,
+            tuple(separate),
+            token,
+            attempt,
+            receipt_key,
+            self,
+            loaded_before,
+            lock_wait,
         )
 
     def check_placement(self) -> None:
@@ -61,12 +74,12 @@ class TransferScope:
     def is_pending(self, other: RunTable) -> bool:
         # A later attempt may be the result of trusting a table that looked done.
         other_id = self._context.get_id(other)
-        return self._attempt.attempt > 1 or self._store.write_with_retry(
+        return self._attempt.attempt > 1 or self._lease.read(
             lambda db: run_tables.is_pending(db, other_id, self.table_id)
         )
 
     def borrow_slots(self) -> int:
-        return self._store.write_with_retry(
+        return self._lease.write_under_locks(
             lambda db: slots.borrow_slots(db, self._attempt.run_id, self._attempt.id)
         )
 
@@ -75,4 +88,4 @@ class TransferScope:
 
     @cached_property
     def _loaded_ids(self) -> set[int]:
-        return self._store.write_with_retry(lambda db: tasks.list_completed(db, self._attempt.run_id))
+        return self._lease.read(lambda db: run_tables.list_loaded(db, self._attempt.run_id))

@@ -5,6 +5,7 @@ import re
 from datatrans.databases.endpoint import Endpoint
 from datatrans.databases.oracle.catalog.tables import OUR_TABLES
 from datatrans.databases.oracle.session import Record, Session
+from datatrans.errors import OutageError
 from datatrans.model.connections import Connection
 from datatrans.model.names import TableName
 from datatrans.model.run_table import CatalogTable
@@ -12,14 +13,24 @@ from datatrans.model.run_table import CatalogTable
 _ORDINARY = re.compile(r"[^\W\d][\w$#]*")
 # Oracle's own tables in users' schemas: the recycle bin, logs of materialised views, text indexes.
 _INTERNAL = re.compile(r"BIN\$|MLOG\$_|RUPD\$_|DR\$")
+_ROLE = "SELECT SYS_CONTEXT('USERENV', 'DATABASE_ROLE') FROM dual"
 _NOT_OF_SYSTEM = "WHERE owner NOT IN ('SYS', 'SYSTEM')"
 
 
 class OracleEndpoint(Endpoint[Session]):
     role: str
 
-    def __init__(self, connection: Connection) -> None:
-        self.session = Session(connection, self.role)
+    def __init__(self, connection: Connection, patience: float) -> None:
+        self.session = Session(connection, self.role, patience)
+
+    def check(self) -> None:
+        self.session.begin()
+        if self.role == "target" and self.session.fetch_value(_ROLE) not in (
+            None,
+            "PRIMARY",
+            "SNAPSHOT STANDBY",
+        ):
+            raise OutageError().reword(f"The target {self.session.connection} is a standby.", self.role)
 
     def list_tables(self) -> list[CatalogTable]:
         session, schemas = self.session, set(self.list_schemas())

@@ -2,14 +2,17 @@
 
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import oracledb
 
 from datatrans.drivers import oracle as driver
-from datatrans.errors import DatatransError, PassingError
+from datatrans.drivers.stalls import STALLED, StallWatch
+from datatrans.errors import DatatransError, OutageError, PassingError
 from datatrans.model.connections import Connection
 from datatrans.model.names import TableName
 
@@ -20,6 +23,10 @@ _SETTINGS = (
     "NLS_SORT = 'BINARY' DDL_LOCK_TIMEOUT = 3"
 )
 _WHO_AND_WHAT = "SELECT USER, value FROM nls_database_parameters WHERE parameter = 'NLS_CHARACTERSET'"
+_IS_IDLE = (
+    "SELECT 1 FROM v$session WHERE program = :program AND state = 'WAITING' AND event LIKE 'SQL*Net%client'"
+)
+
 STAGING_TABLES = re.compile(r"DATATRANS_(O[0-9A-F]{12}|S[0-9A-F]{14}\d+)")
 NO_SUCH_TABLE = "ORA-00942"
 NOT_ALLOWED = "ORA-01031"
@@ -40,11 +47,14 @@ def quote_names(names: Iterable[str], alias: str = "") -> str:
 
 
 class Session:
-    def __init__(self, connection: Connection, role: str) -> None:
-        self.connection, self.role = connection, role
+    def __init__(self, connection: Connection, role: str, patience: float, is_watched: bool = True) -> None:
+        self.connection, self.role, self._patience = connection, role, patience
+        self._watch, self._is_waiting = StallWatch(patience, self._is_server_working), False
+        self._has_stalled, self._is_watched = False, is_watched
         self._client: oracledb.Connection | None = None
         self.program = self.character_set = self.user = ""
         self._is_cut = False
+        self._interrupted_at: float | None = None
 
     @property
     def client(self) -> oracledb.Connection:
@@ -53,6 +63,38 @@ class Session:
             raise PassingError(f"The connection to the {self.role} was closed.")
         return self._client
 
+    @property
+    def is_connected(self) -> bool:
+        return self._client is not None
+
+    def _watch_for_stall(self, client: oracledb.Connection) -> None:
+        """This runs in a thread of its own, since the driver cannot be asked anything while it waits."""
+        while self._client is client:
+            if self._is_waiting and self._watch.has_stalled():
+                self._has_stalled = True
+                driver.cut(client)
+                return
+            time.sleep(0.25)
+
+    def _watch_round_trip(self, *_: object) -> Callable[..., None]:
+        def end(*_: object) -> None:
+            self._is_waiting = False
+
+        self._watch.note_activity()
+        self._is_waiting = True
+        return end
+
+    def _is_server_working(self) -> bool:
+        """Without V$SESSION, a server that takes a second logon is taken to be working."""
+        second = Session(self.connection, self.role, self._patience, is_watched=False)
+        try:
+            second.begin()
+            with ignoring(NO_SUCH_TABLE, NOT_ALLOWED):
+                return not second.fetch_value(_IS_IDLE, program=self.program)
+            return True
+        finally:
+            second.close()
+
     def begin(self, program: str | None = None) -> None:
         """End what is open, and make sure of a connection. V$SESSION shows it as `program`, if one is given."""
         self.rollback()
@@ -60,7 +102,14 @@ class Session:
             self.close()
         if self._client is None:
             self.program = program or f"datatrans-{secrets.token_hex(8)}"
-            self._client = driver.connect(self.connection, self.role, self.program)
+            self._client = driver.connect(self.connection, self.role, self._patience, self.program)
+            if not self._is_watched:
+                self._client.call_timeout = round(self._patience * 1000)
+            else:
+                self._client.round_trip_callback = self._watch_round_trip
+                threading.Thread(
+                    target=self._watch_for_stall, args=[self._client], name="stalls", daemon=True
+                ).start()
             try:
                 self.run(_SETTINGS)
                 [(self.user, self.character_set)] = self.fetch_rows(_WHO_AND_WHAT)
@@ -122,15 +171,23 @@ class Session:
             self.close()
 
     def interrupt(self) -> None:
+        """The first call asks the server to break off. If that has not helped, a later one cuts the socket."""
         client, self._is_cut = self._client, True
-        if client is not None:
+        if client is None:
+            return
+        if self._interrupted_at is None:
+            self._interrupted_at = time.monotonic()
             with suppress(oracledb.Error, OSError):
                 client.cancel()
+        elif time.monotonic() - self._interrupted_at > self._patience / 2:
+            driver.cut(client)
 
     def close(self) -> None:
         client, self._client, self._is_cut = self._client, None, False
+        self._has_stalled, self._interrupted_at = False, None
         if client is not None:
             with suppress(oracledb.Error, OSError):
+                client.call_timeout = round(self._patience * 1000)
                 client.close()
 
     @contextmanager
@@ -138,10 +195,12 @@ class Session:
         try:
             yield
         except oracledb.Error as error:
-            ours = driver.translate_error(error)
+            ours = OutageError(STALLED) if self._has_stalled else driver.translate_error(error)
             # A staging table that vanishes was dropped by another load. The next attempt makes its own.
             was_dropped = driver.get_code(error) == NO_SUCH_TABLE and STAGING_TABLES.search(str(ours))
-            raise (PassingError if was_dropped else type(ours))(f"The {self.role} says: {ours}") from error
+            raise (PassingError() if was_dropped else ours).reword(
+                f"The {self.role} says: {ours}", self.role
+            ) from error
         except OSError as error:
             raise PassingError(f"The connection to the {self.role} broke: {error}") from error
 

@@ -1,6 +1,6 @@
 """Oracle as a source."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ from datatrans.databases.oracle.session import Session, qualify
 from datatrans.databases.portable.table import PortableTable, Table
 from datatrans.databases.requests import LoadRequest, ReadRequest
 from datatrans.errors import DatatransError
+from datatrans.model.connections import LogPosition
 from datatrans.model.names import TableName
 
 
@@ -43,3 +44,8 @@ class OracleSource(OracleEndpoint):
 
     def end_attempts(self, request: LoadRequest) -> None:
         """A reader holds no lock in Oracle, so an earlier attempt is in nobody's way."""
+
+    def wait_for_replay(
+        self, read_position: Callable[[], LogPosition | None], pause: Callable[[], None]
+    ) -> None:
+        """An Oracle standby is read as it stands."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from datatrans.databases import checks
 from datatrans.databases.oracle.catalog import same_database
 from datatrans.databases.oracle.catalog.tables import describe, look_up
 from datatrans.databases.oracle.ddl import staging
@@ -20,7 +21,7 @@ from datatrans.databases.oracle.session import NO_SUCH_TABLE, NOT_ALLOWED, ignor
 from datatrans.databases.oracle.source import OracleSource
 from datatrans.databases.portable import checksum
 from datatrans.databases.portable.column_mapping import ColumnMapping
-from datatrans.databases.protocol import OpenTable, Progress, Source
+from datatrans.databases.protocol import FindDead, OpenTable, Progress, Source
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
 from datatrans.model.inspection import Comparison, TablePlan
@@ -72,7 +73,7 @@ class OracleTarget(OracleEndpoint):
             yield load
         except DatatransError as error:
             if left := load.abandon():
-                raise type(error)(f"{error} {left}") from None
+                raise error.reword(f"{error} {left}") from None
             self._load = None
             raise
 
@@ -87,7 +88,7 @@ class OracleTarget(OracleEndpoint):
             log.warning(left)
         super().rollback()
 
-    def has_committed(self, request: LoadRequest, rows: int) -> bool:
+    def has_committed(self, request: LoadRequest, rows: int, mark: str | None) -> bool | None:
         session, recovery, committed = self.session, request.strategy.recovery, False
         session.begin()
         # An earlier attempt takes effect by renaming its staging table, or by committing with the table locked.
@@ -99,7 +100,10 @@ class OracleTarget(OracleEndpoint):
             elif recovery is Recovery.ROW_COUNT:
                 committed = session.fetch_value(f"SELECT COUNT(*) FROM {qualify(request.target)}") == rows
         session.rollback()
-        return committed
+        return None if recovery is Recovery.REPEAT else committed
+
+    def end_dead_attempts(self, find_dead: FindDead) -> None:
+        """Ending a session takes ALTER SYSTEM, which only a transfer's own next attempt tries."""
 
     def clean_up(self, request: LoadRequest) -> None:
         self.session.begin()
@@ -126,6 +130,9 @@ class OracleTarget(OracleEndpoint):
         theirs, rows = table.to_portable()
         column_mapping = ColumnMapping.by_name(
             theirs.columns, ours.columns, request.scope.naming.translate, request.job.convert
+        )
+        checks.check_lost_columns(
+            request, (c.name for c in ours.columns), {c.name for c in column_mapping.targets}
         )
         keys = theirs.primary_key, ours.primary_key
         return checksum.compare(rows, OracleRows(self.session, qualify(request.target)), column_mapping, keys)

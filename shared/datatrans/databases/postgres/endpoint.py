@@ -41,8 +41,12 @@ WHERE usename = session_user AND substring(application_name FROM '^' || $1 || '(
 class PostgresEndpoint(Endpoint[Session]):
     role: str
 
-    def __init__(self, connection: Connection) -> None:
-        self.session = Session(connection, self.role)
+    def __init__(self, connection: Connection, patience: float) -> None:
+        self.session = Session(connection, self.role, patience)
+
+    def check(self) -> None:
+        self.session.begin(mode="READ ONLY" if self.role == "source" else "")
+        self.session.commit()
 
     def list_tables(self) -> list[CatalogTable]:
         return [

@@ -1,13 +1,15 @@
-"""Table locks, always taken in one order so that transfers cannot deadlock each other."""
+"""Table locks. They are taken in one order, so that transfers cannot deadlock, and without starving readers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from datatrans.databases.postgres.catalog.relation import to_names
 from datatrans.databases.postgres.session import Session, qualify
+from datatrans.errors import BusyError, LockWaitError, name_some
 from datatrans.model.names import TableName
+from datatrans.model.states import LockWait
 
 
 class Mode(IntEnum):
@@ -65,17 +67,96 @@ def find_handle(session: Session, table: TableName) -> TableHandle | None:
     return to_handle(found) if found else None
 
 
-def lock_tables(session: Session, wanted: Iterable[tuple[TableHandle, Mode]]) -> None:
-    """Tables that this role may not lock by name are locked by the statements that use them."""
+# While a lock waits in the queue, every new reader waits behind it. So it waits briefly, a little longer each time.
+_FIRST_WINDOW, _MAX_WINDOW = 0.2, 3.0
+
+# pg_partition_tree would wait for locks, so the partitions are found through pg_inherits.
+_HOLDERS = """
+WITH RECURSIVE wanted(oid, level) AS (
+    SELECT key::oid, value::int FROM json_each_text($1)
+    UNION SELECT inhrelid, level FROM wanted JOIN pg_inherits ON inhparent = wanted.oid)
+SELECT json_agg(DISTINCT jsonb_build_array(l.virtualtransaction, l.pid, a.usename, a.application_name, l.relation::regclass))
+FROM wanted JOIN pg_locks l ON l.relation = wanted.oid LEFT JOIN pg_stat_activity a USING (pid)
+WHERE l.granted AND l.pid IS DISTINCT FROM pg_backend_pid()
+  AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
+  AND level + CASE l.mode WHEN 'AccessShareLock' THEN 0 WHEN 'RowShareLock' THEN 0 WHEN 'RowExclusiveLock' THEN 1
+                          WHEN 'ExclusiveLock' THEN 3 WHEN 'AccessExclusiveLock' THEN 3 ELSE 2 END >= 4
+"""
+
+
+class _Holder(NamedTuple):
+    transaction: str
+    pid: int | None
+    user: str | None
+    application: str | None
+    table: str
+
+    def __str__(self) -> str:
+        if self.pid is None:
+            return "a prepared transaction"
+        return f"session {self.pid} of {self.user or 'the server'}" + (
+            f" ({self.application})" if self.application else ""
+        )
+
+
+def lock_tables(
+    session: Session, wanted: Iterable[tuple[TableHandle, Mode]], before: LockWait | None = None
+) -> None:
+    """Raises LockWaitError. Tables that this role may not lock by name are locked by the statements that use them."""
     modes: dict[TableHandle, Mode] = {}
     for table, mode in wanted:
         if table.is_lockable:
             modes[table] = max(mode, modes.get(table, mode))
-    statements = []
-    for table in sorted(modes, key=lambda table: (table.root_oid, len(table.names), table.oid)):
+    if not modes:
+        return
+    before, levels = before or LockWait(), {table.oid: int(mode) for table, mode in modes.items()}
+    # Queueing behind a transaction that outlasted the last try would only hold up readers again.
+    if before.blockers and (
+        holders := [h for h in _list_holders(session, levels) if h.transaction in before.blockers]
+    ):
+        raise _explain_wait(session, holders, 0)
+    window = min(_FIRST_WINDOW * 1.5 ** min(before.timeouts, 10), _MAX_WINDOW)
+    try:
+        session.run(*_list_statements(session, modes, window))
+    except BusyError:
+        session.begin(mode="READ ONLY")
+        raise _explain_wait(session, _list_holders(session, levels), window) from None
+
+
+def _list_statements(session: Session, modes: dict[TableHandle, Mode], window: float) -> Iterator[str]:
+    def lock(table: TableHandle, mode: Mode) -> str:
+        return f"LOCK TABLE {'ONLY ' if table.kind == 'r' else ''}{table.sql} IN {mode.name.replace('_', ' ')} MODE"
+
+    def limit(seconds: float) -> str:
+        return f"SET LOCAL lock_timeout = {max(1, round(seconds * 1000))}"
+
+    tables = sorted(modes, key=lambda table: (table.root_oid, len(table.names), table.oid))
+    # This lock holds up no reader or writer, and waiting longer than deadlock_timeout makes autovacuum give way.
+    yield limit(3 * session.lock_timeout)
+    for table in tables:
         if len(table.names) > 1 and table.is_root_readable:
             # Work on a partition soon looks at its root, whose own transfer locks that first.
-            statements.append(f"LOCK TABLE ONLY {qualify(table.names[-1])} IN ACCESS SHARE MODE")
-        mode_sql = modes[table].name.replace("_", " ")
-        statements.append(f"LOCK TABLE {'ONLY ' if table.kind == 'r' else ''}{table.sql} IN {mode_sql} MODE")
-    session.run(*statements)
+            yield f"LOCK TABLE ONLY {qualify(table.names[-1])} IN ACCESS SHARE MODE"
+        yield lock(table, min(modes[table], Mode.SHARE_UPDATE_EXCLUSIVE))
+    strong = [table for table in tables if modes[table] > Mode.SHARE_UPDATE_EXCLUSIVE]
+    if len(strong) > 1 or any(table.kind == "p" for table in strong):
+        # A reader may be waiting for one of these while we wait for another. We let go before it looks for a deadlock.
+        window = min(window, session.lock_timeout) / len(strong)
+    yield limit(window)
+    yield from (lock(table, modes[table]) for table in strong)
+    yield limit(session.lock_timeout)
+
+
+def _list_holders(session: Session, levels: dict[int, int]) -> list[_Holder]:
+    return [_Holder(*holder) for holder in session.fetch_value(_HOLDERS, levels) or ()]
+
+
+def _explain_wait(session: Session, holders: list[_Holder], queued_for: float) -> LockWaitError:
+    names = name_some(sorted({holder.table for holder in holders}), 3)
+    error = LockWaitError(
+        f"{names} is locked by {name_some(sorted(set(map(str, holders))), 3)}" if holders else "a lock"
+    )
+    error.role, error.queued_for = session.role, queued_for
+    error.blockers = tuple(sorted({holder.transaction for holder in holders}))
+    error.is_ours = any((holder.application or "").startswith("datatrans") for holder in holders)
+    return error

@@ -1,8 +1,9 @@
 """Passes COPY data from one connection to another without decoding it."""
 
 import select
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psycopg
 from psycopg import pq
@@ -11,6 +12,7 @@ from datatrans.databases.postgres.session import Session
 from datatrans.databases.protocol import Progress
 
 _BLOCK = 256 * 1024
+_READ_AHEAD_EVERY = 15
 Block = tuple[bytes | bytearray | memoryview, int]
 """COPY data, and the number of rows in it."""
 
@@ -20,18 +22,24 @@ class CopyOut:
 
     def __init__(self, session: Session, statement: str) -> None:
         self._session = session
-        self.rows = 0
+        self.rows, self._read_ahead_at = 0, time.monotonic()
         with _translating_errors(session):
             session.pgconn.send_query_params(statement.encode(), None)
-            _flush(session)
+            session.flush()
+
+    def read_ahead(self) -> None:
+        """While the target is slow, take a little now and then, or the source's TCP would give up on us."""
+        if time.monotonic() - self._read_ahead_at > _READ_AHEAD_EVERY:
+            self._read_ahead_at = time.monotonic()
+            with suppress(psycopg.Error):
+                for _ in range(32):
+                    self._session.pgconn.consume_input()
 
     def __iter__(self) -> Iterator[Block]:
         session = self._session
         with _translating_errors(session):
             _expect_copy(session)
-            read, receive = session.pgconn.get_copy_data, session.pgconn.consume_input
-            readable = select.poll()
-            readable.register(session.pgconn.socket, select.POLLIN)
+            read = session.pgconn.get_copy_data
             # Each row is copied and let go at once: a list of them would keep the garbage collector busy.
             block, rows = bytearray(), 0
             while True:
@@ -49,30 +57,29 @@ class CopyOut:
                     continue
                 if length < 0:
                     break
-                readable.poll()
-                receive()
+                session.wait(select.POLLIN)
             # Only this result shows that the data is complete: a dying session also ends the stream.
-            self.rows = _finish(session)
+            self.rows = session.finish().command_tuples or 0
 
 
 def copy_in(session: Session, statement: str, blocks: Iterable[Block], progress: Progress) -> int:
     """Returns the server's row count. If `blocks` raises, the session is left for rollback to close."""
-    pgconn = session.pgconn
+    pgconn, on_silence = session.pgconn, blocks.read_ahead if isinstance(blocks, CopyOut) else None
     with _translating_errors(session):
         pgconn.send_query(statement.encode())
-        _flush(session)
+        session.flush()
         _expect_copy(session)
         for block, rows in blocks:
             # In pieces, so that libpq's buffer never holds a second copy of a huge value.
             for start in range(0, len(block), 4 * _BLOCK):
                 while not pgconn.put_copy_data(memoryview(block)[start : start + 4 * _BLOCK]):
-                    _flush(session)
-                _flush(session)
+                    session.flush(on_silence)
+                session.flush(on_silence)
             progress.advance(rows, len(block))
         while not pgconn.put_copy_end():
-            _flush(session)
-        _flush(session)
-        return _finish(session)
+            session.flush()
+        session.flush()
+        return session.finish().command_tuples or 0
 
 
 @contextmanager
@@ -83,38 +90,7 @@ def _translating_errors(session: Session) -> Iterator[None]:
         raise session.translate_error(error) from error
 
 
-def _wait(session: Session, events: int) -> None:
-    waiting = select.poll()
-    waiting.register(session.pgconn.socket, events)
-    if waiting.poll()[0][1] != select.POLLOUT:
-        session.pgconn.consume_input()
-
-
-def _flush(session: Session) -> None:
-    while session.pgconn.flush():
-        _wait(session, select.POLLIN | select.POLLOUT)
-
-
-def _next_result(session: Session) -> pq.abc.PGresult | None:
-    while session.pgconn.is_busy():
-        _wait(session, select.POLLIN)
-    return session.pgconn.get_result()
-
-
 def _expect_copy(session: Session) -> None:
-    result = _next_result(session)
+    result = session.next_result()
     if result is not None and result.status not in (pq.ExecStatus.COPY_IN, pq.ExecStatus.COPY_OUT):
-        _finish(session, result)
-
-
-def _finish(session: Session, result: pq.abc.PGresult | None = None) -> int:
-    result = result or _next_result(session)
-    assert result is not None
-    try:
-        return session.check(result).command_tuples or 0
-    finally:
-        if (
-            session.pgconn.status == pq.ConnStatus.OK
-            and result.error_field(pq.DiagnosticField.SEVERITY_NONLOCALIZED) != b"FATAL"
-        ):
-            _next_result(session)
+        session.finish(result)

@@ -1,6 +1,6 @@
 """PostgreSQL as a source."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -12,9 +12,14 @@ from datatrans.databases.postgres.portable.rows import PostgresRows
 from datatrans.databases.postgres.session import Session, has_state, qualify
 from datatrans.databases.requests import ReadRequest
 from datatrans.errors import DatatransError
+from datatrans.model.connections import LogPosition
 from datatrans.model.names import TableName
 
 SNAPSHOT = "READ ONLY, ISOLATION LEVEL REPEATABLE READ"
+_RECEIVED = (
+    "SELECT json_build_array(system_identifier::text, pg_last_wal_receive_lsn()) FROM pg_control_system()"
+)
+_HAS_REPLAYED = "SELECT to_json(NOT pg_is_in_recovery() OR pg_last_wal_replay_lsn() >= $1::pg_lsn)"
 
 
 @dataclass(frozen=True)
@@ -46,23 +51,36 @@ class PostgresTable:
 class PostgresSource(PostgresEndpoint):
     role = "source"
 
+    def wait_for_replay(
+        self, read_position: Callable[[], LogPosition | None], pause: Callable[[], None]
+    ) -> None:
+        """The standby of another server than the repository's can only replay what it has received."""
+        if self.session.is_standby:
+            position = read_position()
+            cluster, received = self.fetch_once(_RECEIVED)
+            goal = position.position if position and position.cluster == cluster else received
+            while goal and not self.fetch_once(_HAS_REPLAYED, goal):
+                pause()
+
     @contextmanager
     def open_table(self, request: ReadRequest) -> Iterator[PostgresTable]:
         session = self.session
-        try:
-            # A snapshot from before the lock would find a table that was just reloaded empty.
-            session.begin(
-                request.session_name, SNAPSHOT, f"LOCK TABLE {qualify(request.table)} IN ACCESS SHARE MODE"
-            )
-        except DatatransError as error:
-            # Materialised views and foreign tables take no LOCK, and column privileges do not allow one.
-            if not has_state(error, "42809", "42501"):
-                raise
-            session.begin(request.session_name, SNAPSHOT)
+        begin_snapshot(session, request.table, request.session_name)
         yield PostgresTable(
             session, request, _describe(session, request.table).without(request.excluded_partitions)
         )
         session.commit()
+
+
+def begin_snapshot(session: Session, table: TableName, name: str = "datatrans") -> None:
+    try:
+        # A snapshot from before the lock would find a table that was just reloaded empty.
+        session.begin(name, SNAPSHOT, f"LOCK TABLE {qualify(table)} IN ACCESS SHARE MODE")
+    except DatatransError as error:
+        # Materialised views and foreign tables take no LOCK, column privileges allow none, and it may be missing.
+        if not has_state(error, "42809", "42501", "42P01", "3F000"):
+            raise
+        session.begin(name, SNAPSHOT)
 
 
 def _describe(session: Session, name: TableName) -> PartitionTree:

@@ -5,18 +5,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.relation import describe
 from datatrans.databases.postgres.copy.parallel import list_left_over
 from datatrans.databases.postgres.ddl import links
 from datatrans.databases.postgres.ddl.partitions import exclude_same_partitions
 from datatrans.databases.postgres.endpoint import PostgresEndpoint
-from datatrans.databases.postgres.load import receipts
+from datatrans.databases.postgres.load import commits, receipts
 from datatrans.databases.postgres.load.dry_run import dry_run
 from datatrans.databases.postgres.load.load import PostgresLoad, begin_with_advisory_lock
 from datatrans.databases.postgres.load.plan import open_reader
 from datatrans.databases.postgres.session import qualify
-from datatrans.databases.postgres.source import SNAPSHOT, PostgresSource
-from datatrans.databases.protocol import OpenTable, Progress, Source
+from datatrans.databases.postgres.source import PostgresSource, begin_snapshot
+from datatrans.databases.protocol import FindDead, OpenTable, Progress, Source
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
 from datatrans.model.inspection import Comparison, TablePlan
@@ -43,6 +44,16 @@ WITH RECURSIVE reach(pair, side, oid) AS (
         WHERE r.ev_class = reach.oid) below(oid))
 SELECT json_build_array(min(pair) FILTER (WHERE side = 1), min(pair) FILTER (WHERE side = 2))
 FROM reach WHERE oid IS NOT NULL GROUP BY oid HAVING count(DISTINCT side) = 2 LIMIT 1
+"""
+
+
+_ATTEMPTS = """
+SELECT json_agg(found) FROM pg_stat_activity, regexp_match(application_name, '^datatrans (\\w+) #([0-9]{1,9})$') found
+WHERE found IS NOT NULL AND usename = session_user AND datname = current_database()
+"""
+_END_SESSIONS = """
+SELECT json_agg(pg_terminate_backend(pid)) FROM pg_stat_activity
+WHERE usename = session_user AND application_name IN (SELECT json_array_elements_text($1))
 """
 
 
@@ -86,22 +97,33 @@ class PostgresTarget(PostgresEndpoint):
                 self.session.commit()
         self.session.rollback()
 
-    def has_committed(self, request: LoadRequest, rows: int) -> bool:
-        session, recovery, committed = self.session, request.strategy.recovery, False
+    def has_committed(self, request: LoadRequest, rows: int, mark: str | None) -> bool | None:
+        session, recovery = self.session, request.strategy.recovery
         begin_with_advisory_lock(session, request)
-        if recovery is Recovery.RECEIPT:
+        committed = commits.has_committed(session, request.target, mark) if mark else None
+        if committed is None and recovery is Recovery.RECEIPT:
             committed = not receipts.write_receipt(session, request)
-        elif recovery is Recovery.ROW_COUNT and (tree := describe(session, request.target)):
-            left_out = (
-                request.scope.naming.map_table(name, (request.source,))
-                for name in request.read.excluded_partitions
-            )
-            count = session.fetch_value(
-                f"SELECT to_json(count(*)) FROM {tree.without(left_out).select_rows()}"
-            )
-            committed = count == rows
+        elif committed is None and recovery is Recovery.ROW_COUNT:
+            committed = self._count_rows(request) == rows
         session.rollback()
         return committed
+
+    def _count_rows(self, request: LoadRequest) -> int | None:
+        tree = describe(self.session, request.target)
+        if tree is None:
+            return None
+        left_out = (
+            request.scope.naming.map_table(name, (request.source,))
+            for name in request.read.excluded_partitions
+        )
+        return int(
+            self.session.fetch_value(f"SELECT to_json(count(*)) FROM {tree.without(left_out).select_rows()}")
+        )
+
+    def end_dead_attempts(self, find_dead: FindDead) -> None:
+        attempts = {(token, int(number)) for token, number in self.fetch_once(_ATTEMPTS) or ()}
+        if attempts and (dead := find_dead(attempts)):
+            self.fetch_once(_END_SESSIONS, [f"datatrans {token} #{number}" for token, number in dead])
 
     def clean_up(self, request: LoadRequest) -> None:
         begin_with_advisory_lock(self.session, request)
@@ -118,10 +140,14 @@ class PostgresTarget(PostgresEndpoint):
         dry_run(self.session, request, table, plan)
 
     def compare(self, request: LoadRequest, table: OpenTable) -> Comparison:
-        self.session.begin(mode=SNAPSHOT)
+        begin_snapshot(self.session, request.target)
         ours = describe(self.session, request.target)
         if ours is None:
             raise DatatransError(f"The target has no table {request.target}.")
         reader = open_reader(request, table, self.session)
         rows = exclude_same_partitions(request, reader.tree, ours).select_rows()
-        return reader.match(ours.root.columns).compare(rows, ours.root.primary_key)
+        copier = reader.match(ours.root.columns)
+        checks.check_lost_columns(
+            request, ours.root.list_stored_columns(), {column.name for column in copier.columns}
+        )
+        return copier.compare(rows, ours.root.primary_key)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from datatrans.model.schedule_states import FiringOutcome
-from datatrans.model.states import TaskState
+from datatrans.model.states import RunState, TaskState
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.processes import processes
-from datatrans.store.schema.runs import runs, tasks
+from datatrans.store.schema.runs import outages, runs, tasks
 from datatrans.store.schema.schedules import firings
 from datatrans.store.statements import Db
 
@@ -51,3 +51,15 @@ def list_lags(db: Db, since: float) -> list[tuple[int, float]]:
         firings.c.recorded_at >= since, firings.c.outcome != FiringOutcome.MISSED
     )
     return [(firing_id, max(lag, 0)) for firing_id, lag in db.execute(lags)]
+
+
+def list_ended_runs(db: Db, since: float) -> list[tuple[int, RunState]]:
+    return [
+        (run_id, state)
+        for run_id, state in db.execute(sa.select(runs.c.id, runs.c.state).where(runs.c.finished_at >= since))
+    ]
+
+
+def count_waiting_runs(db: Db) -> int:
+    """The runs that wait for a database."""
+    return db.scalar(sa.select(sa.func.count(outages.c.run_id.distinct()))) or 0

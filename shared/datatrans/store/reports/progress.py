@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from datatrans.model.states import OPEN, TaskState
 from datatrans.results import RunProgress
+from datatrans.store.reports.run_reports import is_listed
 from datatrans.store.runs.runs import RunRecord
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import run_tables, tasks
@@ -40,7 +41,8 @@ def measure_progress(db: Db, runs: Sequence[RunRecord]) -> dict[int, RunProgress
         sa.func.sum(sa.func.coalesce(tasks.c.finished_at, now()) - tasks.c.started_at).label("seconds"),
     ).join_from(tasks, run_tables, tasks.c.run_table_id == run_tables.c.id)
     groups: dict[int, list[Any]] = defaultdict(list)
-    for group in db.execute(transfers.where(tasks.c.run_id.in_(ids)).group_by(tasks.c.run_id, tasks.c.state)):
+    shown = sa.or_(sa.false(), *map(is_listed, ids))
+    for group in db.execute(transfers.where(shown).group_by(tasks.c.run_id, tasks.c.state)):
         groups[group.run_id].append(group)
     finished = run_tables.c.finished_count > 0
     tables = sa.select(
@@ -49,12 +51,13 @@ def measure_progress(db: Db, runs: Sequence[RunRecord]) -> dict[int, RunProgress
         sa.func.count().filter(finished),
         sa.func.sum(weight),
         sa.func.sum(weight).filter(finished),
+        sa.func.sum(run_tables.c.total_rows),
     )
     totals = {
         row[0]: row[1:]
         for row in db.execute(tables.where(run_tables.c.run_id.in_(ids)).group_by(run_tables.c.run_id))
     }
-    return {run.id: _sum_up(run, groups[run.id], *totals.get(run.id, (0, 0, None, None))) for run in runs}
+    return {run.id: _sum_up(run, groups[run.id], *totals.get(run.id, (0, 0, None, None, 0))) for run in runs}
 
 
 def _sum_up(
@@ -64,6 +67,7 @@ def _sum_up(
     finished: int,
     weight: float | None,
     finished_weight: float | None,
+    committed_rows: int,
 ) -> RunProgress:
     working = [group for group in groups if group.state in (TaskState.COMPLETED, TaskState.RUNNING)]
     still_open = [group for group in groups if group.state in OPEN]
@@ -80,7 +84,8 @@ def _sum_up(
         tables_done=finished,
         not_ready=tables - finished - sum(group.unfinished for group in still_open),
         states={group.state.value: group.number for group in groups},
-        rows=sum(int(group.rows) for group in working),
+        rows=int(committed_rows)
+        + sum(int(group.rows) for group in working if group.state is TaskState.RUNNING),
         fraction=((finished_weight or 0) + begun) / weight if weight else 0,
         seconds_left=seconds_left,
     )

@@ -1,18 +1,20 @@
 """Reads runs and transfers for people."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from datatrans.model.states import RunState, TaskKind, TaskState
-from datatrans.results import RunResult, TransferResult, WaitingTable
+from datatrans.model.states import RunState, TaskState
+from datatrans.results import RunResult, RunTotals, TransferResult, WaitingTable
 from datatrans.store.runs.runs import RECORDS, RunRecord
+from datatrans.store.runs.unsettled import list_unsettled
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import holds_table, run_tables, runs, tasks
 from datatrans.store.statements import Db
 
+_MAX_RECENT = 500
 _TRANSFERS = (
     sa.select(tasks, run_tables.c.expected_rows, run_tables.c.size, now().label("read_at"))
     .join_from(tasks, run_tables, tasks.c.run_table_id == run_tables.c.id)
@@ -37,7 +39,7 @@ def _transfer(row: sa.Row[Any]) -> TransferResult:
         expected_rows=row.expected_rows,
         bytes=row.bytes,
         size=row.size,
-        attempts=row.attempt,
+        attempts=max(row.attempt - row.waits, min(row.attempt, 1)),
         worker=row.worker,
         message=row.message,
         notes=tuple(row.notes or ()),
@@ -77,15 +79,24 @@ def list_ended_transfers(
     return sorted((t for t in new if t.id not in known), key=lambda t: t.finished_at or t.queued_at)
 
 
+def _list_latest(run_id: int) -> sa.Select[int]:
+    """The id of each table's latest transfer that was not withdrawn."""
+    return sa.select(run_tables.c.last_task_id).where(run_tables.c.run_id == run_id).correlate(None)
+
+
 def _is_latest_failure(run_id: int) -> sa.ColumnElement[bool]:
-    transfers = tasks.alias()
-    last = sa.select(sa.func.max(transfers.c.id)).where(
-        transfers.c.run_id == run_id,
-        transfers.c.kind == TaskKind.TRANSFER,
-        transfers.c.state != TaskState.WITHDRAWN,
+    return sa.and_(tasks.c.id.in_(_list_latest(run_id)), tasks.c.state == TaskState.FAILED)
+
+
+def is_listed(run_id: int) -> sa.ColumnElement[bool]:
+    """Whether reports show the task. They stay the same size however long the run has lived."""
+    ours = sa.select(tasks.c.id).where(tasks.c.run_id == run_id).correlate(None)
+    recent = (
+        ours.where(tasks.c.finished_at.is_not(None)).order_by(tasks.c.finished_at.desc()).limit(_MAX_RECENT)
     )
-    is_last = tasks.c.id.in_(last.group_by(transfers.c.run_table_id))
-    return sa.and_(tasks.c.run_id == run_id, tasks.c.state == TaskState.FAILED, is_last)
+    return tasks.c.id.in_(
+        sa.union(ours.where(tasks.c.finished_at.is_(None)), _list_latest(run_id), recent.subquery().select())
+    )
 
 
 def list_latest_failures(db: Db, run_id: int) -> list[int]:
@@ -94,7 +105,7 @@ def list_latest_failures(db: Db, run_id: int) -> list[int]:
 
 
 def list_still_failed(db: Db, run: RunRecord) -> set[str]:
-    """The keys of those failures that no later run of the job has copied, or is about to."""
+    """The keys of the failed or unsettled tables that no later run of the job has copied, or is about to."""
     failed = sa.select(run_tables.c.key).where(
         run_tables.c.id == tasks.c.run_table_id, _is_latest_failure(run.id)
     )
@@ -103,7 +114,11 @@ def list_still_failed(db: Db, run: RunRecord) -> set[str]:
         tasks.c.run_id.in_(sa.select(runs.c.id).where(runs.c.name == run.name, runs.c.id > run.id)),
         sa.or_(tasks.c.state == TaskState.COMPLETED, tasks.c.finished_at.is_(None)),
     )
-    return set(db.scalars(failed)) - set(db.scalars(fixed))
+    unsettled = [task.label for task in list_unsettled(db) if task.run_id == run.id]
+    to_settle = sa.select(run_tables.c.key).where(
+        run_tables.c.run_id == run.id, run_tables.c.label.in_(unsettled)
+    )
+    return {*db.scalars(failed), *db.scalars(to_settle)} - set(db.scalars(fixed))
 
 
 def list_failed_transfers(db: Db, run_id: int, limit: int) -> list[TransferResult]:
@@ -123,6 +138,24 @@ def count_run_tables(db: Db, run_id: int) -> int:
     return db.scalar(sa.select(sa.func.count()).where(run_tables.c.run_id == run_id)) or 0
 
 
+def _list_warnings(run: RunRecord) -> Iterator[str]:
+    if run.slot_limit:
+        yield f"A server is short of connections, so the run uses fewer than degree={run.degree}."
+    for table in run.unwatched or ():
+        yield (
+            f"{table} is ready, but this run does not watch it. "
+            "See that completed_target_query lists it, and start the job again."
+        )
+
+
+def sum_up_run(db: Db, run_id: int) -> RunTotals:
+    c = run_tables.c
+    sums = map(sa.func.sum, (c.completed_count, c.failed_count, c.skipped_count, c.total_rows, c.total_bytes))
+    return RunTotals(
+        *(int(total or 0) for total in db.execute(sa.select(*sums).where(c.run_id == run_id)).one())
+    )
+
+
 def summarise_run(run: RunRecord, **details: Any) -> RunResult:
     return RunResult(
         id=run.id,
@@ -130,7 +163,8 @@ def summarise_run(run: RunRecord, **details: Any) -> RunResult:
         schedule=run.schedule,
         state=run.state,
         error=run.error,
-        notice=run.notice,
+        notice=run.notice or (run.outage and f"The run waits. {run.outage}"),
+        warnings=tuple(_list_warnings(run)),
         refused=run.refused,
         started_at=_optional_datetime(run.started_at),
         finished_at=_optional_datetime(run.finished_at),
@@ -140,8 +174,8 @@ def summarise_run(run: RunRecord, **details: Any) -> RunResult:
 
 
 def report_run(db: Db, run: RunRecord) -> RunResult:
-    """A run with all its transfers and waiting tables."""
-    taken = sa.select(tasks.c.run_table_id).where(tasks.c.run_id == run.id, tasks.c.run_table_id.is_not(None))
+    """A run with its transfers and waiting tables."""
+    taken = sa.select(tasks.c.run_table_id).where(is_listed(run.id), tasks.c.run_table_id.is_not(None))
     waiting = sa.select(run_tables.c.label, run_tables.c.notice).where(
         run_tables.c.run_id == run.id,
         sa.or_(
@@ -151,7 +185,8 @@ def report_run(db: Db, run: RunRecord) -> RunResult:
     )
     return summarise_run(
         run,
-        transfers=tuple(_read_transfers(db, run.id)),
+        totals=sum_up_run(db, run.id),
+        transfers=tuple(_read_transfers(db, run.id, is_listed(run.id))),
         waiting=tuple(WaitingTable(*row) for row in db.execute(waiting.order_by(run_tables.c.label))),
     )
 

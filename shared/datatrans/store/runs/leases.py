@@ -4,14 +4,16 @@ A worker must win the task's lease before it acts. Each later write matches its 
 LeaseLostError once another attempt has taken over.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 from typing import Any
 
 import sqlalchemy as sa
 
-from datatrans.model.states import Stop, TaskKind, TaskOutcome, TaskState
+from datatrans.model.states import LockWait, Stop, TaskKind, TaskOutcome, TaskState
+from datatrans.store.runs import run_tables
 from datatrans.store.schema.columns import now
-from datatrans.store.schema.runs import run_tables, runs, tasks
+from datatrans.store.schema.runs import runs, tasks
 from datatrans.store.statements import Db, RowUpdate
 
 
@@ -39,8 +41,14 @@ class Attempt:
     outcome: TaskState | None
     message: str | None
     stopped: bool
+    waits: int
+    interruptions: int
+    lock_wait: dict[str, Any] | None
+    commit_mark: str | None
     stop: Stop | None
     owner: str | None
+    revision: int
+    won_at: float
 
     @property
     def recorded_outcome(self) -> TaskOutcome | None:
@@ -65,7 +73,11 @@ _WIN = RowUpdate(
     .where(tasks.c.state == TaskState.SENT)
     .values(state=TaskState.RUNNING, begun=True, attempt=tasks.c.attempt + 1, lease_until=_LEASE_UNTIL)
     .values(worker=sa.bindparam("by"), started_at=sa.func.coalesce(tasks.c.started_at, now())),
-    [*(tasks.c[field.name] for field in fields(Attempt)[:-2]), _of_run("stop"), _of_run("owner")],
+    [
+        *(tasks.c[field.name] for field in fields(Attempt)[:-4]),
+        *map(_of_run, ("stop", "owner", "revision")),
+        now(),
+    ],
 )
 _RELEASE = tasks.update().values(slot=None, borrowed=0, lease_until=None)
 _TAKE_BACK = _RELEASE.values(state=TaskState.QUEUED)
@@ -73,11 +85,6 @@ _RENEW = _fenced(tasks.update().values(lease_until=_LEASE_UNTIL))
 _RECORD = _fenced(tasks.update().where(tasks.c.outcome.is_(None)))
 _REQUEUE = _fenced(_TAKE_BACK.values(not_before=now() + sa.bindparam("delay", type_=sa.Double)))
 _FINISH = _fenced(_RELEASE.values(begun=False, finished_at=now()))
-_SETTLE = (
-    run_tables.update()
-    .where(run_tables.c.id == sa.bindparam("table"))
-    .values(finished_count=run_tables.c.finished_count + sa.bindparam("more"), settled_at=now(), notice=None)
-)
 _EXPIRED = sa.and_(tasks.c.state == TaskState.RUNNING, tasks.c.lease_until < now())
 
 
@@ -104,22 +111,27 @@ def record_progress(db: Db, attempt: Attempt, lease: float, rows: int, size: int
     return _apply(db, _RENEW, attempt, {"lease": lease, "rows": rows, "bytes": size})
 
 
+def record_message(db: Db, attempt: Attempt, lease: float, message: str | None) -> Stop | None:
+    """Say what the running task is waiting for."""
+    return _apply(db, _RENEW, attempt, {"lease": lease, "message": message})
+
+
 def record_claim(db: Db, attempt: Attempt, lease: float) -> Stop | None:
     """From here on, a RUNNING status row may be this task's own."""
     return _apply(db, _RENEW, attempt, {"lease": lease, "claimed": True})
 
 
 def clear_to_commit(
-    db: Db, attempt: Attempt, lease: float, rows: int, size: int, notes: list[str]
+    db: Db, attempt: Attempt, lease: float, rows: int, size: int, notes: list[str], mark: str | None
 ) -> Stop | None:
     """From here on, only the target knows whether the rows are in."""
-    values = {"lease": lease, "committing": rows, "bytes": size, "notes": notes or None}
+    values = {"lease": lease, "committing": rows, "bytes": size, "notes": notes or None, "commit_mark": mark}
     return _apply(db, _RENEW, attempt, values)
 
 
 def record_rollback(db: Db, attempt: Attempt, lease: float) -> Stop | None:
     """The target has shown that the attempt which was cleared to commit did not."""
-    return _apply(db, _RENEW, attempt, {"lease": lease, "committing": None})
+    return _apply(db, _RENEW, attempt, {"lease": lease, "committing": None, "commit_mark": None})
 
 
 def record_outcome(db: Db, attempt: Attempt, outcome: TaskOutcome) -> bool:
@@ -128,34 +140,64 @@ def record_outcome(db: Db, attempt: Attempt, outcome: TaskOutcome) -> bool:
     return _RECORD.execute(db, attempt.id, values) is not None
 
 
-def postpone_task(db: Db, attempt: Attempt, delay: float, message: str | None) -> None:
+def postpone_task(
+    db: Db,
+    attempt: Attempt,
+    delay: float,
+    message: str | None,
+    lock_wait: LockWait | None,
+    was_interrupted: bool,
+) -> None:
     """RUNNING to QUEUED, without counting against `retries`. The task keeps its table."""
-    _apply(db, _REQUEUE, attempt, {"delay": delay, "message": message})
+    counts = {"waits": attempt.waits + 1, "interruptions": attempt.interruptions + was_interrupted}
+    _apply(
+        db,
+        _REQUEUE,
+        attempt,
+        {"delay": delay, "message": message, "lock_wait": lock_wait and vars(lock_wait), **counts},
+    )
 
 
 def retry_task(db: Db, attempt: Attempt, delay: float, message: str | None) -> None:
     """RUNNING to QUEUED after a transient error, which counts against `retries`."""
-    _apply(db, _REQUEUE, attempt, {"delay": delay, "message": message, "faults": attempt.faults + 1})
+    _apply(
+        db,
+        _REQUEUE,
+        attempt,
+        {"delay": delay, "message": message, "faults": attempt.faults + 1, "lock_wait": None},
+    )
 
 
 def hand_back_task(db: Db, attempt: Attempt) -> None:
     """RUNNING to QUEUED, as if no worker had had the task."""
-    untouched = {"begun": False, "claimed": False, "rows": 0, "bytes": 0, "message": None}
+    untouched = {
+        "waits": attempt.waits + 1,
+        "begun": False,
+        "claimed": False,
+        "rows": 0,
+        "bytes": 0,
+        "message": None,
+    }
     _apply(db, _REQUEUE, attempt, {"delay": 0, **untouched})
 
 
 def finish_task(
-    db: Db, attempt: Attempt, outcome: TaskOutcome, written_status: str | None = None
+    db: Db,
+    attempt: Attempt,
+    outcome: TaskOutcome,
+    written_status: str | None = None,
+    is_unsettled: bool = False,
 ) -> Stop | None:
     """RUNNING to the outcome's state."""
-    stop = _apply(
-        db, _FINISH, attempt, {"state": outcome.state, "outcome": outcome.state, **_to_columns(outcome)}
-    )
+    values = {
+        "state": outcome.state,
+        "outcome": outcome.state,
+        "unsettled": is_unsettled,
+        **_to_columns(outcome),
+    }
+    stop = _apply(db, _FINISH, attempt, values)
     if attempt.run_table_id is not None:
-        if outcome.state is TaskState.WITHDRAWN:
-            db.execute(_SETTLE, {"table": attempt.run_table_id, "more": 0})
-        else:
-            db.execute(_SETTLE, {"table": attempt.run_table_id, "more": 1, "written_status": written_status})
+        run_tables.count_transfer(db, attempt.run_table_id, attempt.id, outcome, written_status)
     return stop
 
 
@@ -184,3 +226,15 @@ def list_busy_workers(db: Db) -> list[str]:
     """The worker processes that have a task, as HOST:PID."""
     running = sa.select(tasks.c.worker).where(tasks.c.slot.is_not(None), tasks.c.state == TaskState.RUNNING)
     return list(db.scalars(running))
+
+
+def list_dead_attempts(db: Db, attempts: Collection[tuple[str, int]]) -> set[tuple[str, int]]:
+    """Those of these (token, attempt number) pairs that are of this store's tasks, and no longer run."""
+    running = sa.select(tasks.c.token, tasks.c.attempt).where(
+        tasks.c.slot.is_not(None), tasks.c.state == TaskState.RUNNING
+    )
+    others = set(attempts) - {(token, number) for token, number in db.execute(running)}
+    if not others:
+        return set()
+    known = set(db.scalars(sa.select(tasks.c.token).where(tasks.c.token.in_({token for token, _ in others}))))
+    return {(token, number) for token, number in others if token in known}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from datatrans.model.link import HAS_FAILED, Link
+from datatrans.model.link import Link
 from datatrans.model.states import RunState
 from datatrans.store.schema.runs import links, run_tables, runs, tasks
 from datatrans.store.statements import Db, insert
@@ -74,5 +74,4 @@ def complete_link(db: Db, stored: StoredLink) -> None:
 def defer_link(db: Db, stored: StoredLink, error: str | None) -> None:
     """Leave it until one of its tables is loaded again. Without an error, one of them is missing."""
     same = links.update().where(links.c.id == stored.id, links.c.changes == stored.changes)
-    detail = {**stored.link.detail, HAS_FAILED: True} if error else stored.link.detail
-    db.execute(same.values(tried=stored.changes, error=error, detail=detail))
+    db.execute(same.values(tried=stored.changes, error=error, detail=stored.link.detail))

@@ -6,9 +6,10 @@ import sqlalchemy as sa
 
 from datatrans.model.states import RunState, TaskState
 from datatrans.store.runs.links import is_due
+from datatrans.store.runs.outages import is_unhindered
 from datatrans.store.runs.runs import RECORDS, RunRecord
 from datatrans.store.schema.columns import now
-from datatrans.store.schema.runs import links, runs, tasks
+from datatrans.store.schema.runs import links, outages, runs, tasks
 from datatrans.store.statements import Db
 
 
@@ -28,14 +29,17 @@ _TAKEN = sa.select(sa.func.coalesce(sa.func.sum(1 + tasks.c.borrowed), 0)).where
 )
 _STATUSES = RECORDS.add_columns(
     sa.exists().where(_ITS, tasks.c.finished_at.is_(None)),
-    sa.exists().where(_ITS, tasks.c.state == TaskState.QUEUED, tasks.c.not_before <= now()),
-    _TAKEN.scalar_subquery() < runs.c.degree,
+    sa.exists().where(
+        _ITS, tasks.c.state == TaskState.QUEUED, tasks.c.not_before <= now(), is_unhindered(tasks)
+    ),
+    _TAKEN.scalar_subquery() < sa.func.coalesce(runs.c.slot_limit, runs.c.degree),
     sa.exists().where(links.c.run_id == runs.c.id, is_due()),
 ).where(
     SERVED,
     # A run that is only waiting for its first task to end needs nothing.
     sa.or_(
         runs.c.prepared,
+        runs.c.id.in_(sa.select(outages.c.run_id)),
         runs.c.error.is_not(None),
         runs.c.stop.is_not(None),
         runs.c.started_at + runs.c.timeout < now(),

@@ -6,6 +6,8 @@ from dataclasses import dataclass, fields
 import sqlalchemy as sa
 
 from datatrans.model.run_table import Placement, RunTable
+from datatrans.model.states import TaskOutcome, TaskState
+from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import run_tables, tasks
 from datatrans.store.statements import Db
 
@@ -90,3 +92,43 @@ def forget_status(db: Db, run_table_id: int) -> None:
 def mark_finished_earlier(db: Db, run_table_id: int) -> None:
     """Count a table as finished, in an earlier run."""
     db.execute(run_tables.update().where(run_tables.c.id == run_table_id).values(finished_count=1))
+
+
+_TABLE = (
+    run_tables.update().where(run_tables.c.id == sa.bindparam("table")).values(settled_at=now(), notice=None)
+)
+_FINISHED = _TABLE.values(finished_count=run_tables.c.finished_count + 1, last_task_id=sa.bindparam("task"))
+_OF_TASK = tasks.c.id == sa.bindparam("task")
+_COUNT = {
+    TaskState.COMPLETED: _FINISHED.values(
+        completed_count=run_tables.c.completed_count + 1,
+        total_rows=run_tables.c.total_rows + sa.select(tasks.c.rows).where(_OF_TASK).scalar_subquery(),
+        total_bytes=run_tables.c.total_bytes + sa.select(tasks.c.bytes).where(_OF_TASK).scalar_subquery(),
+    ),
+    TaskState.FAILED: _FINISHED.values(failed_count=run_tables.c.failed_count + 1),
+    TaskState.SKIPPED: _FINISHED.values(skipped_count=run_tables.c.skipped_count + 1),
+    TaskState.UNKNOWN: _FINISHED,
+}
+
+
+def count_transfer(
+    db: Db, table_id: int, task_id: int, outcome: TaskOutcome, written_status: str | None
+) -> None:
+    """Add a transfer that has just ended to its table's sums."""
+    if outcome.state is TaskState.WITHDRAWN:
+        db.execute(_TABLE, {"table": table_id})
+    else:
+        db.execute(
+            _COUNT[outcome.state], {"table": table_id, "task": task_id, "written_status": written_status}
+        )
+
+
+def list_loaded(db: Db, run_id: int) -> set[int]:
+    """The tables that this run has loaded, if only a moment ago."""
+    earlier = sa.select(run_tables.c.id).where(
+        run_tables.c.run_id == run_id, run_tables.c.completed_count > 0
+    )
+    now_ending = sa.select(tasks.c.run_table_id).where(
+        tasks.c.run_id == run_id, tasks.c.finished_at.is_(None), tasks.c.outcome == TaskState.COMPLETED
+    )
+    return set(db.scalars(sa.union(earlier, now_ending)))

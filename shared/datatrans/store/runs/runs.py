@@ -13,8 +13,10 @@ from datatrans.model.events import EventType
 from datatrans.model.states import RunState, Stop, StopCause, TaskKind
 from datatrans.store.cipher import Cipher
 from datatrans.store.events import record_events
-from datatrans.store.runs import tasks
+from datatrans.store.runs import outages, tasks
+from datatrans.store.runs.outages import Observer
 from datatrans.store.schema.columns import now
+from datatrans.store.schema.runs import outages as outage_rows
 from datatrans.store.schema.runs import runs
 from datatrans.store.statements import Db, insert_many
 
@@ -30,12 +32,20 @@ class RunDefinition:
     function: str | None = None
     until: Until | None = None
     timeout: float | None = None
+    outage_timeout: float = 3600
 
     @classmethod
     def of_job(cls, job: Job, cipher: Cipher) -> Self:
         until = (job.until or Until.IDLE) if job.repository else None
         timeout = job.timeout.total_seconds() if job.timeout else None
-        return cls(job.name, job.degree, cipher.encrypt(job.to_dict()), until=until, timeout=timeout)
+        return cls(
+            job.name,
+            job.degree,
+            cipher.encrypt(job.to_dict()),
+            until=until,
+            timeout=timeout,
+            outage_timeout=job.outage_timeout.total_seconds(),
+        )
 
     @classmethod
     def of_function(cls, path: str) -> Self:
@@ -80,8 +90,20 @@ class RunRecord:
     created_at: float
     started_at: float | None
     finished_at: float | None
+    stopped_at: float | None
+    outage_timeout: float
+    revision: int
+    slot_limit: int | None
+    slot_limit_until: float | None
+    unwatched: list[str] | None
+    outage: str | None
+    """What the run is waiting for, if one of its databases is away."""
     read_at: float
     """The store's clock when this record was read."""
+
+    @property
+    def slots(self) -> int:
+        return min(self.degree, self.slot_limit or self.degree)
 
     def read_job(self, cipher: Cipher) -> Job:
         if self.definition is None:
@@ -90,7 +112,12 @@ class RunRecord:
 
 
 RECORDS: sa.Select[*tuple[Any, ...]] = sa.select(
-    *(runs.c[field.name] for field in fields(RunRecord)[:-1]), now()
+    *(runs.c[field.name] for field in fields(RunRecord)[:-2]),
+    sa.select(sa.func.min(outage_rows.c.message))
+    .where(outage_rows.c.run_id == runs.c.id)
+    .correlate(runs)
+    .scalar_subquery(),
+    now(),
 )
 _BY_ID = RECORDS.where(runs.c.id == sa.bindparam("run_id"))
 
@@ -174,9 +201,29 @@ def change_owner(db: Db, run_id: int, owner: str | None) -> None:
 
 def resume_run(db: Db, run_id: int, definition: RunDefinition) -> None:
     """Let a killed run go on, with the parameters that may differ, and undo any stop."""
-    fresh = _update(run_id).values(stop=None, stop_cause=None, error=None, started_at=now())
-    db.execute(fresh.values(vars(definition)))
+    fresh = _update(run_id).values(stop=None, stop_cause=None, stopped_at=None, error=None, started_at=now())
+    db.execute(fresh.values(**vars(definition), revision=runs.c.revision + 1, slot_limit=None))
+    outages.end_outage(db, run_id, *Observer)
     tasks.requeue_stopped(db, run_id)
+
+
+def give_passwords(db: Db, run: RunRecord, job: Job, cipher: Cipher) -> bool:
+    """Let a live run use the job's passwords. Returns whether any was new to it."""
+    old = run.read_job(cipher)
+    if (new := old.with_passwords_of(job)) == old:
+        return False
+    db.execute(_update(run.id).values(definition=cipher.encrypt(new.to_dict()), revision=runs.c.revision + 1))
+    outages.retry_now(db, run.id)
+    return True
+
+
+def list_live_runs(db: Db) -> list[RunRecord]:
+    live = RECORDS.where(runs.c.state == RunState.RUNNING, runs.c.definition.is_not(None))
+    return [RunRecord(*row) for row in db.execute(live)]
+
+
+def set_unwatched(db: Db, run_id: int, tables: list[str]) -> None:
+    db.execute(_update(run_id).values(unwatched=tables or None))
 
 
 def mark_prepared(db: Db, run_id: int, same_database: bool = False) -> None:
@@ -201,8 +248,8 @@ def record_poll(db: Db, run_id: int, began_at: float, pause: float) -> None:
     db.execute(_update(run_id).values(notice=None, polled_at=began_at, next_poll_at=now() + pause))
 
 
-def record_failed_poll(db: Db, run_id: int, notice: str, pause: float) -> None:
-    db.execute(_update(run_id).values(notice=notice, next_poll_at=now() + pause))
+def postpone_poll(db: Db, run_id: int, pause: float) -> None:
+    db.execute(_update(run_id).values(next_poll_at=now() + pause))
 
 
 def take_poll(db: Db, run: RunRecord, seconds: float) -> bool:
@@ -219,12 +266,15 @@ def stop_run(db: Db, run_id: int, stop: Stop, cause: StopCause, error: str | Non
             _update(run_id).values(state=RunState.CANCELLED, stop=stop, stop_cause=cause, finished_at=now())
         )
     elif run.state is RunState.RUNNING and run.stop is not Stop.ABORT:
-        db.execute(_update(run_id).values(stop=stop, stop_cause=cause, error=error or run.error))
+        db.execute(
+            _update(run_id).values(stop=stop, stop_cause=cause, stopped_at=now(), error=error or run.error)
+        )
 
 
 def end_run(db: Db, run: RunRecord, state: RunState, error: str | None, notice: str | None = None) -> None:
     """End a run that the caller has locked, and record the events that this makes true."""
     db.execute(_update(run.id).values(state=state, error=error, notice=notice, finished_at=now()))
+    outages.end_outage(db, run.id, *Observer)
     facts = []
     if state is RunState.SUCCEEDED and run.function is None:
         facts.append((EventType.JOB_SUCCEEDED, run.name))

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from datatrans.model.states import TaskKind, TaskState
 from datatrans.store.processes import ALIVE
+from datatrans.store.runs.outages import is_unhindered
 from datatrans.store.runs.run_status import SERVED
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import holds_table, run_tables, runs, tasks
@@ -32,7 +33,7 @@ _FREE = [
 _NEXT = (
     sa.select(_next.c.id)
     .where(_next.c.run_id == sa.bindparam("run"), _next.c.state == TaskState.QUEUED)
-    .where(_next.c.not_before <= now(), *_FREE)
+    .where(_next.c.not_before <= now(), *_FREE, is_unhindered(_next))
     .order_by(_next.c.rank, _next.c.id)
     .limit(1)
 )
@@ -53,11 +54,45 @@ def find_free_slots(db: Db, run_id: int, degree: int) -> list[int]:
 
 def borrow_slots(db: Db, run_id: int, task_id: int) -> int:
     """Take the slots that no other task of the run is waiting for. Returns how many it now has."""
-    degree = db.scalar(sa.select(runs.c.degree).where(runs.c.id == run_id).with_for_update(key_share=True))
+    degree = db.scalar(
+        sa.select(sa.func.coalesce(runs.c.slot_limit, runs.c.degree))
+        .where(runs.c.id == run_id)
+        .with_for_update(key_share=True)
+    )
     idle = 0 if can_send(db, run_id) else len(find_free_slots(db, run_id, degree or 0))
     is_running = sa.and_(tasks.c.id == task_id, tasks.c.state == TaskState.RUNNING)
     db.execute(tasks.update().where(is_running).values(borrowed=tasks.c.borrowed + idle))
     return db.scalar(sa.select(tasks.c.borrowed).where(is_running)) or 0
+
+
+def limit_slots(db: Db, run_id: int, task_id: int, seconds: float) -> bool:
+    """A server has no connection for this task, so let the run make do with its others. False if it has none."""
+    db.execute(runs.update().where(runs.c.id == run_id).values(login_turn_until=None))
+    others = sa.select(sa.func.count()).where(
+        tasks.c.run_id == run_id, tasks.c.slot.is_not(None), tasks.c.id != task_id
+    )
+    count = db.scalar(others) or 0
+    db.execute(
+        runs.update()
+        .where(runs.c.id == run_id)
+        .values(slot_limit=max(count, 1), slot_limit_until=now() + seconds)
+    )
+    return count > 0
+
+
+def raise_slot_limit(db: Db, run_id: int, seconds: float) -> None:
+    """Try one more slot, and another after `seconds`, until the run has its whole degree."""
+    more = sa.func.nullif(runs.c.slot_limit + 1, runs.c.degree)
+    due = runs.update().where(runs.c.id == run_id, runs.c.slot_limit_until < now())
+    db.execute(
+        due.values(
+            slot_limit=sa.case((runs.c.slot_limit < runs.c.degree, more)), slot_limit_until=now() + seconds
+        )
+    )
+
+
+def is_limited(db: Db, run_id: int) -> bool:
+    return db.scalar(sa.select(runs.c.slot_limit).where(runs.c.id == run_id)) is not None
 
 
 def can_send(db: Db, run_id: int) -> bool:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from datatrans.model.states import STOPPED, TaskKind, TaskState
+from datatrans.model.states import STOPPED, RunState, TaskKind, TaskState
 from datatrans.model.status_row import StatusRow
 from datatrans.store.runs.run_tables import RunTableRecord
+from datatrans.store.runs.unsettled import Unsettled
 from datatrans.store.schema.columns import now
-from datatrans.store.schema.runs import tasks
+from datatrans.store.schema.runs import holds_table, run_tables, runs, tasks
 from datatrans.store.statements import Db, insert_many
 
 _RUN_TASK_RANK = -(2**62)
@@ -25,6 +26,8 @@ class NewTransfer(NamedTuple):
     status_row: StatusRow | None = None
     problem: str | None = None
     """Why it fails without a worker trying."""
+    predecessor: Unsettled | None = None
+    """The transfer whose commit or status it takes up, as if it were that one's next attempt."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class OpenTransfer:
 
 def _queue(db: Db, rows: list[dict[str, object]]) -> None:
     """A task that is open already is not queued again."""
-    new = [{**row, "state": TaskState.QUEUED, "token": secrets.token_hex(8)} for row in rows]
+    new = [{"state": TaskState.QUEUED, "token": secrets.token_hex(8), **row} for row in rows]
     insert_many(db, tasks, new, skip_repeats=True, queued_at=now())
 
 
@@ -64,10 +67,13 @@ def queue_transfers(db: Db, run_id: int, transfers: Iterable[NewTransfer], by_ha
             "by_hand": by_hand,
             "outcome": problem and TaskState.FAILED,
             "message": problem,
+            **(predecessor.inherit() if predecessor else {}),
         }
-        for table, status_row, problem in transfers
+        for table, status_row, problem, predecessor in transfers
     ]
-    _queue(db, rows)
+    # Rows that are inserted together must have the same keys.
+    for has_predecessor in (False, True):
+        _queue(db, [row for row in rows if ("token" in row) == has_predecessor])
 
 
 def list_open_transfers(db: Db, run_id: int) -> list[OpenTransfer]:
@@ -80,7 +86,13 @@ def list_open_transfers(db: Db, run_id: int) -> list[OpenTransfer]:
 
 def list_claimed_rows(db: Db) -> set[str]:
     """The status rows that some attempt in this store, of any run, accounts for."""
-    return set(db.scalars(sa.select(tasks.c.row_key).where(tasks.c.begun, tasks.c.row_key.is_not(None))))
+    return set(
+        db.scalars(
+            sa.select(tasks.c.row_key).where(
+                sa.text(f"({holds_table()})"), tasks.c.begun, tasks.c.row_key.is_not(None)
+            )
+        )
+    )
 
 
 def unqueue(db: Db, task_ids: Sequence[int]) -> None:
@@ -124,14 +136,6 @@ def find_status_rows(db: Db, run_id: int) -> dict[int, StatusRow]:
     return {run_table_id: StatusRow(*row) for run_table_id, row in db.execute(found)}
 
 
-def list_completed(db: Db, run_id: int) -> set[int]:
-    """The watched tables that this run has loaded."""
-    done = sa.select(tasks.c.run_table_id).where(
-        tasks.c.run_id == run_id, tasks.c.outcome == TaskState.COMPLETED
-    )
-    return set(db.scalars(done))
-
-
 def requeue_stopped(db: Db, run_id: int) -> None:
     """Undo a stop, for a run that was killed while it was stopping."""
     db.execute(
@@ -148,3 +152,20 @@ def list_stopped(db: Db, run_id: int) -> list[str]:
     of_tables = sa.and_(tasks.c.run_id == run_id, tasks.c.run_table_id.is_not(None))
     latest = sa.select(sa.func.max(tasks.c.id)).where(of_tables).group_by(tasks.c.run_table_id)
     return list(db.scalars(sa.select(tasks.c.label).where(tasks.c.id.in_(latest), tasks.c.stopped)))
+
+
+def prune_tasks(db: Db, age: float, limit: int = 2000) -> int:
+    """Delete the old tasks of live runs, but for each table's latest. Those of ended runs go with their run."""
+    live = sa.select(runs.c.id).where(runs.c.state == RunState.RUNNING)
+    is_latest = sa.exists().where(
+        run_tables.c.id == tasks.c.run_table_id, run_tables.c.last_task_id == tasks.c.id
+    )
+    old = sa.select(tasks.c.id).where(tasks.c.run_id.in_(live), tasks.c.finished_at < now() - age, ~is_latest)
+    return db.execute(tasks.delete().where(tasks.c.id.in_(db.scalars(old.limit(limit)).all()))).rowcount
+
+
+def has_running_transfers(db: Db, run_id: int) -> bool:
+    running = sa.and_(
+        tasks.c.run_id == run_id, tasks.c.state == TaskState.RUNNING, tasks.c.kind != TaskKind.PROBE
+    )
+    return db.scalar(sa.select(tasks.c.id).where(running).limit(1)) is not None

@@ -40,6 +40,18 @@ runs = sa.Table(
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("started_at", sa.Double),
     sa.Column("finished_at", sa.Double),
+    sa.Column("stopped_at", sa.Double),
+    sa.Column("outage_timeout", sa.Double, nullable=False, server_default="3600"),
+    # It is raised whenever `definition` changes, so that those who have read the job read it again.
+    counter("revision"),
+    # Fewer slots than `degree`, while a server is short of connections, and when to try one more.
+    sa.Column("slot_limit", sa.Integer),
+    sa.Column("slot_limit_until", sa.Double),
+    # When a worker last logged in, and until when one has the turn to try.
+    sa.Column("logged_in_at", sa.Double),
+    sa.Column("login_turn_until", sa.Double),
+    # The tables in scope that are READY, but that the run does not watch.
+    sa.Column("unwatched", sa.JSON(none_as_null=True)),
     partial_index(
         "one_live_run_per_name", "name", unique=True, where="state = 'running' AND schedule IS NULL"
     ),
@@ -67,6 +79,13 @@ run_tables = sa.Table(
     sa.Column("written_status", sa.Text),
     sa.Column("settled_at", sa.Double),
     sa.Column("notice", sa.Text),
+    # The latest transfer that was not withdrawn, and sums that outlast the pruning of the others.
+    sa.Column("last_task_id", ID),
+    counter("completed_count"),
+    counter("failed_count"),
+    counter("skipped_count"),
+    counter("total_rows"),
+    counter("total_bytes"),
     sa.UniqueConstraint("run_id", "key", name="one_row_per_run_and_table"),
     sqlite_autoincrement=True,
 )
@@ -121,6 +140,14 @@ tasks = sa.Table(
     sa.Column("finished_at", sa.Double),
     # It was withdrawn because its run was stopped.
     flag("stopped"),
+    # How many of its attempts only waited, for a lock or a server, and how many an outage cut short.
+    counter("waits"),
+    counter("interruptions"),
+    sa.Column("lock_wait", sa.JSON(none_as_null=True)),
+    # What the target needs in order to say whether the commit took effect.
+    sa.Column("commit_mark", sa.Text),
+    # It was ended with its commit in doubt or its status unwritten. A later transfer can take that up.
+    flag("unsettled"),
     sa.CheckConstraint(
         "(finished_at IS NULL) = (state IN ('queued', 'sent', 'running'))", name="ended_tasks_have_an_end"
     ),
@@ -141,6 +168,7 @@ tasks = sa.Table(
         where="finished_at IS NULL AND run_table_id IS NULL",
     ),
     partial_index("open_tasks_by_target", "target_key", "run_id", where="finished_at IS NULL"),
+    partial_index("unsettled_tasks", "target_key", where="unsettled"),
     sa.Index("tasks_in_order", "run_id", "state", "rank", "id"),
     sa.Index("tasks_by_end", "run_id", "finished_at"),
     sqlite_autoincrement=True,
@@ -162,4 +190,29 @@ links = sa.Table(
     sa.Column("error", sa.Text),
     sa.UniqueConstraint("child_key", "label", name="one_link_per_name"),
     sqlite_autoincrement=True,
+)
+
+
+outages = sa.Table(
+    "outages",
+    metadata,
+    _run_id(),
+    # Workers and the scheduler's polls reach a server by different paths, so each has its own row.
+    sa.Column("observer", sa.Text, nullable=False),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("message", sa.Text, nullable=False),
+    sa.Column("since", sa.Double, nullable=False),
+    counter("failures"),
+    counter("refusals"),
+    sa.Column("retry_at", sa.Double, nullable=False),
+    sa.PrimaryKeyConstraint("run_id", "observer"),
+)
+
+# The target's columns that the last load from one source table into one target table filled.
+loaded_columns = sa.Table(
+    "loaded_columns",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("names", sa.JSON, nullable=False),
+    sa.Column("loaded_at", sa.Double, nullable=False),
 )

@@ -54,7 +54,7 @@ class Attempt:
         def ask():
             try:
                 self.target.end_attempts(self.request)
-                return [self.target.has_committed(self.request, rows)]
+                return [self.target.has_committed(self.request, rows, None)]
             except BusyError:
                 self.connections.rollback()
                 return None

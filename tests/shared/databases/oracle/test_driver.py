@@ -14,13 +14,13 @@ from datatrans_console.demo.private_postgres import find_free_port
 def test_a_wrong_password_is_refused_and_not_shown(oracle):
     wrong = parse_connection({**parse_connection(oracle).to_dict(), "password": "not-th3-one"})
     with pytest.raises(UsageError, match=r"ORA-01017.*Check the user") as refusal:
-        driver.connect(wrong, "source")
+        driver.connect(wrong, "source", 12)
     assert "not-th3-one" not in str(refusal.value)
 
 
 def test_a_server_that_is_away_is_a_transient_error():
     with pytest.raises(PassingError, match="Cannot connect to the target"):
-        driver.connect(parse_connection(f"APP/secret@127.0.0.1:{find_free_port()}/X"), "target")
+        driver.connect(parse_connection(f"APP/secret@127.0.0.1:{find_free_port()}/X"), "target", 12)
 
 
 def test_keywords_get_the_types_that_the_driver_wants():

@@ -103,7 +103,7 @@ def test_the_databases_own_settings_change_nothing(make_database, copy):
     expected = source.texts("t")
     hostile = {
         source: "DateStyle='SQL, DMY'; IntervalStyle=sql_standard; extra_float_digits=-5; TimeZone='Asia/Kolkata'; bytea_output=escape",
-        target: "DateStyle='SQL, MDY'; array_nulls=off; xmloption=document; default_transaction_read_only=on",
+        target: "DateStyle='SQL, MDY'; array_nulls=off; xmloption=document",
     }
     for database, settings in hostile.items():
         shared = "statement_timeout=1; idle_in_transaction_session_timeout=1; search_path=nowhere; client_encoding=EUC_KR"

@@ -107,7 +107,10 @@ class OracleLoad:
             if key not in keys
         ]
         return Loaded(
-            self._stream.rows, notes=plan.notes + notes, links=[build_link(request, key) for key in keys]
+            self._stream.rows,
+            notes=plan.notes + notes,
+            links=[build_link(request, key) for key in keys],
+            columns=[column.name for column in plan.column_mapping.targets],
         )
 
     def commit(self) -> None:

@@ -146,6 +146,10 @@ class _TablePlanner:
         mapping = _map_columns(self._request, self._source, old.columns).loaded
         emptying = [f"DELETE FROM {qualify(old.name)}"] if self._empties else []
         self.plan = LoadPlan(mapping, old.name, emptying, old, must_be_empty=self._must_be_empty)
+        stored = (column.name for column in old.columns if not column.is_generated)
+        self.plan.notes += checks.check_lost_columns(
+            self._request, stored, {column.name for column in mapping.targets}
+        )
         for column in (column for column in mapping.targets if column.is_identity):
             if (column.name,) in self._session.fetch_rows(_ALWAYS_GENERATED, **bind(old.name)):
                 raise DatatransError(

@@ -107,6 +107,10 @@ class Relation:
         numbers = next((key.columns for key in self.constraints if key.kind == "p"), ())
         return [column for number in numbers for column in self.columns if column.number == number]
 
+    def list_stored_columns(self) -> list[str]:
+        """The names of the columns that are not generated."""
+        return [column.name for column in self.columns if not column.generated]
+
     def list_unchecked(self) -> set[str]:
         """The names of its NOT VALID constraints."""
         return {constraint.name for constraint in self.constraints if not constraint.is_valid}

@@ -9,6 +9,7 @@ from datatrans.databases.portable.prefetch import Prefetcher
 from datatrans.databases.portable.table import PortableTable
 from datatrans.databases.postgres.catalog.dependencies import Dependencies
 from datatrans.databases.postgres.catalog.relation import Column
+from datatrans.databases.postgres.copy.reader import CopyTarget
 from datatrans.databases.postgres.pipe import copy_in
 from datatrans.databases.postgres.portable.export_table import to_portable_columns
 from datatrans.databases.postgres.portable.import_table import build_tree
@@ -58,10 +59,11 @@ class ConvertingCopier:
     def check_before_copy(self) -> None:
         """The copy checks each batch as it passes."""
 
-    def build_copy_in(self, into: str) -> str:
-        return f"COPY {into} ({', '.join(quote(column.name) for column in self.columns)}) FROM STDIN"
+    def build_copy_in(self, into: CopyTarget) -> str:
+        columns = ", ".join(quote(column.name) for column in self.columns)
+        return f"COPY {into.table} ({columns}) FROM STDIN{' (FREEZE)' if into.freeze else ''}"
 
-    def copy_into(self, into: str, progress: Progress, may_split: bool) -> int:
+    def copy_into(self, into: CopyTarget, progress: Progress) -> int:
         loaded = self._column_mapping.loaded
         with_checksum = self._request.job.verify is Verify.CHECKSUM or bool(self.list_needing_checksum())
         stream, columns = Prefetcher(self._rows, loaded, with_checksum), loaded.targets

@@ -12,6 +12,7 @@ from datatrans.databases.postgres.catalog.types import FIRST_USER_OID, BaseType,
 from datatrans.databases.postgres.copy.checksum import HashedTable
 from datatrans.databases.postgres.copy.conversion import ColumnCast, choose_cast
 from datatrans.databases.postgres.copy.parallel import ParallelCopy
+from datatrans.databases.postgres.copy.reader import CopyTarget
 from datatrans.databases.postgres.pipe import CopyOut, copy_in
 from datatrans.databases.postgres.session import Session, literal
 from datatrans.databases.postgres.source import PostgresTable
@@ -98,14 +99,14 @@ class NativeCopier:
             return f"{where}. {error}"
         return None if value is None else f"{where}: {value!r} would be changed.{pair.cast.hint}"
 
-    def copy_into(self, into: str, progress: Progress, may_split: bool) -> int:
-        def copy_range(source: Session, target: Session, table: str, *conditions: str) -> int:
+    def copy_into(self, into: CopyTarget, progress: Progress) -> int:
+        def copy_range(source: Session, target: Session, table: CopyTarget, *conditions: str) -> int:
             reading = CopyOut(source, self._build_copy_out(*conditions))
             written = copy_in(target, self.build_copy_in(table), reading, progress)
             checks.check_counts(reading.rows, written)
             return written
 
-        if may_split and self.columns:
+        if into.may_split and self.columns:
             parallel = ParallelCopy(
                 self._request, self._table, self._target, self.columns, copy_range, progress
             )
@@ -124,10 +125,10 @@ class NativeCopier:
             rows = f"(SELECT {values} FROM {self._table.select_rows(*more_conditions)})"
         return f"COPY {rows} TO STDOUT ({self._options('SQL_ASCII')})"
 
-    def build_copy_in(self, into: str) -> str:
+    def build_copy_in(self, into: CopyTarget) -> str:
         columns = ", ".join(quote(pair.target.name) for pair in self._loaded)
         options = self._options(self._request.job.source_encoding or self._target_encoding)
-        return f"COPY {into} {columns and f'({columns})'} FROM STDIN ({options})"
+        return f"COPY {into.table} {columns and f'({columns})'} FROM STDIN ({options}{', FREEZE' if into.freeze else ''})"
 
     def _options(self, raw_encoding: str) -> str:
         if self._is_raw:

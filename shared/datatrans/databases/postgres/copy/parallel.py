@@ -7,17 +7,19 @@ the same snapshot and put them in a staging table, which the load's transaction 
 import hashlib
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import closing, suppress
+from contextlib import contextmanager, suppress
 from typing import Protocol
 
 from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
+from datatrans.databases.postgres.copy.reader import CopyTarget
 from datatrans.databases.postgres.session import Session, literal, qualify
 from datatrans.databases.postgres.source import SNAPSHOT, PostgresTable
 from datatrans.databases.protocol import Progress
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import DatatransError
+from datatrans.errors import DatatransError, LoginRefusedError
 from datatrans.model.names import TableName, quote
 
 _PAGE = 8192
@@ -35,7 +37,7 @@ WHERE nspname = $1 AND starts_with(relname, $2) AND relkind = 'r' AND pg_has_rol
 
 
 class CopyRange(Protocol):
-    def __call__(self, source: Session, target: Session, table: str, *conditions: str) -> int:
+    def __call__(self, source: Session, target: Session, table: CopyTarget, *conditions: str) -> int:
         """Copy the rows that meet the conditions, and return their number."""
 
 
@@ -79,10 +81,11 @@ class ParallelCopy:
         self._streams: list[Future[int]] = []
         self._sessions: list[Session] = []
 
-    def copy_into(self, into: str) -> int:
+    def copy_into(self, into: CopyTarget) -> int:
         target = self._target
         target.run(*(f"DROP TABLE {table}" for table in list_left_over(target, self._request)))
-        if not target.fetch_prepared(_MAY_STAGE, self._request.target.schema):
+        may_log_in = target.client.watch.may_log_in and self._table.session.client.watch.may_log_in
+        if not (may_log_in and target.fetch_prepared(_MAY_STAGE, self._request.target.schema)):
             return self._copy_range(self._table.session, target, into)
         snapshot = self._table.session.fetch_value("SELECT to_json(pg_export_snapshot())")
         backend = target.fetch_value("SELECT to_json(pg_backend_pid())")
@@ -100,10 +103,13 @@ class ParallelCopy:
                 raise
         if self._streams:
             columns = ", ".join(quote(column.name) for column in self._columns)
-            checks.check_counts(
-                staged,
-                target.run(f"INSERT INTO {into} ({columns}) OVERRIDING SYSTEM VALUE TABLE {self._staging}"),
-            )
+            if into.freeze:
+                # An INSERT cannot freeze, and an older snapshot would see the frozen rows alone. So none stay frozen.
+                own_rows = f"INSERT INTO {self._staging} SELECT {columns} FROM ONLY {into.table}"
+                target.run(own_rows, "SET CONSTRAINTS ALL IMMEDIATE", f"TRUNCATE ONLY {into.table}")
+                own, staged = 0, own + staged
+            insert = f"INSERT INTO {into.table} ({columns}) OVERRIDING SYSTEM VALUE TABLE {self._staging}"
+            checks.check_counts(staged, target.run(insert))
             target.run(f"DROP TABLE {self._staging}")
         return own + staged
 
@@ -119,7 +125,7 @@ class ParallelCopy:
             self._next_page = end = first + pages
         return f"ctid >= '({first},0)'" + (f" AND ctid < '({end},0)'" if end <= self._pages else "")
 
-    def _copy_ranges(self, source: Session, target: Session, into: str) -> int:
+    def _copy_ranges(self, source: Session, target: Session, into: CopyTarget) -> int:
         rows, pages = 0, max(1, min(self._pages // 64, _FIRST_PAGES))
         while condition := self._take_range(pages):
             began = time.monotonic()
@@ -135,9 +141,18 @@ class ParallelCopy:
             self._progress.advance(0, 0)
         return [future.result() for future in futures]
 
-    def _open(self, like: Session) -> closing[Session]:
-        self._sessions.append(session := Session(like.connection, like.role))
-        return closing(session)
+    @contextmanager
+    def _open(self, like: Session) -> Iterator[Session]:
+        self._sessions.append(session := Session(like.connection, like.role, like.patience))
+        try:
+            yield session
+        except LoginRefusedError:
+            # Each further table would cost another failed login.
+            like.client.watch.may_log_in = False
+            raise
+        finally:
+            session.rollback()
+            session.close()
 
     def _add_streams(self, pool: ThreadPoolExecutor, snapshot: str, backend: int) -> int:
         """Add streams whenever the target starves and slots are idle. Failing to is not the fault of the load."""
@@ -177,12 +192,13 @@ class ParallelCopy:
             try:
                 source.begin(name, SNAPSHOT, f"SET TRANSACTION SNAPSHOT {literal(snapshot)}")
                 target.begin(name)
-            except DatatransError:
+            except DatatransError as error:
+                self._target.client.watch.may_log_in &= not isinstance(error, LoginRefusedError)
                 # No range is lost: the other streams take them all.
                 return 0
             target.open_path()
             if self._table.request.conditions:
                 source.open_path()
-            rows = self._copy_ranges(source, target, self._staging)
+            rows = self._copy_ranges(source, target, CopyTarget(self._staging))
             target.commit()
             return rows

@@ -1,6 +1,7 @@
 """How one source table reaches a PostgreSQL target."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 from datatrans.databases.postgres.catalog.dependencies import Dependencies
@@ -8,6 +9,14 @@ from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.sequences import SequenceState
 from datatrans.databases.protocol import Progress
 from datatrans.model.inspection import Comparison
+
+
+@dataclass(frozen=True)
+class CopyTarget:
+    table: str
+    freeze: bool = False
+    """The table is new or emptied in this transaction. Frozen rows are there even for older snapshots."""
+    may_split: bool = False
 
 
 class RowCopier(Protocol):
@@ -26,9 +35,9 @@ class RowCopier(Protocol):
     def check_before_copy(self) -> None:
         """Raise for lossy values that the copy itself would let through."""
 
-    def build_copy_in(self, into: str) -> str: ...
+    def build_copy_in(self, into: CopyTarget) -> str: ...
 
-    def copy_into(self, into: str, progress: Progress, may_split: bool) -> int:
+    def copy_into(self, into: CopyTarget, progress: Progress) -> int:
         """COPY the rows into a table that has `columns`, and check their number."""
 
     def list_needing_checksum(self) -> list[str]:

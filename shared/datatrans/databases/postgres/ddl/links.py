@@ -5,7 +5,7 @@ from typing import Any
 from datatrans.databases.postgres.catalog.relation import to_names
 from datatrans.databases.postgres.locks import Mode, TableHandle, find_handle, lock_tables
 from datatrans.databases.postgres.session import Session, literal, qualify
-from datatrans.model.link import HAS_FAILED, Link
+from datatrans.model.link import Link
 from datatrans.model.names import TableName, quote
 from datatrans.model.run_table import RunTable
 
@@ -63,12 +63,11 @@ def complete_link(session: Session, detail: dict[str, Any]) -> bool:
         return False
     if "name" in detail:
         holders = [child.name, *(list_leaves(session, child) if child.kind == "p" else ())]
-        was_there = detail["is_added"] or (detail.get(HAS_FAILED) and child.kind != "p")
         # A key that was there and is gone has been dropped on purpose.
-        if not was_there or any(
+        if not detail["is_added"] or any(
             session.fetch_prepared(_IS_VALID, qualify(table), detail["name"]) is not None for table in holders
         ):
-            _complete_key(session, child, parent, detail["name"], detail["definition"], detail["comment"])
+            _complete_key(session, child, parent, detail)
     else:
         lock_tables(session, [(child, Mode.ACCESS_EXCLUSIVE), (parent, Mode.SHARE_UPDATE_EXCLUSIVE)])
         if not session.fetch_prepared(_INHERITS, child.oid, parent.oid):
@@ -77,9 +76,9 @@ def complete_link(session: Session, detail: dict[str, Any]) -> bool:
     return True
 
 
-def _complete_key(
-    session: Session, child: TableHandle, parent: TableHandle, name: str, definition: str, comment: str | None
-) -> None:
+def _complete_key(session: Session, child: TableHandle, parent: TableHandle, detail: dict[str, Any]) -> None:
+    name, definition, comment = detail["name"], detail["definition"], detail["comment"]
+
     def is_valid(table: TableName) -> bool | None:
         found: bool | None = session.fetch_prepared(_IS_VALID, qualify(table), name)
         return found
@@ -90,6 +89,7 @@ def _complete_key(
         session.run(*add_key(child.name, name, definition.removesuffix(" NOT VALID") + " NOT VALID", comment))
         # The key guards new rows from here on, even if the old ones fail its validation.
         session.commit()
+        detail["is_added"] = True
         session.begin()
     if stays_unchecked or is_valid(child.name):
         return

@@ -1,6 +1,7 @@
 """One table's load, in one transaction of the target."""
 
 import hashlib
+from dataclasses import replace
 
 from datatrans.databases import checks
 from datatrans.databases.postgres import sequences
@@ -8,15 +9,16 @@ from datatrans.databases.postgres.catalog.relation import PartitionTree, describ
 from datatrans.databases.postgres.copy.parallel import can_split, locate_staging
 from datatrans.databases.postgres.ddl.dependencies import ALREADY_EXISTS, create_shared_objects
 from datatrans.databases.postgres.ddl.partitions import exclude_same_partitions
-from datatrans.databases.postgres.load import receipts
+from datatrans.databases.postgres.load import commits, receipts
 from datatrans.databases.postgres.load.foreign_keys import ForeignKey, choose_keys, list_keys, restore_key
 from datatrans.databases.postgres.load.plan import LoadPlan, plan_load
 from datatrans.databases.postgres.locks import Mode, TableHandle, find_handle, lock_tables
 from datatrans.databases.postgres.session import Session, has_state, qualify
 from datatrans.databases.protocol import Loaded, OpenTable, Progress
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import BusyError, DatatransError, PassingError
+from datatrans.errors import BusyError, DatatransError, PassingError, name_some
 from datatrans.job import Verify
+from datatrans.model.names import quote
 from datatrans.strategies import Recovery
 
 
@@ -59,7 +61,7 @@ class PostgresLoad:
                 wanted += [(key.child, Mode.ACCESS_EXCLUSIVE), (key.parent, Mode.ACCESS_EXCLUSIVE)]
             elif key.is_outgoing or strategy.updates:
                 wanted += [(key.child, Mode.ROW_SHARE), (key.parent, Mode.ROW_SHARE)]
-        lock_tables(session, wanted)
+        lock_tables(session, wanted, self._request.lock_wait)
 
         # While we waited, another transfer may have validated a key, or made it NOT VALID.
         self._keys, self._table = list_keys(session, table), describe(session, table.name)
@@ -107,7 +109,9 @@ class PostgresLoad:
         has_old_rows = request.strategy.keeps_rows and not (plan.is_new or plan.merge)
         before = self._sum_target(plan, checked) if checked and has_old_rows else 0
 
-        self._rows = plan.copier.copy_into(plan.into, self._progress, self._allow_split(plan))
+        self._rows = plan.copier.copy_into(
+            replace(plan.into, may_split=self._allow_split(plan)), self._progress
+        )
         if plan.merge:
             plan.merge.check_incoming(session)
             session.run(*plan.merge.list_statements())
@@ -118,15 +122,21 @@ class PostgresLoad:
     def finish(self) -> Loaded:
         session, request, plan = self._session, self._request, self._plan
         assert plan is not None
-        session.run(*plan.after)
+        mark = session.run_and_fetch(*plan.after, commits.MARK)
         links = [link for key in plan.dropped_keys if (link := restore_key(session, request, key))]
+        loaded = {column.name for column in plan.copier.columns}
         if table := self._table:
-            loaded = {column.name for column in plan.copier.columns}
             is_replaced = (plan.is_new or not request.strategy.keeps_rows) and not table.left_out
             plan.notes += sequences.move_sequences(
                 session, table.root, loaded, self._sequence_states, is_replaced
             )
-        return Loaded(self._rows, notes=plan.notes, links=[*plan.links, *links])
+        return Loaded(
+            self._rows,
+            notes=plan.notes,
+            links=[*plan.links, *links],
+            columns=sorted(loaded),
+            commit_mark=mark,
+        )
 
     def reclassify(self, error: DatatransError) -> DatatransError:
         """Some errors only mean that another table of the run has to go first."""
@@ -147,6 +157,8 @@ class PostgresLoad:
                 return PassingError(f"{error}. Only the table's owner can load it ahead of its parent.")
         if has_state(error, "23514") and "no partition" in str(error):
             return DatatransError(f"{error} Add the partition to the target.")
+        if has_state(error, "23514") and (columns := _list_checked_columns(plan, error)):
+            return DatatransError(f"{error}, on column {name_some(columns)}")
         if has_state(error, "22P02") and "for enum" in str(error):
             return DatatransError(
                 f"{error}. Add the label to the target's type with ALTER TYPE ... ADD VALUE."
@@ -181,6 +193,16 @@ class PostgresLoad:
         total = plan.copier.sum_target(rows)
         self._session.open_path()
         return total
+
+
+def _list_checked_columns(plan: LoadPlan, error: DatatransError) -> list[str]:
+    """The server names only the check that a row breaks."""
+    name = getattr(getattr(error.__cause__, "diag", None), "constraint_name", None)
+    for table in (plan.old if plan.old and not plan.is_new else plan.source).members:
+        for check in table.constraints:
+            if check.name == name:
+                return [quote(column.name) for column in table.columns if column.number in check.columns]
+    return []
 
 
 def _identify(keys: list[ForeignKey]) -> set[tuple[int, str]]:

@@ -6,7 +6,7 @@ from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.relation import PartitionTree
 from datatrans.databases.postgres.copy.converting import ConvertingReader
 from datatrans.databases.postgres.copy.native import NativeReader
-from datatrans.databases.postgres.copy.reader import RowCopier, TableReader
+from datatrans.databases.postgres.copy.reader import CopyTarget, RowCopier, TableReader
 from datatrans.databases.postgres.ddl import partitions
 from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
 from datatrans.databases.postgres.ddl.tables import Builder
@@ -32,8 +32,7 @@ class LoadPlan:
     source: PartitionTree
     old: PartitionTree | None
     copier: RowCopier
-    into: str
-    """The table that COPY fills."""
+    into: CopyTarget
     is_new: bool = False
     shared: list[str] = field(default_factory=list)
     """What other tables may need too. It is committed first, in a transaction of its own."""
@@ -137,7 +136,10 @@ class _TablePlanner:
 
     def merge(self) -> None:
         self._plan_rows()
-        self.plan.merge, self.plan.into = Merge(self._old.root, self.plan.copier.columns), INCOMING
+        self.plan.merge, self.plan.into = (
+            Merge(self._old.root, self.plan.copier.columns),
+            CopyTarget(INCOMING),
+        )
         self.plan.before.append(self.plan.merge.define_incoming())
 
     def recreate(self) -> None:
@@ -145,9 +147,12 @@ class _TablePlanner:
 
     def _plan_rows(self) -> None:
         request, source, old = self._request, self._reader.tree, self._old
+        into = CopyTarget(qualify(request.target), freeze=bool(self._emptying) and old.root.kind == "r")
         self.plan = plan = LoadPlan(
-            source, old, self._reader.match(old.root.columns), qualify(request.target), notes=self._notes
+            source, old, self._reader.match(old.root.columns), into, notes=self._notes
         )
+        loaded = {column.name for column in plan.copier.columns}
+        plan.notes += checks.check_lost_columns(request, old.root.list_stored_columns(), loaded)
         suspensions = (
             [] if request.job.fire_triggers else [suspend.suspend_triggers(old, request.strategy.changes)]
         )
@@ -169,7 +174,8 @@ def _plan_creation(
     source, dependencies = reader.tree, reader.find_dependencies()
     made = Builder(request, session, shared, dependencies, to_be_dropped).build(source)
     columns = [replace(column, type=shared.rewrite(column.type)) for column in made.columns]
-    plan = LoadPlan(source, old, reader.match(columns, is_new=True), qualify(request.target), is_new=True)
+    into = CopyTarget(qualify(request.target), freeze=source.root.kind != "p")
+    plan = LoadPlan(source, old, reader.match(columns, is_new=True), into, is_new=True)
     plan.before, plan.after, plan.links, plan.notes = made.before, made.after, made.links, made.notes
     plan.uses_functions = bool(dependencies.by_part)
     target_names = partitions.map_partitions(request, source)

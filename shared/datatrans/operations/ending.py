@@ -1,17 +1,72 @@
 """Decides when a run is over, and how it went."""
 
+import logging
+
 from datatrans.errors import name_some
 from datatrans.job import Until
-from datatrans.model.states import OPEN, RunState, Stop, StopCause
+from datatrans.model.states import OPEN, RunState, Stop, StopCause, TaskKind, TaskState
 from datatrans.parsing.durations import format_duration
 from datatrans.results import describe_failures
 from datatrans.store import Db, Store
 from datatrans.store.reports import run_reports
-from datatrans.store.runs import links, run_tables, runs, tasks
+from datatrans.store.runs import links, run_tables, runs, tasks, unsettled
+from datatrans.store.runs.outages import Outage
 from datatrans.store.runs.runs import RunRecord
 
+log = logging.getLogger(__name__)
 
-def time_out(store: Store, run: RunRecord) -> None:
+# In leases: how long a stopped run may take to settle its tables during an outage, and otherwise.
+SETTLING_IN_OUTAGE, _SETTLING = 2, 10
+
+
+def enforce_limits(store: Store, run: RunRecord, outage: Outage | None) -> bool:
+    """Stop a run that is past `timeout` or `outage_timeout`, and end a stopped one that cannot settle its tables.
+
+    Returns whether it did either.
+    """
+    is_late = bool(run.timeout and run.started_at and run.read_at > run.started_at + run.timeout)
+    has_given_up = outage is not None and run.read_at > outage.since + run.outage_timeout
+    if run.stop is not Stop.ABORT and is_late:
+        _time_out(store, run)
+    elif run.stop is not Stop.ABORT and outage and has_given_up:
+        abort_run(
+            store,
+            run.id,
+            f"Gave up after {format_duration(run.outage_timeout)} (outage_timeout). {outage.message}",
+        )
+    elif run.stop and _is_stuck(store, run, outage, is_overdue=is_late or has_given_up):
+        force_end(store, run.id)
+    else:
+        return False
+    return True
+
+
+def _is_stuck(store: Store, run: RunRecord, outage: Outage | None, is_overdue: bool) -> bool:
+    leases = (run.read_at - (run.stopped_at or run.started_at or 0)) / store.settings.lease
+    if leases < (SETTLING_IN_OUTAGE if outage else _SETTLING) or (run.stop is Stop.FINISH and not outage):
+        return False
+    with store.read() as db:
+        if run.stop is Stop.FINISH and tasks.has_running_transfers(db, run.id):
+            return False
+        # Whoever cancels is there to decide whether to wait for the target's answer.
+        return run.stop_cause is not StopCause.CANCEL or is_overdue or not unsettled.has_doubt(db, run.id)
+
+
+def abort_run(store: Store, run_id: int, error: str) -> None:
+    with store.write() as db:
+        runs.stop_run(db, run_id, Stop.ABORT, StopCause.ERROR, error)
+
+
+def force_end(store: Store, run_id: int) -> None:
+    """End a stopped run now, whatever its tasks are waiting for. This needs no scheduler and no worker."""
+    with store.write() as db:
+        if (run := runs.lock_run(db, run_id)).state is RunState.RUNNING:
+            tasks.withdraw_unbegun(db, run_id, list(TaskKind))
+            unsettled.force_tasks_to_end(db, run_id)
+            _end(db, run)
+
+
+def _time_out(store: Store, run: RunRecord) -> None:
     with store.write() as db:
         report = run_reports.report_run(db, run)
         parts = [f"Timed out after {format_duration(run.timeout or 0)}."]
@@ -21,8 +76,8 @@ def time_out(store: Store, run: RunRecord) -> None:
             parts.append(f"Still waiting for READY: {name_some(table.table for table in report.waiting)}.")
         if not run.prepared and not run.function:
             parts.append("It was waiting for a worker to look up its tables.")
-        if run.notice:
-            parts.append(run.notice)
+        if report.notice:
+            parts.append(report.notice)
         runs.stop_run(db, run.id, Stop.ABORT, StopCause.TIMEOUT, " ".join(parts))
 
 
@@ -35,7 +90,7 @@ def end_if_over(store: Store, run: RunRecord) -> None:
             run = runs.lock_run(db, run.id)
             if run.state is RunState.RUNNING and not tasks.has_open_tasks(db, run.id) and _is_over(db, run):
                 _end(db, run)
-    elif needs_poll and run.next_poll_at and run.notice is None:
+    elif needs_poll and run.next_poll_at and run.outage is None:
         with store.write() as db:
             runs.request_poll(db, run.id)
 
@@ -62,9 +117,14 @@ def _end(db: Db, run: RunRecord) -> None:
     if failed := set(run_reports.list_latest_failures(db, run.id)):
         names = [table.label for table in run_tables.list_run_tables(db, run.id) if table.id in failed]
         faults.append(describe_failures(names))
+    faults += _describe_unsettled(db, run)
     left = links.list_links(db, run.id)
     faults += [f"The {stored.link.label} is not valid: {stored.error}" for stored in left if stored.error]
-    cut = _describe_cut(db, run) if run.stop and run.stop_cause is not StopCause.TIMEOUT else None
+    cut = (
+        _describe_cut(db, run)
+        if run.stop and run.stop_cause in (StopCause.SIGNAL, StopCause.CANCEL)
+        else None
+    )
 
     notice = None
     if deferred := [stored.link.label for stored in left if not stored.error]:
@@ -76,7 +136,21 @@ def _end(db: Db, run: RunRecord) -> None:
         state = RunState.CANCELLED
     else:
         state = RunState.FAILED if faults else RunState.SUCCEEDED
-    runs.end_run(db, run, state, " ".join([*faults, *([cut] if cut else [])]) or None, notice)
+    error = " ".join([*faults, *([cut] if cut else [])]) or None
+    runs.end_run(db, run, state, error, notice)
+    # A command prints its own run's result.
+    if run.owner is None and faults:
+        log.error("Run %d of %s %s: %s", run.id, run.name, state, error)
+
+
+def _describe_unsettled(db: Db, run: RunRecord) -> list[str]:
+    left = [task for task in unsettled.list_unsettled(db) if task.run_id == run.id]
+    parts = []
+    if unknown := [task.label for task in left if task.state is TaskState.UNKNOWN]:
+        parts.append(f"Unknown whether loaded: {name_some(unknown)}.")
+    if claimed := [task.label for task in left if task.claimed]:
+        parts.append(f"The status of {name_some(claimed)} stays RUNNING.")
+    return [*parts, f"`datatrans retry {run.id}` settles that."] if left else []
 
 
 def _describe_cut(db: Db, run: RunRecord) -> str | None:

@@ -1,0 +1,53 @@
+"""Learning afterwards whether a load's transaction committed."""
+
+import json
+
+from datatrans.databases.postgres.catalog.relation import describe
+from datatrans.databases.postgres.session import Session, has_state
+from datatrans.errors import DatatransError
+from datatrans.model.names import TableName
+
+# A crash resets the statistics, and a failover changes the start time too.
+_INCARNATION = "concat(pg_postmaster_start_time(), pg_stat_get_bgwriter_stat_reset_time())"
+MARK = f"SELECT to_json(json_build_array(pg_current_xact_id()::text, {_INCARNATION})::text)"
+"""This statement selects the transaction's commit mark."""
+
+_STATUS = f"SELECT json_build_array(pg_xact_status($1::xid8), {_INCARNATION})"
+_HAS_CHANGED = """
+SELECT to_json(true) FROM pg_class
+WHERE oid IN (SELECT value::oid FROM json_array_elements_text($1)) AND xmin = xid($2::xid8) LIMIT 1
+"""
+
+
+def has_committed(session: Session, table: TableName, mark: str) -> bool | None:
+    """Returns None if the server no longer knows."""
+    xid, incarnation = json.loads(mark)
+    try:
+        with session.savepoint():
+            status, current = session.fetch_value(_STATUS, xid)
+    except DatatransError as error:
+        # The id is in this server's future: the transaction never reached its log.
+        if has_state(error, "22023"):
+            return False
+        raise
+    if status == "aborted":
+        return False
+    if current == incarnation:
+        return True if status == "committed" else None
+    # After a crash or a failover, an id that never reached the log is given out again. So look for its work.
+    return _has_left_traces(session, table, xid) or None
+
+
+def _has_left_traces(session: Session, table: TableName, xid: str) -> bool:
+    tree = describe(session, table)
+    if tree is None:
+        return False
+    if session.fetch_value(_HAS_CHANGED, [member.oid for member in tree.members], xid):
+        return True
+    may_read = session.fetch_value("SELECT to_json(has_table_privilege($1::oid, 'SELECT'))", tree.root.oid)
+    return bool(
+        may_read
+        and session.fetch_value(
+            f"SELECT to_json(true) FROM {tree.root.only} WHERE xmin = xid($1::xid8) LIMIT 1", xid
+        )
+    )

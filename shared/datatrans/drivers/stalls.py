@@ -1,0 +1,39 @@
+"""Tells a connection that has stalled from a server that is slow, by asking the server over a second connection."""
+
+import time
+from collections.abc import Callable
+
+from datatrans.errors import ConnectionLimitError, DatatransError, LoginRefusedError, OutageError
+
+STALLED = "the connection has stalled: the server is not working on our request, or cannot be reached"
+
+
+class StallWatch:
+    def __init__(self, patience: float, is_server_working: Callable[[], bool]) -> None:
+        """After `patience` seconds of silence, `is_server_working` is asked, and again after each half of that."""
+        self._patience, self._is_server_working = patience, is_server_working
+        self.may_log_in = True
+        """It turns False once a login was refused: checks must not lock the account."""
+        self.note_activity()
+
+    def note_activity(self) -> None:
+        self._next_check, self._strikes = time.monotonic() + self._patience, 0
+
+    def has_stalled(self) -> bool:
+        """Call this now and then while waiting. One bad sign may be a race, so it takes two in a row."""
+        if time.monotonic() >= self._next_check and self.may_log_in:
+            self._strikes = self._strikes + 1 if self._looks_stalled() else 0
+            self._next_check = time.monotonic() + self._patience / 2
+        return self._strikes >= 2
+
+    def _looks_stalled(self) -> bool:
+        try:
+            return not self._is_server_working()
+        except LoginRefusedError:
+            self.may_log_in = False
+        except ConnectionLimitError:
+            pass
+        except DatatransError as error:
+            # A server that is shutting down, or takes no new sessions, may still be working for this one.
+            return isinstance(error, OutageError) and not error.has_answered
+        return False

@@ -1,0 +1,38 @@
+"""Which columns each table's last load filled, so that the next one notices if the source has lost some."""
+
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from datatrans.job import Job
+from datatrans.model.run_table import Placement
+from datatrans.store.schema.columns import now
+from datatrans.store.schema.runs import loaded_columns
+from datatrans.store.statements import Db
+
+# A table that is loaded once a year is still remembered.
+_KEPT_SECONDS = 400 * 86400
+_FIND = sa.select(loaded_columns.c.names).where(loaded_columns.c.key == sa.bindparam("key"))
+
+
+_RENEW = loaded_columns.update().where(loaded_columns.c.key == sa.bindparam("pair")).values(loaded_at=now())
+_ADD = loaded_columns.insert().values(loaded_at=now())
+
+
+def _to_key(job: Job, placement: Placement) -> str:
+    return f"{job.source.address}/{placement.source} -> {job.target.address}/{placement.target}"
+
+
+def find_loaded_columns(db: Db, job: Job, placement: Placement) -> frozenset[str]:
+    return frozenset(db.scalar(_FIND, {"key": _to_key(job, placement)}) or ())
+
+
+def save_loaded_columns(db: Db, job: Job, placement: Placement, names: Collection[str]) -> None:
+    """Only one transfer at a time has the target table, so none can race this."""
+    key, row = _to_key(job, placement), {"names": sorted(names)}
+    if not db.execute(_RENEW, {"pair": key, **row}).rowcount:
+        db.execute(_ADD, {"key": key, **row})
+
+
+def prune_loaded_columns(db: Db) -> None:
+    db.execute(loaded_columns.delete().where(loaded_columns.c.loaded_at < now() - _KEPT_SECONDS))

@@ -1,0 +1,47 @@
+"""Logging in to a run's databases. A stale password is tried by one worker, not by all, or it could lock the account."""
+
+import time
+from collections.abc import Iterable
+
+from datatrans.databases.job_connections import ROLES, JobConnections
+from datatrans.errors import BusyError, DatatransError, OutageError, PassingError, StoreUnavailableError
+from datatrans.store import Db
+from datatrans.store.runs import outages
+from datatrans.store.runs.outages import Observer
+from datatrans_workers.tasks.fault_policy import KnownOutageError
+from datatrans_workers.tasks.lease import Lease
+
+
+def log_in(lease: Lease, connections: JobConnections, roles: Iterable[str] = ROLES) -> None:
+    """Raises OutageError. Connections that are open are taken to work."""
+    missing, run_id = connections.list_unconnected(roles), lease.attempt.run_id
+
+    def is_trusted(db: Db) -> bool:
+        outage = outages.find_outage(db, run_id, Observer.WORKER)
+        if outage and outage.role in missing:
+            raise KnownOutageError(outage.message)
+        return outages.is_login_trusted(db, run_id)
+
+    while missing and not lease.read(is_trusted):
+        if lease.write(lambda db: outages.take_login_turn(db, run_id, lease.store.settings.lease)):
+            connections.check(missing)
+            lease.write(lambda db: outages.record_login(db, run_id))
+            return
+        time.sleep(0.01)
+    connections.check(missing)
+
+
+def diagnose(error: Exception, connections: JobConnections) -> Exception:
+    """A lost connection is an outage if a new one cannot be made. Returns the error to act on."""
+    is_lost = isinstance(error, PassingError) and not isinstance(
+        error, BusyError | OutageError | StoreUnavailableError
+    )
+    if isinstance(error, DatatransError) and is_lost and error.role:
+        try:
+            connections.check([error.role])
+        except OutageError as outage:
+            outage.is_at_login = False
+            return outage
+        except DatatransError:
+            pass
+    return error
