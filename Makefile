@@ -23,13 +23,13 @@ chaos: .venv/tools
 
 # For example: make bench ARGS="tiny small --rounds 1"
 bench: .venv/tools .venv-bench/peers
-	@scripts/install-system-packages postgresql redis-server pgcopydb
+	@scripts/install-system-packages postgresql redis-server pgcopydb pg_comparator
 	$(BIN)/python -m benchmarks.run $(ARGS)
 	$(BIN)/python benchmarks/oracle_conversion.py
 
 .venv-bench/peers: benchmarks/peers-constraints.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install -q -c $< 'dlt[postgres]' sqlalchemy 'psycopg[binary]' connectorx pyarrow 'celery[redis]' celery-redbeat
+	.venv-bench/bin/pip install -q -c $< 'dlt[postgres]' sqlalchemy 'psycopg[binary]' connectorx pyarrow 'celery[redis]' celery-redbeat reladiff
 	@touch $@
 
 .venv/product: pyproject.toml constraints.txt

@@ -137,8 +137,10 @@ class Rig:
         assert done.returncode == 0, done.stderr[-2000:]
 
 
-def sum_tables(database):
-    tables = database.column("SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY 1")
+def sum_tables(database, tables=None):
+    tables = tables or database.column(
+        "SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY 1"
+    )
     indexes = database.value("SELECT count(*) FROM pg_indexes WHERE schemaname = 'public'")
     return indexes, [
         database.rows(f"SELECT count(*), sum(hash_record_extended(t, 0)) FROM {table} t") for table in tables

@@ -5,7 +5,7 @@ import signal
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks import copying, scheduling
+from benchmarks import copying, scheduling, syncing
 from benchmarks.chart import draw_chart
 from benchmarks.rig import Rig
 
@@ -20,6 +20,7 @@ SECTIONS = {
             copying.small,
             copying.large,
         ),
+        *(syncing.sync, syncing.sync_capped, syncing.sync_memory),
         *(scheduling.reaction, scheduling.firing, scheduling.events),
         # Last, since dropping its tens of thousands of files slows the file system for a while.
         copying.many,

@@ -27,6 +27,10 @@ class PassingError(DatatransError):
     """A transient error, which may be gone at the next attempt, such as a lost connection."""
 
 
+class SnapshotLostError(PassingError):
+    """The table can no longer be read in the run's snapshot."""
+
+
 class BusyError(PassingError):
     """Another session is in the way. Waiting for it costs no attempt."""
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from enum import StrEnum
@@ -23,6 +24,7 @@ from datatrans.parsing.values import parse_choice
 
 
 class TableAction(StrEnum):
+    SYNC = "SYNC"
     TRUNCATE = "TRUNCATE"
     APPEND = "APPEND"
     MERGE = "MERGE"
@@ -44,6 +46,11 @@ class Verify(StrEnum):
 class SchemaChanges(StrEnum):
     FAIL = "fail"
     FOLLOW = "follow"
+
+
+class SnapshotScope(StrEnum):
+    RUN = "run"
+    TABLE = "table"
 
 
 class Conversion(StrEnum):
@@ -72,6 +79,14 @@ class RowFilter(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.table}:{self.condition}"
+
+
+class IncrementalColumn(NamedTuple):
+    table: TableReference
+    column: Identifier
+
+    def __str__(self) -> str:
+        return f"{self.table}:{self.column}"
 
 
 def _list_of(parse: Callable[[str], object], *, commas: bool = True) -> PlainValidator:
@@ -112,6 +127,21 @@ def _row_filter(text: str) -> RowFilter:
     return RowFilter(TableReference.parse(table), _statement(condition[0]))
 
 
+def _incremental_column(text: str) -> IncrementalColumn:
+    table, *column = split_outside_quotes(text, ":", 1)
+    if not column or not column[0].strip() or Identifier.parse(column[0]).is_wildcard:
+        raise UsageError(f"{text!r} is not of the form OWNER.TABLE:column.")
+    return IncrementalColumn(TableReference.parse(table), Identifier.parse(column[0]))
+
+
+def _lookback(value: object) -> str:
+    """It stays text, since only the column tells whether a bare number counts seconds."""
+    text = f"{value.total_seconds():f}s" if isinstance(value, timedelta) else str(value).strip()
+    if not re.fullmatch(r"[0-9]{1,40}(\.[0-9]{1,40})?", text):
+        parse_seconds(text)
+    return text
+
+
 def _statement(sql: object) -> str:
     return str(sql).strip().rstrip("; \t\r\n")
 
@@ -131,8 +161,16 @@ _TUNING = (
     "schema_changes",
     "verify",
     "split_above",
+    "lookback",
+    "reset",
+    "snapshot",
     "jobname",
 )
+_INCREMENTAL_ACTIONS = (TableAction.SYNC, TableAction.MERGE)
+_NOT_INCREMENTAL: dict[TableAction | None, str] = {
+    TableAction.APPEND: "APPEND would add the rows that are read again a second time, and reading none again would "
+    "lose late commits. Use table_action=MERGE or SYNC."
+}
 _AS_TEXTS = PlainSerializer(lambda items: [str(item) for item in items])
 _AS_DICT = PlainSerializer(lambda connection: connection and connection.to_dict())
 _AS_SECONDS = PlainSerializer(lambda limit: None if limit is None else f"{limit.total_seconds():f}s")
@@ -172,7 +210,7 @@ class Job(Parameters):
     )
     degree: Annotated[int, _TRIMMED] = Field(4, ge=1, le=256, description="the most transfers at once (4)")
     table_action: Annotated[TableAction | None, choice_of(TableAction)] = Field(
-        None, description="TRUNCATE, APPEND, MERGE, REPLACE or SKIP (load only an empty table)"
+        None, description="SYNC, TRUNCATE, APPEND, MERGE, REPLACE or SKIP (load only an empty table)"
     )
     jobname: Annotated[str | None, _TRIMMED] = Field(
         None, max_length=200, description="names the run; a killed run of this name is resumed (derived)"
@@ -206,6 +244,19 @@ class Job(Parameters):
     )
     query: Annotated[tuple[RowFilter, ...], _list_of(_row_filter, commas=False), _AS_TEXTS] = Field(
         (), description="a row filter, OWNER.TABLE:condition; may repeat"
+    )
+    incremental: Annotated[tuple[IncrementalColumn, ...], _list_of(_incremental_column), _AS_TEXTS] = Field(
+        (),
+        description="OWNER.TABLE:column, a time or number that rises whenever a row changes; for SYNC and MERGE",
+    )
+    lookback: Annotated[str | None, PlainValidator(_lookback)] = Field(
+        None,
+        description="how far before the last mark an incremental load starts (1h for times, 0 for numbers)",
+    )
+    reset: Annotated[bool, _TRIMMED] = Field(False, description="forget what earlier loads noted (false)")
+    snapshot: Annotated[SnapshotScope, choice_of(SnapshotScope)] = Field(
+        SnapshotScope.RUN,
+        description="run or table: what is read at one instant (run; table with a repository)",
     )
     verify: Annotated[Verify, choice_of(Verify)] = Field(
         Verify.COUNT, description="count or checksum, checked before the commit (count)"
@@ -248,12 +299,23 @@ class Job(Parameters):
                 key,
                 f"{key} is empty, and without it every listed table is copied. Name some, or leave it out.",
             )
+        if self.incremental and self.table_action not in _INCREMENTAL_ACTIONS:
+            yield (
+                "incremental",
+                _NOT_INCREMENTAL.get(self.table_action, "It needs table_action=SYNC or MERGE."),
+            )
+        if self.repository and "snapshot" in self.model_fields_set and self.snapshot is SnapshotScope.RUN:
+            yield "snapshot", "With a repository, each table is read as of its READY. Leave snapshot out."
         if len(self.status_columns) != 3:
             yield "status_columns", "Give three columns: the owner, the table and the status."
 
     @property
     def writes_status(self) -> bool:
         return self.repository is not None and self.status_table.lower() != "none"
+
+    @property
+    def reads_one_instant(self) -> bool:
+        return self.repository is None and self.snapshot is SnapshotScope.RUN
 
     def has_in_scope(self, table: TableName) -> bool:
         """Whether the names in the job take the table in. A job without any takes in all that a repository lists."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from datatrans.errors import name_some
+from datatrans.model.changes import Changes
 from datatrans.model.states import RunState, TaskState
 
 
@@ -29,6 +30,10 @@ class TransferResult:
     started_at: datetime | None
     finished_at: datetime | None
     seconds: float
+    changes: Changes | None = None
+    """What a SYNC or MERGE wrote."""
+    as_of: datetime | None = None
+    """The instant of the run's snapshot that it was read in."""
 
     @property
     def rate(self) -> float:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from enum import Enum, auto
 from typing import Protocol
 
-from datatrans.job import TableAction
+from datatrans.job import Job, TableAction
 
 
 class TablePlanner(Protocol):
@@ -25,6 +25,9 @@ class TablePlanner(Protocol):
     def merge(self) -> None:
         """Insert or update the source's rows by the table's primary key."""
 
+    def sync(self) -> None:
+        """Insert, update and delete rows until the table holds the source's."""
+
     def recreate(self) -> None:
         """Replace the table by one with the source's definition and rows."""
 
@@ -34,6 +37,7 @@ class RowChange(Enum):
 
     INSERT = auto()
     UPDATE = auto()
+    DELETE = auto()
     EMPTY = auto()
 
 
@@ -66,8 +70,19 @@ class LoadStrategy(ABC):
         return RowChange.EMPTY in self.changes
 
     @property
-    def updates(self) -> bool:
+    def finds_changes(self) -> bool:
+        """Whether it writes only the rows that differ."""
         return RowChange.UPDATE in self.changes
+
+    @property
+    def deletes(self) -> bool:
+        return RowChange.DELETE in self.changes
+
+    def catch_up(self) -> "LoadStrategy | None":
+        """The strategy that brings a table which this one has loaded up to a later snapshot, if one can."""
+        if self.recovery is Recovery.RECEIPT:
+            return None
+        return Sync() if self.loads_only_once else self
 
     @property
     def loads_only_once(self) -> bool:
@@ -109,6 +124,15 @@ class Merge(LoadStrategy):
         table.merge()
 
 
+class Sync(LoadStrategy):
+    name, recovery = "SYNC", Recovery.REPEAT
+    changes = frozenset({RowChange.DELETE, RowChange.UPDATE, RowChange.INSERT})
+    keeps_rows = True
+
+    def plan(self, table: TablePlanner) -> None:
+        table.sync()
+
+
 class Replace(LoadStrategy):
     name, recovery = "REPLACE", Recovery.REPEAT
     drops_table = True
@@ -127,9 +151,15 @@ class Skip(LoadStrategy):
 
 STRATEGIES: dict[TableAction | None, LoadStrategy] = {
     None: LoadIfEmpty(),
+    TableAction.SYNC: Sync(),
     TableAction.TRUNCATE: Truncate(),
     TableAction.APPEND: Append(),
     TableAction.MERGE: Merge(),
     TableAction.REPLACE: Replace(),
     TableAction.SKIP: Skip(),
 }
+
+
+def choose_strategy(job: Job, is_catching_up: bool = False) -> LoadStrategy:
+    strategy = STRATEGIES[job.table_action]
+    return (is_catching_up and strategy.catch_up()) or strategy

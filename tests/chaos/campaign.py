@@ -6,7 +6,7 @@ import random
 import signal
 import sys
 import time
-from collections import Counter
+from collections import Counter, deque
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
@@ -35,7 +35,7 @@ class Campaign:
         self.workload = Workload(self._databases.by_role, self._chance)
         self._cluster = stack.enter_context(closing(Cluster(self._folder, self._store, self._chance, defect)))
         self.done, self.violations = Counter(), self.workload.violations
-        self._ended = {}
+        self._ended, self._latest = {}, deque(maxlen=FAULTS_IN_A_BURST)
         self.firings = 0
         self.faults = {
             **self._cluster.faults,
@@ -65,6 +65,7 @@ class Campaign:
             # A fault that found nothing to hit does not count.
             if self.faults[name]() is not False:
                 self.done[name] += 1
+                self._latest.append(name)
             self._tend_for(self._chance.uniform(0.3, 2.5))
         if not self.violations:
             self._check_the_end()
@@ -102,7 +103,7 @@ class Campaign:
             "SELECT label, state, attempt, faults, message FROM tasks WHERE finished_at IS NULL"
         )
         self.violations.append(
-            f"{complaint}: {self.workload.repository.statuses()}, staging {self.workload.list_staging()}, "
+            f"{complaint} after {list(self._latest)}: {self.workload.repository.statuses()}, staging {self.workload.list_staging()}, "
             f"locks {self._databases.list_our_locks()}, tasks {left}, {self._ask_store('TABLE outages')}"
         )
 

@@ -54,7 +54,7 @@ class Cluster:
         self.redis.stop()
 
     def _start(self, role):
-        flags = ["--concurrency=3"] if role == "worker" else []
+        flags = ["--concurrency=4"] if role == "worker" else []
         return self.datatrans.start(role, *flags, program=self._program)
 
     def _pick(self, role):

@@ -9,8 +9,12 @@ from contextlib import suppress
 import psycopg
 
 ROWS = 4000
-ACTIONS = {"appended": "APPEND", "truncated": "TRUNCATE"}
-TABLES = [(schema, f"{schema[0]}{number}") for schema in ACTIONS for number in range(2)]
+ACTIONS = {"appended": "APPEND", "truncated": "TRUNCATE", "synced": "SYNC", "incremental": "SYNC"}
+# A SYNC's batch is only on one row in ten, so that the others must be left as they are.
+SPARSE = ("synced", "incremental")
+TABLES = [
+    (schema, f"{schema[0]}{number}") for schema in ACTIONS for number in range(1 if schema in SPARSE else 2)
+]
 
 
 class Workload:
@@ -37,6 +41,12 @@ class Workload:
             )
             self.target.run(f"CREATE INDEX ON {schema}.{name} (n)")
             self.repository.add(name, owner=schema, status="COMPLETED")
+            if schema in SPARSE:
+                for database in (self.source, self.target):
+                    database.run(f"ALTER TABLE {schema}.{name} ADD PRIMARY KEY (n)")
+                self.target.run(
+                    f"INSERT INTO {schema}.{name} SELECT generate_series(1, {ROWS}), 0, repeat('x', 300)"
+                )
             if schema == "truncated":
                 self.target.run(f"INSERT INTO {schema}.{name} SELECT generate_series(1, {ROWS}), 0")
 
@@ -45,9 +55,10 @@ class Workload:
         return {
             "schemas": schema,
             "table_action": ACTIONS[schema],
-            "query": f"{schema}.*:n % 100 <> 0 OR pg_sleep(0.05)::text = ''",
+            "query": f"{schema}.*:n % 100 <> 0 OR pg_sleep(0.03)::text = ''",
             "until": "stopped",
             "split_above": 1,
+            **({"incremental": "incremental.*:batch"} if schema == "incremental" else {}),
         }
 
     def tend(self, go_on=True):
@@ -72,8 +83,12 @@ class Workload:
 
     def _check(self, table, status):
         name, readies = ".".join(table), self._unanswered[table]
-        loads = self.target.rows(
-            f"SELECT count(*), count(DISTINCT n), min(batch), max(batch) FROM {name} GROUP BY load ORDER BY load"
+        loads = (
+            self.target.rows(
+                f"SELECT count(*), count(DISTINCT n), min(batch), max(batch) FROM {name} GROUP BY load ORDER BY load"
+            )
+            if table[0] not in SPARSE
+            else self._read_sparse(name)
         )
         problems = [
             f"a load is partial or mixed: {load}" for load in loads if load != (ROWS, ROWS, load[2], load[2])
@@ -104,10 +119,23 @@ class Workload:
             text for problem in problems if (text := f"{name}: {problem}") not in self.violations
         ]
 
+    def _read_sparse(self, name):
+        """The table as one load, which is whole only if every row is as its highest batch has it."""
+        [(rows, batch, right)] = self.target.rows(
+            f"SELECT count(*), max(top), count(*) FILTER (WHERE n = place + CASE WHEN place = {ROWS} THEN top ELSE 0 END "
+            "AND batch = CASE WHEN place % 10 = 0 THEN top ELSE 0 END AND (batch > 0 OR load = first)) FROM (SELECT *, "
+            f"row_number() OVER (ORDER BY n) AS place, max(batch) OVER (), first_value(load) OVER (ORDER BY n) FROM {name}) "
+            "t(n, batch, pad, load, place, top, first)"
+        )
+        return [(rows, right, batch, batch)]
+
     def _set_ready(self, table):
         self._batch[table] += 1
         self._unanswered[table] += 1
-        self.source.run(f"UPDATE {'.'.join(table)} SET batch = %s", self._batch[table])
+        batch = self._batch[table]
+        # The last row of a sparse table gets a new key, which is a delete and an insert.
+        sparse = f", n = n + (n >= {ROWS})::int WHERE n % 10 = 0 OR n > {ROWS}" if table[0] in SPARSE else ""
+        self.source.run(f"UPDATE {'.'.join(table)} SET batch = {batch}{sparse}")
         self.source.run(f"VACUUM (TRUNCATE off) {'.'.join(table)}")
         self.repository.set(table[1])
 

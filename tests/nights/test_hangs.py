@@ -192,3 +192,21 @@ def test_the_first_process_of_a_container_stops_while_it_waits_for_the_store(
     started.wait_for_output("store")
     started.descendants()[0].terminate()
     started.wait(0)
+
+
+def test_a_stall_ends_though_a_rotated_password_keeps_us_from_asking_the_server(
+    datatrans, source, target, job, gate, proxy
+):
+    datatrans.environment["DATATRANS_LEASE"] = "1s"
+    account = Account(source)
+    job |= {"table_action": "TRUNCATE", "until": "all"}
+    run = datatrans.start(**job | {"source": proxy.reroute(account)})
+    gate.wait_for_copies()
+    proxy.stall()
+    account.rotate()
+    gate.open()
+    wait_for(lambda: not target.list_our_locks(), "the lock to go")
+    assert (
+        "given these passwords" in datatrans.run(**job | {"source": proxy.reroute(account)}, status=2).output
+    )
+    run.wait(0)

@@ -197,3 +197,49 @@ def test_a_command_ends_though_its_home_is_full(datatrans, target, job, gate, by
     assert run.wait().status in (1, 2)
     assert "store" in run.output
     wait_for(lambda: not target.list_our_locks() and not any(map(is_alive, workers)))
+
+
+def test_the_same_command_gives_a_healthy_run_a_password_only_if_it_works(
+    datatrans, target, repository, job, small
+):
+    account = Account(target)
+    job |= {"table_action": "TRUNCATE"}
+    datatrans.start(**job | {"target": account.url})
+    repository.wait_for("T")
+    account.rotate()
+    mistyped = account.url.replace("@", "x@")
+    assert "authentication failed" in datatrans.run(**job | {"target": mistyped}, status=2).output
+    assert "given these passwords" in datatrans.run(**job | {"target": account.url}, status=2).output
+    repository.set("T")
+    repository.wait_for("T")
+    assert account.count_refusals() == 1
+
+
+def test_a_retry_that_met_an_outage_can_be_repeated(datatrans, source, target, small, proxy):
+    job = {"source": source, "target": proxy.reroute(target), "schemas": "public", "jobname": "night"}
+    datatrans.run(**job, status=1)
+    target.run("TRUNCATE t")
+    proxy.refuses = True
+    datatrans.run("retry", "night", status=2)
+    proxy.refuses = False
+    datatrans.run("retry", "night")
+    assert target.value("SELECT count(*) FROM t") == 10
+
+
+def test_retry_copies_what_a_timeout_left_and_nothing_twice(datatrans, source, target, small):
+    make_tables(source, "other")
+    with target.connect() as writer:
+        writer.execute("BEGIN; LOCK t")
+        datatrans.run(
+            source=source, target=target, schemas="public", table_action="APPEND", timeout=6, status=1
+        )
+    datatrans.run("retry", 1)
+    assert target.rows("SELECT count(*), (SELECT count(*) FROM other) FROM t") == [(11, 10)]
+
+
+def test_plan_foresees_a_read_only_target(datatrans, source, target, small):
+    target.run(f"ALTER DATABASE {target.name} SET default_transaction_read_only = on")
+    planned = datatrans.run(
+        "plan", source=source, target=target, schemas="public", table_action="APPEND", status=1
+    )
+    assert "default_transaction_read_only" in planned.output

@@ -9,12 +9,18 @@ import pytest
 from tests.support.faulty import BOUNDARIES
 from tests.support.waiting import wait_for
 
-ACTIONS = {"appended": "APPEND", "truncated": "TRUNCATE", "filled": ""}
+ACTIONS = {
+    "appended": "APPEND",
+    "truncated": "TRUNCATE",
+    "filled": "",
+    "synced": "SYNC",
+    "incremental": "SYNC",
+}
 TABLES = [f"{schema}.{boundary}" for schema in ACTIONS for boundary in BOUNDARIES]
 
 
 @pytest.mark.parametrize("fault", ["SIGKILL", "SIGSTOP"])
-def test_each_table_lands_once(cluster, store_database, source, target, repository, fault):
+def test_each_table_lands_once(cluster, store_database, source, target, repository, copy, fault):
     for schema in ACTIONS:
         for database in (source, target):
             database.run(f"CREATE SCHEMA {schema}")
@@ -23,6 +29,15 @@ def test_each_table_lands_once(cluster, store_database, source, target, reposito
         source.run(f"CREATE TABLE {table} AS SELECT generate_series(1, 100) AS n")
         if not table.startswith("filled"):
             target.run(f"CREATE TABLE {table} AS SELECT 0 AS n")
+    rules = {"incremental": {"incremental": "incremental.*:n"}}
+    for schema in ("synced", "incremental"):
+        for boundary in BOUNDARIES:
+            for database in (source, target):
+                database.run(f"ALTER TABLE {schema}.{boundary} ADD PRIMARY KEY (n)")
+            source.run(f"UPDATE {schema}.{boundary} SET n = 0 WHERE n = 100")
+        copy(schemas=schema, table_action="SYNC", **rules.get(schema, {}))
+        for boundary in BOUNDARIES:
+            source.run(f"UPDATE {schema}.{boundary} SET n = 100 WHERE n = 0")
     cluster.start("scheduler")
     spare = len(TABLES) if fault == "SIGSTOP" else 0
     worker = cluster.start(
@@ -37,7 +52,8 @@ def test_each_table_lands_once(cluster, store_database, source, target, reposito
         "retries": 0,
     }
     for run in [
-        cluster.start(**job, schemas=schema, table_action=action) for schema, action in ACTIONS.items()
+        cluster.start(**job, schemas=schema, table_action=action, **rules.get(schema, {}))
+        for schema, action in ACTIONS.items()
     ]:
         run.wait(0)
 
@@ -49,6 +65,8 @@ def test_each_table_lands_once(cluster, store_database, source, target, reposito
         ("COMPLETED", 100)
     ]
     assert store_database.value("SELECT count(*) FROM events WHERE type = 'table_updated'") == len(TABLES)
+    ways = "SELECT DISTINCT split_part(label, '.', 1), changes ->> 'found_by' FROM tasks WHERE changes IS NOT NULL ORDER BY 1"
+    assert store_database.rows(ways) == [("incremental", "incremental column"), ("synced", "row versions")]
     if fault == "SIGKILL":
         return
 

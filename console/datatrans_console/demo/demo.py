@@ -16,6 +16,10 @@ from datatrans_console.display.output import print_table, say
 
 # Orders come before the tables that they refer to, as they may on a real night.
 _READY_ORDER = ("ORDERS", "PAGE_VIEWS", "CUSTOMERS", "PRODUCTS")
+_NIGHTS = {
+    "demo.sql": "The first night: the warehouse is empty.",
+    "next_day.sql": "The second night: the shop has had a day's business.",
+}
 
 
 def run_demo() -> int:
@@ -30,29 +34,44 @@ def run_demo() -> int:
         environment.update(DATATRANS_HOME=home, PGPASSWORD=server.password)
         address = f"postgresql://postgres@127.0.0.1:{server.port}"
         scope = [f"source={address}/shop", f"target={address}/warehouse", "schemas=SHOP"]
-        job = [*scope, f"repository={address}/shop", "polling_frequency=0.5", "until=all", "jobname=demo"]
+        job = [
+            *scope,
+            f"repository={address}/shop",
+            "table_action=SYNC",
+            "polling_frequency=0.5",
+            "until=all",
+            "jobname=demo",
+        ]
         command = [sys.executable, "-m", "datatrans_console"]
 
         with psycopg.connect(server.url("shop"), autocommit=True) as shop:
-            shop.execute(files(__package__).joinpath("demo.sql").read_bytes())
-            say(f"\n$ datatrans {' '.join(job)}\n(Meanwhile, one table is set READY each second.)")
-            with subprocess.Popen([*command, *job], env=environment) as run:
-                try:
-                    for table in _READY_ORDER:
-                        time.sleep(1)
-                        shop.execute(
-                            "UPDATE dt_repo_table_status SET status = 'READY' WHERE table_name = %s", [table]
-                        )
-                    run.wait()
-                finally:
-                    with suppress(ProcessLookupError):
-                        run.kill()
+            status = 0
+            for script, title in _NIGHTS.items():
+                shop.execute(files(__package__).joinpath(script).read_bytes())
+                say(
+                    f"\n{title}\n$ datatrans {' '.join(job)}\n(Meanwhile, the tables are set READY one by one.)"
+                )
+                status |= _run_night(shop, [*command, *job], environment)
             say("\nThe status table now:")
             statuses = shop.execute(
                 "SELECT table_name, status, row_count FROM dt_repo_table_status ORDER BY 1"
             )
             print_table(("TABLE_NAME", "STATUS", "ROW_COUNT"), statuses)
         say(f"\n$ datatrans verify {' '.join(scope)}")
-        status = run.returncode or subprocess.run([*command, "verify", *scope], env=environment).returncode
+        status = status or subprocess.run([*command, "verify", *scope], env=environment).returncode
     say(f"\nThe demo {'failed' if status else 'is verified'}. Its server and files are gone.")
     return status
+
+
+def _run_night(shop: psycopg.Connection, command: list[str], environment: dict[str, str]) -> int:
+    with subprocess.Popen(command, env=environment) as run:
+        try:
+            for table in _READY_ORDER:
+                time.sleep(0.7)
+                shop.execute(
+                    "UPDATE dt_repo_table_status SET status = 'READY' WHERE table_name = %s", [table]
+                )
+            return run.wait()
+        finally:
+            with suppress(ProcessLookupError):
+                run.kill()

@@ -121,7 +121,7 @@ class ProgressReporter:
                 and transfer.id not in self._ended
                 and not isinstance(self.display, Bars)
             ):
-                self._report(("start", transfer.id), "running", describe_transfer(transfer))
+                self._report(("start", transfer.id), "running", one_line(transfer.table))
         for waiting in update.notices:
             self._report(("notice", waiting.table), "notice", one_line(f"{waiting.table}  {waiting.notice}"))
         for warning in update.summary.warnings:

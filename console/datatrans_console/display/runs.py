@@ -20,7 +20,7 @@ def describe_transfer(transfer: TransferResult) -> str:
     """What follows a transfer's state on its line."""
     if transfer.state is TaskState.COMPLETED:
         took = f"{count(transfer.rows, 'row')} in {format_duration(transfer.seconds)}"
-        return one_line(f"{transfer.table}  {took}")
+        return one_line(f"{transfer.table}  {took}" + (f": {transfer.changes}" if transfer.changes else ""))
     return one_line(f"{transfer.table}  {transfer.message or ''}".rstrip())
 
 
@@ -42,6 +42,12 @@ def print_summary(run: RunResult, max_notes: int = 5) -> None:
     for table, notes in {transfer.table: transfer.notes for transfer in done if transfer.notes}.items():
         more = f"; and more, which `datatrans status {run.id}` lists" if notes[max_notes:] else ""
         say(one_line(f"  Not carried over to {table}: {'; '.join(notes[:max_notes])}{more}"))
+    if rewritten := [t.table for t in latest.values() if t.changes and t.changes.is_mostly_rewritten]:
+        say(
+            one_line(
+                f"  Most rows of {name_some(rewritten)} changed. If that is usual, table_action=TRUNCATE is quicker."
+            )
+        )
     for waiting in run.waiting:
         if waiting.notice:
             say(one_line(f"  {waiting.table}: {waiting.notice}"))
@@ -66,7 +72,7 @@ def print_transfers(run: RunResult) -> None:
                     t.rows,
                     format_duration(t.seconds) if t.started_at else "",
                     t.attempts,
-                    t.message,
+                    t.message or (t.changes and str(t.changes)),
                 )
                 for t in run.transfers
             ),

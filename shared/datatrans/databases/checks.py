@@ -48,11 +48,15 @@ def list_unfilled_columns(required: Iterable[str], loaded: Collection[str]) -> l
 
 def check_lost_columns(request: LoadRequest, existing: Iterable[str], loaded: Collection[str]) -> list[str]:
     """Refuse to leave empty what earlier loads filled. Where the job says to follow, return a note instead."""
-    lost = [f'"{name}"' for name in existing if name in request.loaded_before and name not in loaded]
+    lost = [
+        f'"{name}"'
+        for name in existing
+        if name in request.loaded_before and name not in loaded and not request.job.reset
+    ]
     if lost and request.job.schema_changes is SchemaChanges.FAIL:
         raise DatatransError(
             f"The source no longer has column {name_some(lost)}, which earlier runs loaded. Rename or drop it in "
-            "the target too, or give schema_changes=follow to leave it unfilled."
+            "the target too, or start the job with schema_changes=follow to leave it unfilled."
         )
     return [f"column {name} (the source no longer has it)" for name in lost]
 
@@ -67,6 +71,13 @@ def check_merge_key(key: Sequence[str], loaded: Collection[str]) -> None:
         raise DatatransError("MERGE needs a primary key on the target. Add one, or use TRUNCATE.")
     if missing := [name for name in key if name not in loaded]:
         raise DatatransError(f"MERGE needs the key column {name_some(missing)} from the source.")
+
+
+def check_incremental_key(key: Sequence[object]) -> None:
+    if not key:
+        raise DatatransError(
+            "incremental needs a primary key on the target, of columns that the source has. Add one."
+        )
 
 
 def check_unique(columns: str, repeated: str | None) -> None:

@@ -16,4 +16,6 @@ def load_table(request: LoadRequest, source: Source, target: Target, progress: P
                 if load.prepare(table):
                     load.copy_rows()
                     break
-        return load.finish()
+        loaded = load.finish()
+        loaded.notes += table.notes
+        return loaded

@@ -5,16 +5,18 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from datatrans.databases.portable.table import PortableTable, Table
+from datatrans.databases.portable.table import PortableTable, Rows, Table
 from datatrans.databases.requests import LoadRequest, ReadRequest
+from datatrans.model.changes import Changes
 from datatrans.model.connections import LogPosition
 from datatrans.model.inspection import Comparison, TablePlan
 from datatrans.model.link import Link
 from datatrans.model.names import TableName
 from datatrans.model.run_table import Placement
+from datatrans.model.snapshot import Snapshot
 from datatrans.scope.naming import Catalog
 
-RECEIPTS = "datatrans_receipts"
+RECEIPTS, MARKS = "datatrans_receipts", "datatrans_marks"
 
 FindDead = Callable[[Collection[tuple[str, int]]], Collection[tuple[str, int]]]
 """Of some (token, attempt number) pairs, it returns those that no longer run."""
@@ -39,6 +41,7 @@ class Loaded:
     """The target's columns that got values."""
     commit_mark: str | None = None
     """What `has_committed` will need."""
+    changes: Changes | None = None
 
 
 class Database(Catalog, Protocol):
@@ -65,11 +68,34 @@ class Database(Catalog, Protocol):
 class OpenTable(Protocol):
     """A source table in an open snapshot. A target of the same engine may know a quicker way to read it."""
 
+    @property
+    def notes(self) -> Sequence[str]:
+        """What the reading does not carry over."""
+
     def to_portable(self) -> PortableTable:
         """The definition and the rows, for a target of any engine."""
 
     def describe_other(self, name: TableName) -> Table:
         """Another table's definition, in the same snapshot."""
+
+    def quote(self, name: str) -> str:
+        """A column's name in the source's SQL."""
+
+    def narrow(self, condition: str) -> "OpenTable":
+        """Only the rows that meet the condition too, in the same snapshot."""
+
+    def read_rows(self, aggregates: str = "") -> Rows:
+        """The rows; or, given a select list of aggregates, their one row."""
+
+
+class HeldSnapshot(Protocol):
+    @property
+    def snapshot(self) -> Snapshot: ...
+
+    def keep_alive(self) -> None:
+        """Call this at least once a lease. Raises DatatransError once the snapshot is lost."""
+
+    def close(self) -> None: ...
 
 
 class Source(Database, Protocol):
@@ -78,8 +104,11 @@ class Source(Database, Protocol):
     ) -> None:
         """If this is a standby, call `pause` until it has replayed the log up to the repository's position."""
 
+    def take_snapshot(self) -> HeldSnapshot:
+        """One that other connections can read in, for as long as it is held."""
+
     def open_table(self, request: ReadRequest) -> AbstractContextManager[OpenTable]:
-        """The snapshot ends with the block. After an error, it ends with `rollback`."""
+        """Its transaction ends with the block, or after an error with `rollback`. Raises SnapshotLostError."""
 
 
 class Load(Protocol):

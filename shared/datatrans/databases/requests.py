@@ -1,14 +1,17 @@
 """What a source is asked to read, and a target to load."""
 
-from dataclasses import dataclass, field
+import hashlib
+import json
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from datatrans.job import Job
+from datatrans.job import IncrementalColumn, Job
 from datatrans.model.names import TableName
 from datatrans.model.run_table import RunTable
+from datatrans.model.snapshot import Snapshot
 from datatrans.model.states import LockWait
 from datatrans.scope.scope import Scope
-from datatrans.strategies import STRATEGIES, LoadStrategy
+from datatrans.strategies import STRATEGIES, LoadStrategy, choose_strategy
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,13 @@ class ReadRequest:
     encoding: str | None
     """What the source's bytes mean, where it does not know."""
     session_name: str
+    snapshot: Snapshot | None = None
+    """The run's snapshot, if the table is not to have one of its own."""
+    reads_twice: bool = False
+    """Several statements will read the rows, and must see the same ones."""
+
+    def narrow(self, condition: str) -> "ReadRequest":
+        return replace(self, conditions=(*self.conditions, condition))
 
 
 class RestOfRun(Protocol):
@@ -60,10 +70,32 @@ class LoadRequest:
     loaded_before: frozenset[str] = frozenset()
     """The target's columns that the last load filled."""
     lock_wait: LockWait = field(default_factory=LockWait)
+    snapshot: Snapshot | None = None
+    is_catching_up: bool = False
+    """The run has loaded this table already, in a snapshot that it has since lost."""
 
     @property
     def strategy(self) -> LoadStrategy:
-        return STRATEGIES[self.job.table_action]
+        return choose_strategy(self.job, self.is_catching_up)
+
+    @property
+    def keeps_marks(self) -> bool:
+        """Whether later loads will look for changes, and so have use for a mark."""
+        return STRATEGIES[self.job.table_action].finds_changes
+
+    @property
+    def incremental(self) -> list[IncrementalColumn]:
+        """The job's rules for this table, those that name it in full first."""
+        names = (self.source, *self.run_table.placement.ancestors)
+        rules = (rule for rule in self.job.incremental if any(map(rule.table.matches, names)))
+        return sorted(rules, key=lambda rule: rule.table.is_wildcard)
+
+    def digest(self, *more: object) -> str:
+        """It is the same for two loads that ask the same source for the same rows and values."""
+        job, read = self.job, self.read
+        asked = (job.source.key, read.table, read.conditions, read.excluded_partitions, read.encoding)
+        given = (self.strategy.name, sorted(job.convert), job.fire_triggers)
+        return hashlib.sha256(json.dumps([asked, given, more]).encode()).hexdigest()
 
     @property
     def source(self) -> TableName:
@@ -91,4 +123,6 @@ class LoadRequest:
             (*placement.excluded, *self.separate_partitions),
             self.job.source_encoding,
             self.session_name,
+            self.snapshot,
+            bool(self.incremental),
         )

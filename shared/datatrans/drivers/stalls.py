@@ -7,6 +7,9 @@ from datatrans.errors import ConnectionLimitError, DatatransError, LoginRefusedE
 
 STALLED = "the connection has stalled: the server is not working on our request, or cannot be reached"
 
+# In units of patience: how long a silence may last while the server refuses the password, or has no room to be asked.
+_UNASKED_IF_REFUSED, _UNASKED_IF_FULL = 10, 300
+
 
 class StallWatch:
     def __init__(self, patience: float, is_server_working: Callable[[], bool]) -> None:
@@ -17,18 +20,22 @@ class StallWatch:
         self.note_activity()
 
     def note_activity(self) -> None:
-        self._next_check, self._strikes = time.monotonic() + self._patience, 0
+        self._known_alive = time.monotonic()
+        self._next_check, self._strikes = self._known_alive + self._patience, 0
 
     def has_stalled(self) -> bool:
         """Call this now and then while waiting. One bad sign may be a race, so it takes two in a row."""
         if time.monotonic() >= self._next_check and self.may_log_in:
             self._strikes = self._strikes + 1 if self._looks_stalled() else 0
             self._next_check = time.monotonic() + self._patience / 2
-        return self._strikes >= 2
+        unasked = (time.monotonic() - self._known_alive) / self._patience
+        return self._strikes >= 2 or unasked > (_UNASKED_IF_FULL if self.may_log_in else _UNASKED_IF_REFUSED)
 
     def _looks_stalled(self) -> bool:
         try:
-            return not self._is_server_working()
+            if not self._is_server_working():
+                return True
+            self._known_alive = time.monotonic()
         except LoginRefusedError:
             self.may_log_in = False
         except ConnectionLimitError:

@@ -54,7 +54,7 @@ def apply_definitions(store: Store, definitions: Definitions, at: float | None =
         _check_jobs_exist(db, definitions, find_job)
         _check_cycles(db, definitions, find_job)
         definitions.raise_problems()
-        applied, renewed = [], []
+        applied, renewed, live_runs = [], [], cache(lambda: runs.list_live_runs(db))
         for key, job in definitions.jobs.items():
             assert job is not None
             old = find_stored(key)
@@ -65,12 +65,21 @@ def apply_definitions(store: Store, definitions: Definitions, at: float | None =
                 jobs.save_job(db, job, store.cipher)
             if old and _list_logic(old) != _list_logic(job):
                 renewed.append((EventType.NEW_LOGIC, job.name))
-            applied.append(
-                Applied("job", job.name, change, f"{job.source} -> {job.target}", _warn_of_scope(job))
+            given_to = (
+                f"Run {run.id} is live, and now uses these passwords. They have not been tried."
+                for run in live_runs()
+                if run.name.upper() == key
+                and runs.give_passwords(db, runs.lock_run(db, run.id), job, store.cipher)
             )
-        for run in runs.list_live_runs(db) if definitions.jobs else ():
-            if new := definitions.jobs.get(run.name.upper()):
-                runs.give_passwords(db, runs.lock_run(db, run.id), new, store.cipher)
+            applied.append(
+                Applied(
+                    "job",
+                    job.name,
+                    change,
+                    f"{job.source} -> {job.target}",
+                    (*_warn_of_scope(job), *given_to),
+                )
+            )
         given = list(definitions.schedules.values())
         changes = schedules.save_schedules(db, given, read_clock(db) if at is None else at)
         if renewed:

@@ -5,6 +5,7 @@ import logging
 from datatrans.errors import name_some
 from datatrans.job import Until
 from datatrans.model.states import OPEN, RunState, Stop, StopCause, TaskKind, TaskState
+from datatrans.operations import catching_up
 from datatrans.parsing.durations import format_duration
 from datatrans.results import describe_failures
 from datatrans.store import Db, Store
@@ -63,7 +64,7 @@ def force_end(store: Store, run_id: int) -> None:
         if (run := runs.lock_run(db, run_id)).state is RunState.RUNNING:
             tasks.withdraw_unbegun(db, run_id, list(TaskKind))
             unsettled.force_tasks_to_end(db, run_id)
-            _end(db, run)
+            _end(store, db, run)
 
 
 def _time_out(store: Store, run: RunRecord) -> None:
@@ -88,8 +89,11 @@ def end_if_over(store: Store, run: RunRecord) -> None:
     if over:
         with store.write() as db:
             run = runs.lock_run(db, run.id)
-            if run.state is RunState.RUNNING and not tasks.has_open_tasks(db, run.id) and _is_over(db, run):
-                _end(db, run)
+            is_over = (
+                run.state is RunState.RUNNING and not tasks.has_open_tasks(db, run.id) and _is_over(db, run)
+            )
+            if is_over and not catching_up.queue_tables_behind(store, db, run):
+                _end(store, db, run)
     elif needs_poll and run.next_poll_at and run.outage is None:
         with store.write() as db:
             runs.request_poll(db, run.id)
@@ -112,7 +116,7 @@ def _is_over(db: Db, run: RunRecord) -> bool:
     return run.until is Until.IDLE and not _needs_last_poll(db, run)
 
 
-def _end(db: Db, run: RunRecord) -> None:
+def _end(store: Store, db: Db, run: RunRecord) -> None:
     faults = [run.error] if run.error else []
     if failed := set(run_reports.list_latest_failures(db, run.id)):
         names = [table.label for table in run_tables.list_run_tables(db, run.id) if table.id in failed]
@@ -131,6 +135,11 @@ def _end(db: Db, run: RunRecord) -> None:
         notice = f"Left for the next run of these tables: {name_some(deferred)}."
     elif run.prepared and run.definition and not run_reports.count_run_tables(db, run.id):
         notice = "No table is both in scope and listed by the repository, so there is nothing to copy."
+    if instants := catching_up.describe_instants(db, run):
+        if (snapshot := run.read_snapshot()) and snapshot.name and catching_up.can_catch_up(store, run):
+            faults.append(instants)
+        else:
+            notice = " ".join(filter(None, (notice, instants)))
 
     if cut or run.stop_cause is StopCause.CANCEL:
         state = RunState.CANCELLED

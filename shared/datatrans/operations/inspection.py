@@ -10,7 +10,7 @@ from typing import TypeVar
 from datatrans.databases import checks
 from datatrans.databases.job_connections import JobConnections
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import BusyError, DatatransError, UsageError
+from datatrans.errors import BusyError, DatatransError, ReadOnlyError, UsageError
 from datatrans.job import Job
 from datatrans.model.inspection import Comparison, TablePlan, Verification
 from datatrans.scope.scope import Scope, find_collisions
@@ -27,9 +27,16 @@ def plan_job(job: Job, store: Store | None = None) -> Iterator[TablePlan]:
             connections.repository.check()
         requests = _list_requests(connections, store)
         collisions = find_collisions(request.run_table for request in requests)
+        unwritable = _describe_unwritable(connections)
         for request in requests:
             table = request.run_table
-            plan = TablePlan(str(request.source), str(request.target), table.size, table.expected_rows)
+            plan = TablePlan(
+                str(request.source),
+                str(request.target),
+                table.size,
+                table.expected_rows,
+                problems=[*unwritable],
+            )
             try:
                 _wait_for_locks(connections, partial(_dry_run, connections, request, plan))
             except DatatransError as error:
@@ -53,6 +60,14 @@ def verify_job(job: Job, store: Store | None = None) -> Iterator[Verification]:
                 verification = Verification(str(request.source), None, str(error))
             connections.rollback()
             yield verification
+
+
+def _describe_unwritable(connections: JobConnections) -> list[str]:
+    try:
+        connections.target.check()
+    except ReadOnlyError as error:
+        return [str(error)]
+    return []
 
 
 def _connect(job: Job, store: Store | None) -> JobConnections:

@@ -64,7 +64,7 @@ def read_update(store: Store, run: RunRecord, since: float, known: Container[obj
     """The ended transfers are those from `since` on whose ids are not `known`."""
     with store.read() as db:
         return RunUpdate(
-            run_reports.count_run_tables(db, run.id),
+            run_reports.count_tables_to_copy(db, run.id),
             run_reports.list_begun_transfers(db, run.id),
             run_reports.list_ended_transfers(db, run.id, since, known),
             run_reports.list_notices(db, run.id),

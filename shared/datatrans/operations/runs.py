@@ -77,7 +77,7 @@ def submit_job(store: Store, job: Job) -> int:
 
 def start_job(store: Store, job: Job, owner: str | None, retry_of: int | None = None) -> Started:
     """Start a new run, or resume a killed one of the same name."""
-    _check_logins_for_resume(store, job, owner)
+    _check_logins(store, job, owner)
     definition = RunDefinition.of_job(job, store.cipher)
     # A retry copies a fixed set of tables, so it does not poll.
     unpolled = replace(definition, until=None)
@@ -89,8 +89,7 @@ def start_job(store: Store, job: Job, owner: str | None, retry_of: int | None = 
                 return Started(runs.create_runs(db, [new], read_clock(db))[0], is_resumed=False)
             live = runs.lock_run(db, live.id)
             if retry_of or not is_orphan(store, db, live):
-                # Only a run that is waiting takes them, so that a typing mistake cannot stop one that works.
-                is_given = bool(live.outage) and runs.give_passwords(db, live, job, store.cipher)
+                is_given = not retry_of and runs.give_passwords(db, live, job, store.cipher)
                 db.commit()
                 raise UsageError(
                     f"Run {live.id} of {job.name} has not ended. It has been given these passwords, and goes on."
@@ -110,16 +109,25 @@ def start_job(store: Store, job: Job, owner: str | None, retry_of: int | None = 
         raise UsageError(f"A run of {job.name} has just been started by someone else.") from None
 
 
-def _check_logins_for_resume(store: Store, job: Job, owner: str | None) -> None:
-    """A resumed run would wait for a wrong connection. Someone who has just typed it wants to hear at once."""
+def _check_logins(store: Store, job: Job, owner: str | None) -> None:
+    """A run that is resumed, or given new passwords, would wait for a wrong connection. Its user wants to hear at once."""
     with store.read() as db:
         live = runs.find_live_run(db, job.name)
-        if not (owner and live and live.prepared and is_orphan(store, db, live)):
+        if not (live and live.prepared and live.definition):
             return
-    from datatrans.databases.job_connections import JobConnections
+        is_resumed = bool(owner) and is_orphan(store, db, live)
+    old = live.read_job(store.cipher)
+    new = old.with_passwords_of(job)
+    roles = [
+        role
+        for role in ("source", "target", "repository")
+        if is_resumed or getattr(old, role) != getattr(new, role)
+    ]
+    if roles:
+        from datatrans.databases.job_connections import JobConnections
 
-    with closing(JobConnections(job, store.settings.lease)) as connections:
-        connections.check()
+        with closing(JobConnections(job, store.settings.lease)) as connections:
+            connections.check(roles)
 
 
 def stop_run(store: Store, run_id: int, stop: Stop, cause: StopCause) -> None:
@@ -160,11 +168,21 @@ def retry_run(store: Store, run_id: int, launch: Launcher = launch_in_background
     """Copy a run's failed tables again: within the run while it lives, else in a new one."""
     with store.read() as db:
         run = runs.get_run(db, run_id)
+        # A retry that ended before it had any tables leaves the work where it was.
+        while run.retry_of and run.state.has_ended and not run.prepared:
+            run = runs.get_run(db, run.retry_of)
+        if run.definition and run.state.has_ended and not run.prepared:
+            raise UsageError(f"Run {run.id} ended before it had any tables. Start its job again.")
         failures = len(run_reports.list_still_failed(db, run))
         stored = jobs.find_job(db, run.name, store.cipher)
     job = run.read_job(store.cipher).with_defaults(jobname=run.name)
-    # A stored job's passwords may have been changed since the run.
-    job = job.with_passwords_of(stored) if stored and run.state.has_ended else job
+    if stored and run.state.has_ended:
+        # Its passwords, or the parameter that made a table fail, may have been changed since the run.
+        job = (
+            job.with_passwords_of(stored)
+            if job.list_differences(stored)
+            else stored.with_defaults(jobname=run.name)
+        )
     if not failures or _requeue_failures(store, run, job):
         return Retried(run.id, failures)
     new_id = launch(store, lambda owner: start_job(store, job, owner, run.id).id, job.degree)

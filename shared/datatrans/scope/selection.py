@@ -127,6 +127,7 @@ class TableSelector:
             *(("tables", reference) for reference in job.tables),
             *(("exclude_tables", reference) for reference in job.exclude_tables if not reference.is_wildcard),
             *(("query", query.table) for query in job.query),
+            *(("incremental", rule.table) for rule in job.incremental),
         ]
         for key, reference in named:
             if not self._find(reference, wildcards=True):

@@ -133,12 +133,15 @@ class Lease:
     def record_claim(self) -> None:
         self._heed(self.write_under_locks(lambda db: leases.record_claim(db, self.attempt, self._seconds)))
 
-    def clear_to_commit(self, loaded: Loaded, also: Callable[[Db], None]) -> None:
+    def clear_to_commit(self, loaded: Loaded, as_of: float | None, also: Callable[[Db], None]) -> None:
         """The last point at which the attempt can be stopped. `also` writes in the same transaction."""
 
         def write(db: Db) -> None:
-            details = (loaded.rows, self.bytes, loaded.notes, loaded.commit_mark)
-            self._heed(leases.clear_to_commit(db, self.attempt, self._seconds, *details))
+            changes = vars(loaded.changes) if loaded.changes else None
+            cleared = leases.Cleared(
+                loaded.rows, self.bytes, loaded.notes or None, loaded.commit_mark, changes, as_of
+            )
+            self._heed(leases.clear_to_commit(db, self.attempt, self._seconds, cleared))
             self.check()
             also(db)
 

@@ -13,6 +13,7 @@ from datatrans.store.runs.tasks import NewTransfer
 from datatrans.store.runs.unsettled import list_unsettled
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.run_context import RunContext
+from datatrans_workers.tasks.run_snapshot import take_snapshot
 
 
 def prepare_run(lease: Lease, context: RunContext) -> None:
@@ -23,6 +24,8 @@ def prepare_run(lease: Lease, context: RunContext) -> None:
         tables, same_database = connections.find_tables()
     if collisions := find_collisions(tables):
         raise UsageError(next(iter(collisions.values())))
+    if context.job.reads_one_instant and len(tables) > 1:
+        take_snapshot(lease, connections.source, lost=None)
 
     def store_tables(db: Db) -> None:
         again = run_reports.list_still_failed(db, runs.get_run(db, run.retry_of)) if run.retry_of else None

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from datatrans.databases.loading import load_table
 from datatrans.databases.protocol import Loaded
-from datatrans.errors import BusyError, DatatransError, OutageError, PassingError
+from datatrans.errors import BusyError, DatatransError, OutageError, PassingError, SnapshotLostError
 from datatrans.model.events import EventType
 from datatrans.model.states import STOPPED, TaskOutcome, TaskState
 from datatrans.operations.ending import abort_run
@@ -29,10 +29,12 @@ from datatrans_workers.tasks.fault_policy import (
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.login import diagnose, log_in
 from datatrans_workers.tasks.run_context import RunContext
+from datatrans_workers.tasks.run_snapshot import take_snapshot
 from datatrans_workers.tasks.status_claim import StatusClaim
 from datatrans_workers.tasks.transfer_scope import TransferScope
 
 log = logging.getLogger(__name__)
+_NEW_SNAPSHOTS = 3
 
 
 class _EndedEarly(Exception):
@@ -103,11 +105,21 @@ class Transfer:
                 self._scope.check_placement()
                 if repository := connections.repository:
                     connections.source.wait_for_replay(repository.read_log_position, self._pause_for_standby)
-                loaded = load_table(self._scope.request, connections.source, connections.target, self._lease)
+                loaded = self._load_in_snapshot()
         if loaded.skipped:
             connections.rollback()
             raise _EndedEarly(TaskOutcome(TaskState.SKIPPED, message=loaded.skipped))
         return loaded
+
+    def _load_in_snapshot(self) -> Loaded:
+        """A lost snapshot is no fault of the table's, unless new ones are lost as quickly as they are taken."""
+        lease, scope, connections = self._lease, self._scope, self._connections
+        for _ in range(_NEW_SNAPSHOTS):
+            with suppress(SnapshotLostError):
+                return load_table(scope.request, connections.source, connections.target, lease)
+            connections.rollback()
+            scope.snapshot, lease.rows = take_snapshot(lease, connections.source, scope.snapshot), 0
+        return load_table(scope.request, connections.source, connections.target, lease)
 
     def _confirm_and_commit(self, loaded: Loaded) -> TaskOutcome:
         """Step 4."""
@@ -117,7 +129,8 @@ class Transfer:
             links.save_links(db, self._attempt.run_id, request.run_table.target_key, loaded.links)
             save_loaded_columns(db, request.job, request.run_table.placement, loaded.columns)
 
-        lease.clear_to_commit(loaded, remember)
+        snapshot = request.snapshot
+        lease.clear_to_commit(loaded, snapshot.as_of if snapshot and snapshot.name else None, remember)
         self._is_in_doubt = True
         with lease.interruptible_after(lease.store.settings.lease / 4, target.interrupt):
             target.commit()

@@ -7,11 +7,12 @@ from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableReference
 from datatrans.model.run_table import RunTable
+from datatrans.model.snapshot import Snapshot
 from datatrans.model.states import LockWait
 from datatrans.scope import partitions
 from datatrans.store.runs import run_tables, slots
 from datatrans.store.runs.loaded_columns import find_loaded_columns
-from datatrans.strategies import STRATEGIES
+from datatrans.strategies import LoadStrategy, choose_strategy
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.run_context import RunContext
 
@@ -21,11 +22,25 @@ class TransferScope:
         attempt = lease.attempt
         assert attempt.run_table_id is not None
         self._lease, self._context, self._attempt = lease, context, attempt
-        self._strategy = STRATEGIES[context.job.table_action]
         self.table_id, self.table = attempt.run_table_id, context.tables[attempt.run_table_id]
+        self.snapshot = (
+            Snapshot(**attempt.snapshot) if attempt.snapshot and context.job.reads_one_instant else None
+        )
+
+    @property
+    def request(self) -> LoadRequest:
+        return replace(self._request, snapshot=self.snapshot)
 
     @cached_property
-    def request(self) -> LoadRequest:
+    def _is_catching_up(self) -> bool:
+        return self.snapshot is not None and self.snapshot.number > 1 and self._is_loaded(self.table)
+
+    @property
+    def _strategy(self) -> LoadStrategy:
+        return choose_strategy(self._context.job, self._is_catching_up)
+
+    @cached_property
+    def _request(self) -> LoadRequest:
         context, table, separate = self._context, self.table, []
         if context.connections.target.keeps_partitions:
             separate = partitions.list_separate_partitions(
@@ -50,6 +65,7 @@ class TransferScope:
             self,
             loaded_before,
             lock_wait,
+            is_catching_up=self._is_catching_up,
         )
 
     def check_placement(self) -> None:

@@ -1,30 +1,52 @@
 """Oracle as a source."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from datatrans.databases.oracle.catalog.tables import describe
 from datatrans.databases.oracle.endpoint import OracleEndpoint
 from datatrans.databases.oracle.rows.fetch import OracleRows
-from datatrans.databases.oracle.session import Session, qualify
+from datatrans.databases.oracle.session import NOT_ALLOWED, Session, has_code, ignoring, qualify, quote_name
+from datatrans.databases.oracle.snapshots import SNAPSHOT_LOST, SystemChangeNumber
 from datatrans.databases.portable.table import PortableTable, Table
 from datatrans.databases.requests import LoadRequest, ReadRequest
-from datatrans.errors import DatatransError
+from datatrans.drivers.oracle import SNAPSHOT
+from datatrans.errors import DatatransError, SnapshotLostError
 from datatrans.model.connections import LogPosition
 from datatrans.model.names import TableName
+
+_NO_FLASHBACK = "ORA-41900"
+_OWN_INSTANT = "the run's instant (it was read at its own, since the source's login lacks FLASHBACK on it)"
 
 
 @dataclass(frozen=True)
 class OracleTable:
     session: Session
     request: ReadRequest
+    notes: Sequence[str] = ()
 
     def to_portable(self) -> PortableTable:
+        return PortableTable(self.describe_other(self.request.table), self.read_rows())
+
+    def quote(self, name: str) -> str:
+        return quote_name(name)
+
+    def narrow(self, condition: str) -> "OracleTable":
+        return replace(self, request=self.request.narrow(condition))
+
+    def read_rows(self, aggregates: str = "") -> OracleRows:
         # The line break ends a comment in a user's condition.
         where = " AND ".join(f"({condition}\n)" for condition in self.request.conditions)
-        rows = qualify(self.request.table) + (where and f" WHERE {where}")
-        return PortableTable(self.describe_other(self.request.table), OracleRows(self.session, rows))
+        rows = self.sql + (where and f" WHERE {where}")
+        return OracleRows(self.session, f"(SELECT {aggregates} FROM {rows}) a" if aggregates else rows)
+
+    @property
+    def sql(self) -> str:
+        snapshot = self.request.snapshot
+        return qualify(self.request.table) + (
+            f" AS OF SCN {int(snapshot.name)}" if snapshot and snapshot.name else ""
+        )
 
     def describe_other(self, name: TableName) -> Table:
         table = describe(self.session, name)
@@ -36,11 +58,32 @@ class OracleTable:
 class OracleSource(OracleEndpoint):
     role = "source"
 
+    def take_snapshot(self) -> SystemChangeNumber:
+        return SystemChangeNumber.read(self.session)
+
     @contextmanager
     def open_table(self, request: ReadRequest) -> Iterator[OracleTable]:
-        self.session.begin()
-        yield OracleTable(self.session, request)
-        self.session.rollback()
+        session, table = self.session, OracleTable(self.session, request)
+        is_shared = bool(request.snapshot and request.snapshot.name)
+        session.begin()
+        try:
+            if is_shared and not self._may_look_back(table):
+                table = OracleTable(session, replace(request, snapshot=None), (_OWN_INSTANT,))
+            if request.reads_twice and not (is_shared and table.request.snapshot):
+                session.rollback()
+                session.run(SNAPSHOT)
+            yield table
+        except DatatransError as error:
+            if is_shared and error.role == self.role and has_code(error, *SNAPSHOT_LOST):
+                raise SnapshotLostError(str(error)) from None
+            raise
+        session.rollback()
+
+    def _may_look_back(self, table: OracleTable) -> bool:
+        with ignoring(NOT_ALLOWED, _NO_FLASHBACK):
+            self.session.has_rows(table.sql)
+            return True
+        return False
 
     def end_attempts(self, request: LoadRequest) -> None:
         """A reader holds no lock in Oracle, so an earlier attempt is in nobody's way."""

@@ -91,6 +91,11 @@ class ColumnMapping:
     def targets(self) -> list[Column]:
         return [pair.target for pair in self.pairs]
 
+    def only(self, targets: Sequence[str]) -> "ColumnMapping":
+        return ColumnMapping(
+            tuple(pair for name in targets for pair in self.pairs if pair.target.name == name)
+        )
+
     def adapt(self, batch: Batch) -> Batch:
         pairs = zip(self.pairs, batch.columns, strict=True)
         return Batch([pair.adapt(values) for pair, values in pairs], batch.rows)

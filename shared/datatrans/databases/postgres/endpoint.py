@@ -4,7 +4,7 @@ from typing import Any
 
 from datatrans.databases.endpoint import Endpoint
 from datatrans.databases.postgres.session import Session
-from datatrans.databases.protocol import RECEIPTS
+from datatrans.databases.protocol import MARKS, RECEIPTS
 from datatrans.databases.requests import LoadRequest
 from datatrans.model.connections import Connection
 from datatrans.model.names import TableName
@@ -28,7 +28,7 @@ SELECT coalesce(json_agg(json_build_array(
          ELSE coalesce(pg_relation_size(c.oid), 0) END,
     CASE WHEN c.relkind = 'p' THEN 0 ELSE greatest(c.reltuples, 0)::bigint END)), '[]')
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND {_USER_SCHEMA} AND c.relname <> $1
+WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND {_USER_SCHEMA} AND c.relname NOT IN ($1, $2)
   AND c.relname !~ '^datatrans_staging_'
 """
 _SCHEMAS = f"SELECT coalesce(json_agg(nspname), '[]') FROM pg_namespace n WHERE {_USER_SCHEMA}"
@@ -53,7 +53,7 @@ class PostgresEndpoint(Endpoint[Session]):
             CatalogTable(
                 TableName(schema, name), is_view, tuple(TableName(*above) for above in ancestors), size, rows
             )
-            for schema, name, is_view, ancestors, size, rows in self.fetch_once(_TABLES, RECEIPTS)
+            for schema, name, is_view, ancestors, size, rows in self.fetch_once(_TABLES, RECEIPTS, MARKS)
         ]
 
     def to_portable_name(self, name: str) -> str:

@@ -48,6 +48,8 @@ SELECT pg_catalog.json_build_array(pg_catalog.current_setting('search_path'), pg
     extract(epoch FROM pg_catalog.current_setting('deadlock_timeout')::interval),
     pg_catalog.version() OPERATOR(pg_catalog.~) 'linux')
 """
+# A crash resets the statistics, and a failover changes the start time too.
+INCARNATION = "concat(pg_postmaster_start_time(), pg_stat_get_bgwriter_stat_reset_time())"
 _MAX_LOCK_TIMEOUT = 3.0
 _MIN_SERVER_VERSION = 14
 _FAILED = (pq.ExecStatus.FATAL_ERROR, pq.ExecStatus.BAD_RESPONSE)
@@ -73,7 +75,7 @@ class Session:
         self._client: driver.Client | None = None
         self._prepared: dict[str, bytes] = {}
         self._preamble = self._own_path = ""
-        self._is_cut = False
+        self._is_cut = self.has_open_path = False
 
     @property
     def client(self) -> driver.Client:
@@ -98,7 +100,7 @@ class Session:
         Unless `mode` says READ ONLY, a database that is read-only is an outage.
         """
         self.rollback()
-        was_open = self._client is not None
+        was_open, self.has_open_path = self._client is not None, False
         if not was_open:
             self._connect()
         isolation = "" if "ISOLATION" in mode else "ISOLATION LEVEL READ COMMITTED"
@@ -119,15 +121,21 @@ class Session:
         if is_read_only and "READ ONLY" not in mode:
             # After a failover, a new connection may reach the new primary.
             self.close()
-            raise ReadOnlyError().reword(f"The {self.role} {self.connection} is read-only.", self.role)
+            cause = "it is a standby" if self.is_standby else "default_transaction_read_only is on"
+            raise ReadOnlyError().reword(
+                f"The {self.role} {self.connection} is read-only: {cause}.", self.role
+            )
         return None
 
     def open_path(self) -> None:
         """Let users' conditions and functions find unqualified names, as they do in other sessions."""
         self.fetch_prepared("SELECT to_json(set_config('search_path', $1, true))", self._own_path)
+        self.has_open_path = True
 
     def close_path(self) -> None:
-        self.run("SET LOCAL search_path = ''")
+        if self.has_open_path:
+            self.run("SET LOCAL search_path = ''")
+        self.has_open_path = False
 
     def run(self, *statements: str) -> int:
         """One round trip. Returns the last statement's row count."""
@@ -154,6 +162,14 @@ class Session:
     def fetch_value(self, sql: str, *parameters: object) -> Any:
         """The one JSON value that a statement selects, whose plan is not kept. Several statements are refused."""
         return _read_json(self._call(self.pgconn.send_query_params, sql.encode(), _encode(parameters)))
+
+    def fetch_binary(self, sql: str) -> list[list[bytes]]:
+        """Every value in its binary form, with NULL as no bytes."""
+        found = self._call(self.pgconn.send_query_params, sql.encode(), None, None, None, pq.Format.BINARY)
+        return [
+            [found.get_value(row, column) or b"" for column in range(found.nfields)]
+            for row in range(found.ntuples)
+        ]
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:

@@ -1,21 +1,21 @@
 """PostgreSQL as a source."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from datatrans.databases.portable.table import PortableTable, Table
 from datatrans.databases.postgres.catalog.relation import PartitionTree, describe
 from datatrans.databases.postgres.endpoint import PostgresEndpoint
 from datatrans.databases.postgres.portable.export_table import to_portable_table
 from datatrans.databases.postgres.portable.rows import PostgresRows
-from datatrans.databases.postgres.session import Session, has_state, qualify
+from datatrans.databases.postgres.session import Session
+from datatrans.databases.postgres.snapshots import ExportedSnapshot, begin_snapshot, check_snapshot
 from datatrans.databases.requests import ReadRequest
 from datatrans.errors import DatatransError
 from datatrans.model.connections import LogPosition
-from datatrans.model.names import TableName
+from datatrans.model.names import TableName, quote
 
-SNAPSHOT = "READ ONLY, ISOLATION LEVEL REPEATABLE READ"
 _RECEIVED = (
     "SELECT json_build_array(system_identifier::text, pg_last_wal_receive_lsn()) FROM pg_control_system()"
 )
@@ -29,6 +29,7 @@ class PostgresTable:
     session: Session
     request: ReadRequest
     tree: PartitionTree
+    notes: Sequence[str] = ()
 
     def select_rows(self, *more_conditions: str) -> str:
         """The SQL that follows FROM."""
@@ -41,11 +42,21 @@ class PostgresTable:
 
     def to_portable(self) -> PortableTable:
         table = to_portable_table(self.session, self.tree.root)
-        self.open_path()
-        return PortableTable(table, PostgresRows(self.session, self.select_rows(), self.request.encoding))
+        return PortableTable(table, self.read_rows())
 
     def describe_other(self, name: TableName) -> Table:
         return to_portable_table(self.session, _describe(self.session, name).root)
+
+    def quote(self, name: str) -> str:
+        return quote(name)
+
+    def narrow(self, condition: str) -> "PostgresTable":
+        return replace(self, request=self.request.narrow(condition))
+
+    def read_rows(self, aggregates: str = "") -> PostgresRows:
+        self.open_path()
+        rows = f"(SELECT {aggregates} FROM {self.select_rows()}) a" if aggregates else self.select_rows()
+        return PostgresRows(self.session, rows, self.request.encoding)
 
 
 class PostgresSource(PostgresEndpoint):
@@ -62,25 +73,21 @@ class PostgresSource(PostgresEndpoint):
             while goal and not self.fetch_once(_HAS_REPLAYED, goal):
                 pause()
 
+    def take_snapshot(self) -> ExportedSnapshot:
+        return ExportedSnapshot(self.session)
+
     @contextmanager
     def open_table(self, request: ReadRequest) -> Iterator[PostgresTable]:
         session = self.session
-        begin_snapshot(session, request.table, request.session_name)
+        begin_snapshot(session, request.table, request.session_name, request.snapshot)
         yield PostgresTable(
             session, request, _describe(session, request.table).without(request.excluded_partitions)
         )
+        if request.snapshot and session.has_open_path:
+            # A view or a filter may have read other tables.
+            session.close_path()
+            check_snapshot(session, request.table, request.snapshot)
         session.commit()
-
-
-def begin_snapshot(session: Session, table: TableName, name: str = "datatrans") -> None:
-    try:
-        # A snapshot from before the lock would find a table that was just reloaded empty.
-        session.begin(name, SNAPSHOT, f"LOCK TABLE {qualify(table)} IN ACCESS SHARE MODE")
-    except DatatransError as error:
-        # Materialised views and foreign tables take no LOCK, column privileges allow none, and it may be missing.
-        if not has_state(error, "42809", "42501", "42P01", "3F000"):
-            raise
-        session.begin(name, SNAPSHOT)
 
 
 def _describe(session: Session, name: TableName) -> PartitionTree:

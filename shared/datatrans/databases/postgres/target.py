@@ -16,7 +16,8 @@ from datatrans.databases.postgres.load.dry_run import dry_run
 from datatrans.databases.postgres.load.load import PostgresLoad, begin_with_advisory_lock
 from datatrans.databases.postgres.load.plan import open_reader
 from datatrans.databases.postgres.session import qualify
-from datatrans.databases.postgres.source import PostgresSource, begin_snapshot
+from datatrans.databases.postgres.snapshots import begin_snapshot
+from datatrans.databases.postgres.source import PostgresSource
 from datatrans.databases.protocol import FindDead, OpenTable, Progress, Source
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
@@ -145,9 +146,9 @@ class PostgresTarget(PostgresEndpoint):
         if ours is None:
             raise DatatransError(f"The target has no table {request.target}.")
         reader = open_reader(request, table, self.session)
-        rows = exclude_same_partitions(request, reader.tree, ours).select_rows()
+        compared = exclude_same_partitions(request, reader.tree, ours)
         copier = reader.match(ours.root.columns)
         checks.check_lost_columns(
             request, ours.root.list_stored_columns(), {column.name for column in copier.columns}
         )
-        return copier.compare(rows, ours.root.primary_key)
+        return copier.compare(compared)

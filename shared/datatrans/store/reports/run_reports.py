@@ -6,9 +6,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from datatrans.model.changes import Changes
 from datatrans.model.states import RunState, TaskState
 from datatrans.results import RunResult, RunTotals, TransferResult, WaitingTable
 from datatrans.store.runs.runs import RECORDS, RunRecord
+from datatrans.store.runs.tasks import list_stopped
 from datatrans.store.runs.unsettled import list_unsettled
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import holds_table, run_tables, runs, tasks
@@ -47,6 +49,8 @@ def _transfer(row: sa.Row[Any]) -> TransferResult:
         started_at=_optional_datetime(row.started_at),
         finished_at=_optional_datetime(row.finished_at),
         seconds=(row.finished_at or row.read_at) - row.started_at if row.started_at else 0,
+        changes=Changes(**row.changes) if row.changes and row.state is TaskState.COMPLETED else None,
+        as_of=_optional_datetime(row.as_of),
     )
 
 
@@ -105,7 +109,7 @@ def list_latest_failures(db: Db, run_id: int) -> list[int]:
 
 
 def list_still_failed(db: Db, run: RunRecord) -> set[str]:
-    """The keys of the failed or unsettled tables that no later run of the job has copied, or is about to."""
+    """The keys of the failed, unsettled or stopped tables that no later run of the job has copied, or is about to."""
     failed = sa.select(run_tables.c.key).where(
         run_tables.c.id == tasks.c.run_table_id, _is_latest_failure(run.id)
     )
@@ -115,6 +119,7 @@ def list_still_failed(db: Db, run: RunRecord) -> set[str]:
         sa.or_(tasks.c.state == TaskState.COMPLETED, tasks.c.finished_at.is_(None)),
     )
     unsettled = [task.label for task in list_unsettled(db) if task.run_id == run.id]
+    unsettled += list_stopped(db, run.id) if run.state.has_ended else ()
     to_settle = sa.select(run_tables.c.key).where(
         run_tables.c.run_id == run.id, run_tables.c.label.in_(unsettled)
     )
@@ -136,6 +141,12 @@ def list_notices(db: Db, run_id: int) -> list[WaitingTable]:
 
 def count_run_tables(db: Db, run_id: int) -> int:
     return db.scalar(sa.select(sa.func.count()).where(run_tables.c.run_id == run_id)) or 0
+
+
+def count_tables_to_copy(db: Db, run_id: int) -> int:
+    """A retry has all its job's tables, and copies only some."""
+    is_ours = sa.or_(run_tables.c.finished_count == 0, run_tables.c.last_task_id.is_not(None))
+    return db.scalar(sa.select(sa.func.count()).where(run_tables.c.run_id == run_id, is_ours)) or 0
 
 
 def _list_warnings(run: RunRecord) -> Iterator[str]:

@@ -6,7 +6,7 @@ LeaseLostError once another attempt has taken over.
 
 from collections.abc import Collection
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -48,6 +48,7 @@ class Attempt:
     stop: Stop | None
     owner: str | None
     revision: int
+    snapshot: dict[str, Any] | None
     won_at: float
 
     @property
@@ -74,8 +75,8 @@ _WIN = RowUpdate(
     .values(state=TaskState.RUNNING, begun=True, attempt=tasks.c.attempt + 1, lease_until=_LEASE_UNTIL)
     .values(worker=sa.bindparam("by"), started_at=sa.func.coalesce(tasks.c.started_at, now())),
     [
-        *(tasks.c[field.name] for field in fields(Attempt)[:-4]),
-        *map(_of_run, ("stop", "owner", "revision")),
+        *(tasks.c[field.name] for field in fields(Attempt)[:-5]),
+        *map(_of_run, ("stop", "owner", "revision", "snapshot")),
         now(),
     ],
 )
@@ -121,12 +122,20 @@ def record_claim(db: Db, attempt: Attempt, lease: float) -> Stop | None:
     return _apply(db, _RENEW, attempt, {"lease": lease, "claimed": True})
 
 
-def clear_to_commit(
-    db: Db, attempt: Attempt, lease: float, rows: int, size: int, notes: list[str], mark: str | None
-) -> Stop | None:
+class Cleared(NamedTuple):
+    """What is noted of a load before its commit, since afterwards its worker may be gone."""
+
+    committing: int
+    bytes: int
+    notes: list[str] | None
+    commit_mark: str | None
+    changes: dict[str, Any] | None
+    as_of: float | None
+
+
+def clear_to_commit(db: Db, attempt: Attempt, lease: float, cleared: Cleared) -> Stop | None:
     """From here on, only the target knows whether the rows are in."""
-    values = {"lease": lease, "committing": rows, "bytes": size, "notes": notes or None, "commit_mark": mark}
-    return _apply(db, _RENEW, attempt, values)
+    return _apply(db, _RENEW, attempt, {"lease": lease, **cleared._asdict()})
 
 
 def record_rollback(db: Db, attempt: Attempt, lease: float) -> Stop | None:

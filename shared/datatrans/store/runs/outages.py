@@ -51,7 +51,11 @@ def record_outage(db: Db, run_id: int, observer: Observer, error: OutageError, l
         return old.retry_at - at
     failures, refusals = old.failures + 1, old.refusals + is_refusal
     pause = find_pause(failures, refusals, is_refusal, lease)
-    row = vars(Outage(run_id, observer, error.role, str(error), old.since, failures, refusals, at + pause))
+    message = (
+        str(error)
+        + is_refusal * " Give the run a new password with `apply`, or by starting its command again."
+    )
+    row = vars(Outage(run_id, observer, error.role, message, old.since, failures, refusals, at + pause))
     db.execute(
         insert(db, outages).values(row).on_conflict_do_update(index_elements=["run_id", "observer"], set_=row)
     )

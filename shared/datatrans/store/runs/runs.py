@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from datatrans.errors import UsageError, did_you_mean
 from datatrans.job import Job, Until
 from datatrans.model.events import EventType
+from datatrans.model.snapshot import Snapshot
 from datatrans.model.states import RunState, Stop, StopCause, TaskKind
 from datatrans.store.cipher import Cipher
 from datatrans.store.events import record_events
@@ -96,6 +97,7 @@ class RunRecord:
     slot_limit: int | None
     slot_limit_until: float | None
     unwatched: list[str] | None
+    snapshot: dict[str, Any] | None
     outage: str | None
     """What the run is waiting for, if one of its databases is away."""
     read_at: float
@@ -104,6 +106,9 @@ class RunRecord:
     @property
     def slots(self) -> int:
         return min(self.degree, self.slot_limit or self.degree)
+
+    def read_snapshot(self) -> Snapshot | None:
+        return Snapshot(**self.snapshot) if self.snapshot else None
 
     def read_job(self, cipher: Cipher) -> Job:
         if self.definition is None:

@@ -52,6 +52,7 @@ runs = sa.Table(
     sa.Column("login_turn_until", sa.Double),
     # The tables in scope that are READY, but that the run does not watch.
     sa.Column("unwatched", sa.JSON(none_as_null=True)),
+    sa.Column("snapshot", sa.JSON(none_as_null=True)),
     partial_index(
         "one_live_run_per_name", "name", unique=True, where="state = 'running' AND schedule IS NULL"
     ),
@@ -148,6 +149,9 @@ tasks = sa.Table(
     sa.Column("commit_mark", sa.Text),
     # It was ended with its commit in doubt or its status unwritten. A later transfer can take that up.
     flag("unsettled"),
+    sa.Column("changes", sa.JSON(none_as_null=True)),
+    # When the run's snapshot that it was read in was taken.
+    sa.Column("as_of", sa.Double),
     sa.CheckConstraint(
         "(finished_at IS NULL) = (state IN ('queued', 'sent', 'running'))", name="ended_tasks_have_an_end"
     ),

@@ -18,6 +18,11 @@ def name_staging(request: LoadRequest, schema: str) -> TableName:
     return TableName(schema, f"{_prefix_transfer(request)}{request.attempt}")
 
 
+def name_key_staging(staging: TableName, request: LoadRequest) -> TableName:
+    """Its name reads as the same attempt's."""
+    return TableName(staging.schema, f"{_prefix_transfer(request)}0{request.attempt}")
+
+
 def define_publish(request: LoadRequest, staging: TableName, replaces: bool) -> list[str]:
     """The statements that `publish` runs."""
     renames = [_define_rename(old, new) for old, new in _list_renames(request, staging, replaces)]

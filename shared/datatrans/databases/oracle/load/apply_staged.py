@@ -3,19 +3,23 @@
 from collections.abc import Iterable, Sequence
 
 from datatrans.databases import checks
+from datatrans.databases.oracle.load.compare import find_difference, is_lob, list_sort_values
 from datatrans.databases.oracle.session import Session, qualify, quote_name, quote_names
-from datatrans.databases.portable.table import ForeignKey, Table
+from datatrans.databases.portable.table import Column, ForeignKey, Table
 from datatrans.model.names import TableName
 
 
 class StagedApply:
     def __init__(
         self, table: Table, staging: TableName, loaded: Sequence[str], *,
-        empties: bool = False, merges: bool = False, replaces: bool = False,
+        empties: bool = False, merges: bool = False, replaces: bool = False, syncs: bool = False,
     ) -> None:  # fmt: skip
         self._table, self._loaded, self._replaces = table, loaded, replaces
         self._target, self._staging = qualify(table.name), qualify(staging)
         self.empties, self.merges = empties, merges
+        self.writes_changes = merges or syncs
+        self.keys: str | None = None
+        """A table of all the source's keys, if only some of its rows are staged."""
         if merges:
             checks.check_merge_key(table.primary_key, loaded)
 
@@ -35,12 +39,12 @@ class StagedApply:
             return session.has_rows(_select_orphans(self._staging, parent, key))
         if not is_emptied:
             return False
-        children = f"{qualify(key.child)} c JOIN {self._target} t ON {_equal('c', key.columns, 't', key.parent_columns)}"
+        children = f"{qualify(key.child)} c JOIN {self._target} t ON {equate('c', key.columns, 't', key.parent_columns)}"
         # A parent row survives if the source has it under the same key. REPLACE deletes no row.
         identity = () if self._replaces else self._choose_identity(keys)
         if identity is None or not self._has_all(key.parent_columns):
             return session.has_rows(children)
-        return session.has_rows(f"{children} WHERE NOT {self._is_staged({*identity, *key.parent_columns})}")
+        return session.has_rows(f"{children} WHERE NOT {self._survives(identity, key.parent_columns)}")
 
     def check_unique(self, session: Session, keys: Sequence[ForeignKey]) -> None:
         if key := self._choose_identity(keys):
@@ -54,6 +58,8 @@ class StagedApply:
     def list_statements(self, keys: Sequence[ForeignKey]) -> list[str]:
         """`keys` are the table's foreign keys that stay in force."""
         identity, columns = self._choose_identity(keys), quote_names(self._loaded)
+        if identity is None and self._pairs_whole_rows:
+            return self._pair_whole_rows()
         if identity is None:
             emptying = [f"DELETE FROM {self._target}"] if self.empties else []
             return [
@@ -63,25 +69,95 @@ class StagedApply:
         if self.merges:
             return [self._merge(identity, ())]
         # Other tables refer to these rows. So those that stay are updated, and only the rest are deleted.
-        gone = f"DELETE FROM {self._target} t WHERE NOT {self._is_staged(identity)}"
-        unloaded = (
-            c for c in self._table.columns if not (c.name in self._loaded or c.is_generated or c.is_identity)
-        )
-        merge = self._merge(identity, [column.name for column in unloaded])
+        gone = f"DELETE FROM {self._target} t WHERE NOT {self._survives(identity)}"
+        merge = self._merge(identity, [column.name for column in self._list_unloaded()])
         own = [key for key in keys if key.child == key.parent]
         if not own:
             return [gone, merge]
         # A row that others of its own table refer to can only go once those have changed.
         leaves = (
-            f" AND NOT EXISTS (SELECT 1 FROM {self._target} c WHERE {_equal('c', key.columns, 't', key.parent_columns)})"
+            f" AND NOT EXISTS (SELECT 1 FROM {self._target} c WHERE {equate('c', key.columns, 't', key.parent_columns)})"
             for key in own
         )
         known = (f" AND t.{quote_name(name)} IS NOT NULL" for name in identity)
         return [gone + "".join(leaves), merge, gone + "".join(known)]
 
+    def count_changes(self, session: Session, keys: Sequence[ForeignKey]) -> tuple[int, int, int]:
+        """The numbers of rows that `list_statements` is going to insert, update and delete."""
+
+        def count(rows: str) -> int:
+            return int(session.fetch_value(f"SELECT COUNT(*) FROM {rows}"))
+
+        if identity := self._choose_identity(keys):
+            joined = equate("t", identity, "s", identity)
+            return (
+                count(f"{self._staging} s WHERE NOT EXISTS (SELECT 1 FROM {self._target} t WHERE {joined})"),
+                count(
+                    f"{self._target} t JOIN {self._staging} s ON {joined} WHERE {self._find_difference(identity)}"
+                ),
+                0 if self.merges else count(f"{self._target} t WHERE NOT {self._survives(identity)}"),
+            )
+        if self._pairs_whole_rows:
+            return count(f"({self._select_surplus(1)}) n"), 0, count(f"({self._select_surplus(0)}) n")
+        return count(self._staging), 0, count(self._target)
+
+    @property
+    def _pairs_whole_rows(self) -> bool:
+        return self.writes_changes and not any(map(is_lob, self._list_columns()))
+
+    def _pair_whole_rows(self) -> list[str]:
+        columns = quote_names(self._loaded)
+        return [
+            f"DELETE FROM {self._target} WHERE ROWID IN ({self._select_surplus(0)})",
+            f"INSERT INTO {self._target} ({columns}) SELECT {columns} FROM {self._staging} WHERE ROWID IN ({self._select_surplus(1)})",
+        ]
+
+    def _select_surplus(self, side: int) -> str:
+        """The ROWIDs of the copies of a row that the target (0) or the staging table (1) has more of than the other."""
+        values = [value for column in self._list_columns() for value in list_sort_values(column)]
+        named, names = (
+            ", ".join(f"{value} AS v{at}" for at, value in enumerate(values)),
+            ", ".join(f"v{at}" for at in range(len(values))),
+        )
+        both = (
+            f"SELECT ROWID AS place, 0 AS side, CASE WHEN {self._is_filled()} THEN 1 ELSE 0 END AS filled, {named} FROM {self._target} t "
+            f"UNION ALL SELECT ROWID, 1, 0, {named} FROM {self._staging}"
+        )
+        numbered = (
+            f"SELECT place, side, ROW_NUMBER() OVER (PARTITION BY filled, {names}, side ORDER BY place) AS nth, "
+            f"SUM(CASE WHEN side = {side} THEN 0 ELSE 1 END) OVER (PARTITION BY filled, {names}) AS matches FROM ({both}) b"
+        )
+        return f"SELECT place FROM ({numbered}) c WHERE side = {side} AND nth > matches"
+
+    def _list_columns(self) -> list[Column]:
+        return [column for column in self._table.columns if column.name in self._loaded]
+
+    def _list_unloaded(self) -> list[Column]:
+        return [
+            c for c in self._table.columns if not (c.name in self._loaded or c.is_generated or c.is_identity)
+        ]
+
+    def _is_filled(self) -> str:
+        """Whether a column that a fresh load would leave NULL has a value."""
+        blank = () if self.merges else (column for column in self._list_unloaded() if not column.has_default)
+        return " OR ".join(f"t.{quote_name(column.name)} IS NOT NULL" for column in blank) or "1 = 0"
+
+    def _find_difference(self, key: Sequence[str]) -> str:
+        return f"({find_difference([column for column in self._list_columns() if column.name not in key])} OR {self._is_filled()})"
+
+    def _survives(self, identity: Sequence[str], also: Sequence[str] = ()) -> str:
+        """Whether the target's row `t` stays, and keeps its values in the columns `also`."""
+        is_staged = self._is_staged({*identity, *also})
+        if self.keys is None:
+            return is_staged
+        is_listed = f"EXISTS (SELECT 1 FROM {self.keys} k WHERE {equate('k', identity, 't', identity)})"
+        return f"({is_staged} OR ({is_listed} AND NOT {self._is_staged(identity)}))" if also else is_listed
+
     def _choose_identity(self, keys: Sequence[ForeignKey]) -> tuple[str, ...] | None:
         """The columns by which staged rows are matched with the table's. None if they need not be, or cannot."""
         if self.merges:
+            return self._table.primary_key
+        if self.writes_changes and self._table.primary_key and self._has_all(self._table.primary_key):
             return self._table.primary_key
         referred = [key.parent_columns for key in keys if key.child != self._table.name]
         if not self.empties or not referred:
@@ -93,13 +169,17 @@ class StagedApply:
 
     def _is_staged(self, key: Iterable[str]) -> str:
         names = sorted(key)
-        return f"EXISTS (SELECT 1 FROM {self._staging} s WHERE {_equal('s', names, 't', names)})"
+        return f"EXISTS (SELECT 1 FROM {self._staging} s WHERE {equate('s', names, 't', names)})"
 
     def _merge(self, key: Sequence[str], reset: Iterable[str]) -> str:
         changes = [f"{quote_name(name)} = s.{quote_name(name)}" for name in self._loaded if name not in key]
         changes += (f"{quote_name(name)} = DEFAULT" for name in reset)
+        staged = self._staging
+        if self.writes_changes:
+            is_same = f"{equate('t', key, 's', key)} AND CASE WHEN {self._find_difference(key)} THEN 1 ELSE 0 END = 0"
+            staged = f"(SELECT * FROM {staged} s WHERE NOT EXISTS (SELECT 1 FROM {self._target} t WHERE {is_same}))"
         return (
-            f"MERGE INTO {self._target} t USING {self._staging} s ON ({_equal('t', key, 's', key)}) "
+            f"MERGE INTO {self._target} t USING {staged} s ON ({equate('t', key, 's', key)}) "
             + (f"WHEN MATCHED THEN UPDATE SET {', '.join(changes)} " if changes else "")
             + f"WHEN NOT MATCHED THEN INSERT ({quote_names(self._loaded)}) VALUES ({quote_names(self._loaded, 's.')})"
         )
@@ -107,10 +187,10 @@ class StagedApply:
 
 def _select_orphans(child: str, parent: str, key: ForeignKey) -> str:
     known = "".join(f"c.{quote_name(name)} IS NOT NULL AND " for name in key.columns)
-    joined = _equal("c", key.columns, "p", key.parent_columns)
+    joined = equate("c", key.columns, "p", key.parent_columns)
     return f"{child} c WHERE {known}NOT EXISTS (SELECT 1 FROM {parent} p WHERE {joined})"
 
 
-def _equal(left: str, left_names: Sequence[str], right: str, right_names: Sequence[str]) -> str:
+def equate(left: str, left_names: Sequence[str], right: str, right_names: Sequence[str]) -> str:
     pairs = zip(left_names, right_names, strict=True)
     return " AND ".join(f"{left}.{quote_name(one)} = {right}.{quote_name(other)}" for one, other in pairs)

@@ -1,6 +1,7 @@
 """What `plan` can tell about a load into Oracle."""
 
 from datatrans.databases import checks
+from datatrans.databases.incremental import Increment
 from datatrans.databases.oracle.catalog.tables import list_foreign_keys, look_up
 from datatrans.databases.oracle.ddl.foreign_keys import define_key, is_within_run
 from datatrans.databases.oracle.ddl.staging import define_drop, define_publish
@@ -16,7 +17,7 @@ def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: Ta
     if found := look_up(session, request.target):
         checks.check_is_table(request.target, found.kind == "TABLE")
     definition, rows = table.to_portable()
-    plan = plan_load(session, request, definition)
+    plan = plan_load(session, request, definition, Increment.find(request, table))
     result.statements = [*plan.shared, *plan.before, *_list_finishing(session, request, plan)]
     result.notes = [f"Not carried over: {note}" for note in plan.notes]
     if plan.old and not plan.definition:

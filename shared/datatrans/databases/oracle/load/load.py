@@ -3,29 +3,29 @@
 from contextlib import suppress
 
 from datatrans.databases import checks
+from datatrans.databases.incremental import Increment
 from datatrans.databases.oracle.catalog.tables import ObjectInfo, look_up
 from datatrans.databases.oracle.ddl import staging
 from datatrans.databases.oracle.ddl.foreign_keys import build_link, is_within_run
 from datatrans.databases.oracle.ddl.journal import DdlJournal
 from datatrans.databases.oracle.ddl.tables import Definition
-from datatrans.databases.oracle.load import receipts
+from datatrans.databases.oracle.load import marks, receipts
 from datatrans.databases.oracle.load.apply_staged import StagedApply
 from datatrans.databases.oracle.load.locks import lock_tables
 from datatrans.databases.oracle.load.plan import LoadPlan, check_empty, plan_load
+from datatrans.databases.oracle.load.stage import Stage
 from datatrans.databases.oracle.load.suspend import ConstraintSuspender
 from datatrans.databases.oracle.rows.fetch import OracleRows
-from datatrans.databases.oracle.rows.insert import Inserter
 from datatrans.databases.oracle.session import NAME_TAKEN, NOT_ALLOWED, Session, has_code, qualify
 from datatrans.databases.portable import checksum
-from datatrans.databases.portable.prefetch import Prefetcher
-from datatrans.databases.portable.table import Batch, ForeignKey
+from datatrans.databases.portable.table import ForeignKey, Rows
 from datatrans.databases.protocol import Loaded, OpenTable, Progress
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import BusyError, DatatransError, PassingError
 from datatrans.job import Verify
+from datatrans.model.changes import Changes, FoundBy
 from datatrans.strategies import Recovery
 
-_ROWS_PER_CALL = 2000
 _USER_EXISTS = "ORA-01920"
 
 
@@ -34,7 +34,8 @@ def name_program(request: LoadRequest, attempt: object) -> str:
 
 
 class OracleLoad:
-    _stream: Prefetcher
+    _source: Rows
+    _stage: Stage
 
     def __init__(self, session: Session, request: LoadRequest, progress: Progress) -> None:
         self._session, self._request, self._progress = session, request, progress
@@ -43,6 +44,8 @@ class OracleLoad:
         self._found: ObjectInfo | None = None
         self._unrestored: dict[ForeignKey, str] = {}
         self._plan: LoadPlan | None = None
+        self._rows, self._found_by = 0, FoundBy.ALL_ROWS
+        self._changes: Changes | None = None
 
     def begin(self) -> bool:
         session, request = self._session, self._request
@@ -58,13 +61,13 @@ class OracleLoad:
             lock_tables(self._session, [self._request.target])
 
     def prepare(self, table: OpenTable) -> bool:
-        definition, rows = table.to_portable()
-        plan = plan_load(self._session, self._request, definition)
+        definition, self._source = table.to_portable()
+        plan = plan_load(self._session, self._request, definition, Increment.find(self._request, table))
         if plan.shared:
             self._create_shared(plan.shared)
             return False
         self._plan = plan
-        self._stream = Prefetcher(rows, plan.column_mapping, self._request.job.verify is Verify.CHECKSUM)
+        self._stage = Stage(self._session, self._request, plan, self._progress)
         return True
 
     def copy_rows(self) -> None:
@@ -75,14 +78,10 @@ class OracleLoad:
         session.run(*plan.before)
         is_direct = plan.into == request.target
         before = self._sum(plan, qualify(plan.into)) if is_direct and request.strategy.keeps_rows else 0
-        inserter, written = Inserter(session, qualify(plan.into), plan.column_mapping.targets), 0
-        with self._stream as batches:
-            for batch in (part for whole in batches for part in whole.split(_ROWS_PER_CALL)):
-                written += inserter.insert(batch)
-                self._progress.advance(batch.rows, _measure(batch))
-        checks.check_counts(self._stream.rows, written)
+        rows = self._stage_increment(plan, plan.increment) if plan.increment else None
+        self._rows = self._stage.add_all(self._source) if rows is None else rows
         if is_direct or plan.definition:
-            self._check_sum(plan, qualify(plan.into), before + self._stream.checksum)
+            self._check_sum(plan, qualify(plan.into), before + self._stage.checksum)
 
     def finish(self) -> Loaded:
         session, request, plan = self._session, self._request, self._plan
@@ -93,6 +92,13 @@ class OracleLoad:
             self._apply_staged(plan, plan.staged_apply)
         if self._needs_receipt:
             receipts.write_receipt(session, request, plan.into if plan.definition else None)
+        if plan.increment:
+            holder = plan.into if plan.definition else request.target
+            marks.write_mark(
+                session, request, _digest(request, plan, plan.increment), plan.increment.highest, holder
+            )
+        if request.strategy.finds_changes and not self._changes:
+            self._changes = Changes.of_first_load(self._rows)
         # Deferred checks are to fail here rather than at the commit.
         session.run("SET CONSTRAINTS ALL IMMEDIATE")
 
@@ -107,10 +113,11 @@ class OracleLoad:
             if key not in keys
         ]
         return Loaded(
-            self._stream.rows,
+            self._rows,
             notes=plan.notes + notes,
             links=[build_link(request, key) for key in keys],
             columns=[column.name for column in plan.column_mapping.targets],
+            changes=self._changes,
         )
 
     def commit(self) -> None:
@@ -125,7 +132,8 @@ class OracleLoad:
         elif plan.staged_apply:
             # The rows are committed, and the next load of the table would drop this too.
             with suppress(DatatransError):
-                staging.drop(session, plan.into)
+                for table in (plan.into, *[self._stage.keys] * bool(plan.increment)):
+                    staging.drop(session, table)
         if unrestored := self._suspender.restore(is_committed=True):
             raise PassingError(unrestored)
 
@@ -155,6 +163,18 @@ class OracleLoad:
                 raise BusyError(str(error)) from None
             raise
 
+    def _stage_increment(self, plan: LoadPlan, increment: Increment) -> int | None:
+        """Returns the source's row count, or None if all rows have to be read."""
+        request, staged = self._request, plan.staged_apply
+        increment.read_highest()
+        if not (staged and staged.writes_changes) or request.job.verify is Verify.CHECKSUM:
+            return None
+        mark = marks.read_mark(self._session, request, _digest(request, plan, increment))
+        rows = increment.stage(self._stage, mark, [column.name for column in self._stage.key_mapping.sources])
+        if rows is not None:
+            staged.keys, self._found_by = qualify(self._stage.keys), FoundBy.INCREMENTAL
+        return rows
+
     def _finish_new_table(self, plan: LoadPlan, definition: Definition) -> None:
         self._session.commit()
         try:
@@ -174,11 +194,13 @@ class OracleLoad:
         if plan.must_be_empty:
             check_empty(session, request.target)
         staged.check_unique(session, keys)
-        before = self._sum(plan, target) if request.strategy.keeps_rows and not staged.merges else 0
+        before = self._sum(plan, target) if request.strategy.keeps_rows and not staged.writes_changes else 0
+        if staged.writes_changes:
+            self._changes = Changes.of(self._rows, self._found_by, *staged.count_changes(session, keys))
         session.run(*staged.list_statements(keys))
         if staged.empties:
-            checks.check_counts(self._stream.rows, session.fetch_value(f"SELECT COUNT(*) FROM {target}"))
-        self._check_sum(plan, staged.merged_rows if staged.merges else target, before + self._stream.checksum)
+            checks.check_counts(self._rows, session.fetch_value(f"SELECT COUNT(*) FROM {target}"))
+        self._check_sum(plan, staged.merged_rows if staged.merges else target, before + self._stage.checksum)
 
     def _sum(self, plan: LoadPlan, rows: str) -> int:
         """The rows' checksum, which is 0 unless the job asks for checksums."""
@@ -190,5 +212,7 @@ class OracleLoad:
         checks.check_sums(expected, self._sum(plan, rows))
 
 
-def _measure(batch: Batch) -> int:
-    return sum(sum(map(len, filter(None, values))) for values in batch.columns)
+def _digest(request: LoadRequest, plan: LoadPlan, increment: Increment) -> str:
+    return request.digest(
+        [(column.name, column.type.sql) for column in plan.column_mapping.targets], increment.subject
+    )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from datatrans.databases import checks
+from datatrans.databases.incremental import Increment
 from datatrans.databases.oracle.catalog import privileges
 from datatrans.databases.oracle.catalog.tables import (
     bind,
@@ -22,7 +23,7 @@ from datatrans.databases.oracle.ddl.tables import (
     define_staging,
     define_table,
 )
-from datatrans.databases.oracle.load import receipts
+from datatrans.databases.oracle.load import marks, receipts
 from datatrans.databases.oracle.load.apply_staged import StagedApply
 from datatrans.databases.oracle.session import Session, qualify
 from datatrans.databases.portable.column_mapping import ColumnMapping
@@ -38,7 +39,12 @@ SELECT column_name FROM all_tab_identity_cols WHERE owner = :owner AND table_nam
 
 
 # Emptying is by DELETE, and by UPDATE for rows that other tables refer to.
-_TRIGGER_EVENTS = {RowChange.INSERT: "INSERT", RowChange.UPDATE: "UPDATE", RowChange.EMPTY: "UPDATE DELETE"}
+_TRIGGER_EVENTS = {
+    RowChange.DELETE: "DELETE",
+    RowChange.INSERT: "INSERT",
+    RowChange.UPDATE: "UPDATE",
+    RowChange.EMPTY: "UPDATE DELETE",
+}
 
 
 @dataclass
@@ -54,11 +60,12 @@ class LoadPlan:
     staged_apply: StagedApply | None = None
     """It is there for a staged load of a table that exists."""
     must_be_empty: bool = False
+    increment: Increment | None = None
     shared: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def plan_load(session: Session, request: LoadRequest, source: Table) -> LoadPlan:
+def plan_load(session: Session, request: LoadRequest, source: Table, increment: Increment | None) -> LoadPlan:
     shared, old = define_schema(session, request.target.schema), describe(session, request.target)
     if old is None:
         plan = _plan_creation(session, request, source)
@@ -66,7 +73,14 @@ def plan_load(session: Session, request: LoadRequest, source: Table) -> LoadPlan
         planner = _TablePlanner(session, request, source, old)
         request.strategy.plan(planner)
         plan = planner.plan
-    plan.shared = shared
+    plan.shared, plan.increment = shared, increment
+    if increment:
+        key = (old or source).primary_key
+        checks.check_incremental_key(
+            key if old is None or len(plan.column_mapping.only(key).pairs) == len(key) else ()
+        )
+        if look_up(session, marks.locate_marks(request)) is None:
+            plan.shared.append(marks.define_marks(request))
     if (
         request.strategy.recovery is Recovery.RECEIPT
         and look_up(session, receipts.locate_receipts(request)) is None
@@ -123,6 +137,13 @@ class _TablePlanner:
         self._plan_rows()
         self._stage(merges=True)
 
+    def sync(self) -> None:
+        if not self._session.has_rows(qualify(self._old.name)):
+            return self.insert()
+        self.empty()
+        self._plan_rows()
+        return self._stage(merges=False, syncs=True)
+
     def recreate(self) -> None:
         session, old = self._session, self._old
         self.plan = plan = _plan_creation(session, self._request, self._source)
@@ -157,7 +178,7 @@ class _TablePlanner:
                 )
             self.plan.notes.append(f'the position of identity column "{column.name}"')
 
-    def _stage(self, merges: bool) -> None:
+    def _stage(self, merges: bool, syncs: bool = False) -> None:
         plan, columns = self.plan, self.plan.column_mapping.targets
         if long := [column.name for column in columns if column.type.sql in LONGS]:
             raise DatatransError(
@@ -167,7 +188,9 @@ class _TablePlanner:
         plan.into = name_staging(self._request, self._session.user)
         plan.before = [define_staging(plan.into, columns)]
         names = [column.name for column in columns]
-        plan.staged_apply = StagedApply(self._old, plan.into, names, empties=self._empties, merges=merges)
+        plan.staged_apply = StagedApply(
+            self._old, plan.into, names, empties=self._empties, merges=merges, syncs=syncs
+        )
 
 
 def _plan_creation(session: Session, request: LoadRequest, source: Table) -> LoadPlan:

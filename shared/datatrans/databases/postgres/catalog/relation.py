@@ -86,6 +86,7 @@ class Relation:
     owns_sequences: bool = False
     replica_identity: str = "d"
     is_owned: bool = True
+    is_readable: bool = False
     has_rules: bool = False
     has_row_security: bool = False
     traits: Sequence[str] = ()

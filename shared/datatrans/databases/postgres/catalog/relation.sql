@@ -22,6 +22,7 @@ SELECT json_agg(json_build_object(
        AND (SELECT true FROM pg_sequence WHERE seqrelid = objid)),
   'replica_identity', c.relreplident,
   'is_owned', pg_has_role(c.relowner, 'USAGE'),
+  'is_readable', has_table_privilege(c.oid, 'SELECT'),
   'has_rules', c.relkind IN ('r', 'p') AND c.relhasrules AND EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid),
   'has_row_security', c.relrowsecurity,
   'traits', array_remove(ARRAY[

@@ -7,9 +7,9 @@ from datatrans.databases.postgres.catalog.types import BaseType
 from datatrans.job import Conversion
 from datatrans.model.names import quote
 
-_INTEGERS = ("smallint", "integer", "bigint")
+INTEGERS = ("smallint", "integer", "bigint")
 _FLOATS = ("real", "double precision")
-_NUMBERS = (*_INTEGERS, *_FLOATS, "numeric")
+_NUMBERS = (*INTEGERS, *_FLOATS, "numeric")
 _STRINGS = ("text", "character varying", "character", "bpchar", "name")
 _ZONED = ("timestamp with time zone", "time with time zone")
 _LOCAL = ("timestamp without time zone", "time without time zone", "date")
@@ -44,7 +44,7 @@ def choose_cast(name: str, source: BaseType, target: BaseType, convert: Sequence
         exact = f"{column}::text::numeric{many}"
         value = f"{exact}::{target.sql}"
         widens = target.element == "numeric" or (
-            families <= set(_INTEGERS) and _INTEGERS.index(source.family) < _INTEGERS.index(target.family)
+            families <= set(INTEGERS) and INTEGERS.index(source.family) < INTEGERS.index(target.family)
         )
         return ColumnCast(value, None if widens else f"{value}::text::numeric{many} <> {exact}")
     if target.family in _STRINGS and not target.is_array:

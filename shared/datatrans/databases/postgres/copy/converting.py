@@ -1,6 +1,7 @@
 """From another engine to PostgreSQL, by way of portable rows."""
 
 from collections.abc import Sequence
+from copy import copy
 
 from datatrans.databases import checks
 from datatrans.databases.portable import checksum
@@ -8,7 +9,7 @@ from datatrans.databases.portable.column_mapping import ColumnMapping
 from datatrans.databases.portable.prefetch import Prefetcher
 from datatrans.databases.portable.table import PortableTable
 from datatrans.databases.postgres.catalog.dependencies import Dependencies
-from datatrans.databases.postgres.catalog.relation import Column
+from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.copy.reader import CopyTarget
 from datatrans.databases.postgres.pipe import copy_in
 from datatrans.databases.postgres.portable.export_table import to_portable_columns
@@ -85,9 +86,24 @@ class ConvertingCopier:
     def sum_source(self) -> int:
         return self._checksum
 
-    def compare(self, rows: str, key: Sequence[Column]) -> Comparison:
-        keys = self._table.primary_key, [column.name for column in key]
-        return checksum.compare(self._rows, PostgresRows(self._target, rows), self._column_mapping, keys)
+    def compare(self, target: PartitionTree) -> Comparison:
+        keys = self._table.primary_key, [column.name for column in target.root.primary_key]
+        return checksum.compare(
+            self._rows, PostgresRows(self._target, target.select_rows()), self._column_mapping, keys
+        )
+
+    def reading(self, table: OpenTable, columns: Sequence[Column] = ()) -> "ConvertingCopier":
+        other = copy(self)
+        other._rows = table.read_rows()
+        if columns:
+            other._column_mapping = self._column_mapping.only([column.name for column in columns])
+            other.columns = list(columns)
+        return other
+
+    def name_sources(self, columns: Sequence[Column]) -> list[str]:
+        return [
+            column.name for column in self._column_mapping.only([column.name for column in columns]).sources
+        ]
 
     def read_sequences(self) -> dict[str, SequenceState]:
         return {}

@@ -1,27 +1,30 @@
 """From PostgreSQL to PostgreSQL: no value is ever decoded here."""
 
-from collections.abc import Sequence
+import secrets
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from datatrans.databases import checks
-from datatrans.databases.comparison import compare
 from datatrans.databases.postgres import sequences
 from datatrans.databases.postgres.catalog.dependencies import Dependencies, read_dependencies
-from datatrans.databases.postgres.catalog.relation import Column
+from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.catalog.types import FIRST_USER_OID, BaseType, find_base
-from datatrans.databases.postgres.copy.checksum import HashedTable
-from datatrans.databases.postgres.copy.conversion import ColumnCast, choose_cast
+from datatrans.databases.postgres.copy.checksum import HashedTable, compare_tables
+from datatrans.databases.postgres.copy.conversion import INTEGERS, ColumnCast, choose_cast
 from datatrans.databases.postgres.copy.parallel import ParallelCopy
 from datatrans.databases.postgres.copy.reader import CopyTarget
+from datatrans.databases.postgres.copy.scan import Scan
 from datatrans.databases.postgres.pipe import CopyOut, copy_in
 from datatrans.databases.postgres.session import Session, literal
 from datatrans.databases.postgres.source import PostgresTable
-from datatrans.databases.protocol import Progress
+from datatrans.databases.protocol import OpenTable, Progress
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError, PassingError
 from datatrans.model.inspection import Comparison
 from datatrans.model.names import quote
 
+_Answer = TypeVar("_Answer")
 _TYPE_OID = "SELECT to_json(to_regtype($1)::oid::bigint)"
 
 
@@ -160,13 +163,73 @@ class NativeCopier:
     def sum_source(self) -> int:
         return self._source_side(()).sum_rows()
 
-    def compare(self, rows: str, key: Sequence[Column]) -> Comparison:
+    def compare(self, target: PartitionTree) -> Comparison:
+        key = [p for p in self._pairs if p.source in self._root.primary_key] or self._find(
+            target.root.primary_key
+        )
+        sides = self._source_side(key), self._target_side(target.select_rows(), key)
+        scans = self.scan(), Scan(self._target, target)
+        return compare_tables(scans, self._build_hashes(secrets.randbits(63), self._pairs), sides)
+
+    def reading(self, table: OpenTable, columns: Sequence[Column] = ()) -> "NativeCopier":
+        assert isinstance(table, PostgresTable)
+        return NativeCopier(self._request, table, self._target, self._find(columns) or self._pairs)
+
+    def name_sources(self, columns: Sequence[Column]) -> list[str]:
+        return [pair.source.name for pair in self._find(columns)]
+
+    def scan(self, progress: Progress | None = None) -> Scan:
+        return Scan(self._source, self._table.tree, self._table.request.conditions, progress)
+
+    def pick(self, condition: str) -> PostgresTable:
+        """Rows that a scan has found. They have passed the job's filters already."""
+        return replace(self._table, request=replace(self._table.request, conditions=(condition,)))
+
+    def ask_catalog(self, question: Callable[[Session, PartitionTree], _Answer]) -> _Answer:
+        self._source.close_path()
+        answer = question(self._source, self._table.tree)
+        self._table.open_path()
+        return answer
+
+    @property
+    def has_stable_values(self) -> bool:
+        """Whether a value can only change with its row. Names of objects and parts of composite types can otherwise."""
+        return not any(
+            base.has_parts or (base.is_builtin and not base.travels_in_binary) or pair.source.generated == "v"
+            for pair in self._loaded
+            for base in (pair.source_base, pair.target_base)
+        )
+
+    def is_source_key(self, key: Sequence[Column]) -> bool:
+        """Whether this key of the target is loaded from the source's primary key."""
         own = {column.name for column in self._root.primary_key}
-        theirs = {column.name for column in key}
-        chosen = [p for p in self._pairs if p.source.name in own] or [
-            p for p in self._pairs if p.target.name in theirs
+        return bool(key) and len(self._find(key)) == len(key) and set(self.name_sources(key)) == own
+
+    def find_integer_key(self, key: Sequence[Column]) -> tuple[str, str] | None:
+        """Its SQL in the source and in the target, if it is one column of whole numbers in both."""
+        [pair, *more] = self._find(key)
+        is_integer = not more and {pair.source_base.sql, pair.target_base.sql} <= set(INTEGERS)
+        return (quote(pair.source.name), quote(pair.target.name)) if is_integer else None
+
+    def build_hashes(self, seed: int, columns: Sequence[Column] = ()) -> tuple[str, str]:
+        """For source and target, SQL for a hash of these columns, or of all that are loaded."""
+        return self._build_hashes(seed, self._find(columns) or self._loaded)
+
+    def _find(self, columns: Sequence[Column]) -> list[_Pair]:
+        return [pair for column in columns for pair in self._loaded if pair.target.name == column.name]
+
+    def _build_hashes(self, seed: int, pairs: Sequence[_Pair]) -> tuple[str, str]:
+        has_same_encoding = self._source.encoding == self._target_encoding
+        types = [
+            pair.source_base.family
+            if pair.source_base == pair.target_base and not pair.source_base.is_array
+            else ""
+            for pair in pairs
         ]
-        return compare(self._source_side(chosen), self._target_side(rows, chosen))
+        source, target = self._source_side(pairs), self._target_side("", pairs)
+        return source.hash_key(types, has_same_encoding, seed), target.hash_key(
+            types, has_same_encoding, seed
+        )
 
     def _source_side(self, key: Sequence[_Pair]) -> HashedTable:
         def show(pair: _Pair) -> str:

@@ -15,14 +15,15 @@ from typing import Protocol
 from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.copy.reader import CopyTarget
+from datatrans.databases.postgres.copy.scan import PAGE
 from datatrans.databases.postgres.session import Session, literal, qualify
-from datatrans.databases.postgres.source import SNAPSHOT, PostgresTable
+from datatrans.databases.postgres.snapshots import SNAPSHOT
+from datatrans.databases.postgres.source import PostgresTable
 from datatrans.databases.protocol import Progress
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError, LoginRefusedError
 from datatrans.model.names import TableName, quote
 
-_PAGE = 8192
 # Each range ends with the pipe running empty, so they are made long; but idle slots can only take new ones.
 _FIRST_PAGES, _RANGE_SECONDS = 256, 2
 _MAX_STREAMS = 16
@@ -76,7 +77,7 @@ class ParallelCopy:
         self._request, self._table, self._target = request, table, target
         self._columns, self._copy_range, self._progress = columns, copy_range, progress
         self._staging = locate_staging(request)
-        self._pages, self._next_page = max(member.size for member in table.tree.members) // _PAGE, 0
+        self._pages, self._next_page = max(member.size for member in table.tree.members) // PAGE, 0
         self._lock, self._is_over = threading.Lock(), threading.Event()
         self._streams: list[Future[int]] = []
         self._sessions: list[Session] = []

@@ -7,7 +7,7 @@ from typing import Protocol
 from datatrans.databases.postgres.catalog.dependencies import Dependencies
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.sequences import SequenceState
-from datatrans.databases.protocol import Progress
+from datatrans.databases.protocol import OpenTable, Progress
 from datatrans.model.inspection import Comparison
 
 
@@ -49,8 +49,13 @@ class RowCopier(Protocol):
     def sum_source(self) -> int:
         """A checksum of the rows that were copied."""
 
-    def compare(self, rows: str, key: Sequence[Column]) -> Comparison:
-        """`key` is the target's primary key, for a source that has none."""
+    def compare(self, target: PartitionTree) -> Comparison: ...
+
+    def reading(self, table: OpenTable, columns: Sequence[Column] = ()) -> "RowCopier":
+        """The same for a narrowed source table, and if `columns` are given, for those of the target alone."""
+
+    def name_sources(self, columns: Sequence[Column]) -> list[str]:
+        """The source's names for these columns of the target."""
 
     def read_sequences(self) -> dict[str, SequenceState]:
         """The source's sequences, by the target column that draws from each."""

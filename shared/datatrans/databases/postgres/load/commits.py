@@ -3,16 +3,14 @@
 import json
 
 from datatrans.databases.postgres.catalog.relation import describe
-from datatrans.databases.postgres.session import Session, has_state
+from datatrans.databases.postgres.session import INCARNATION, Session, has_state
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableName
 
-# A crash resets the statistics, and a failover changes the start time too.
-_INCARNATION = "concat(pg_postmaster_start_time(), pg_stat_get_bgwriter_stat_reset_time())"
-MARK = f"SELECT to_json(json_build_array(pg_current_xact_id()::text, {_INCARNATION})::text)"
+MARK = f"SELECT to_json(json_build_array(pg_current_xact_id()::text, {INCARNATION})::text)"
 """This statement selects the transaction's commit mark."""
 
-_STATUS = f"SELECT json_build_array(pg_xact_status($1::xid8), {_INCARNATION})"
+_STATUS = f"SELECT json_build_array(pg_xact_status($1::xid8), {INCARNATION})"
 _HAS_CHANGED = """
 SELECT to_json(true) FROM pg_class
 WHERE oid IN (SELECT value::oid FROM json_array_elements_text($1)) AND xmin = xid($2::xid8) LIMIT 1

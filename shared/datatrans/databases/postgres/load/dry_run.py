@@ -7,6 +7,7 @@ from datatrans.databases.postgres.load.foreign_keys import choose_keys, define_r
 from datatrans.databases.postgres.load.plan import LoadPlan, plan_load
 from datatrans.databases.postgres.locks import find_handle
 from datatrans.databases.postgres.session import Session
+from datatrans.databases.postgres.sync.staging import INCOMING, define_like
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
 from datatrans.model.inspection import TablePlan
@@ -31,16 +32,23 @@ def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: Ta
         checks.check_is_table(handle.name, handle.kind in "rp")
         keys = choose_keys(request, list_keys(session, handle))
     plan = plan_load(session, request, table, describe(session, request.target), keys)
+    changes = plan.changes
     result.statements = [
         *plan.shared,
         *plan.before,
+        *([define_like(INCOMING, changes.table, plan.copier.columns)] if changes else ()),
         plan.copier.build_copy_in(plan.into),
-        *(plan.merge.list_statements() if plan.merge else ()),
+        *([*changes.define_pairing("true"), changes.build_change("true")] if changes else ()),
         *plan.after,
+        *plan.analyze,
         *(statement for key in plan.dropped_keys for statement in define_restore(request, key)),
         *(describe_link(link.detail) for link in plan.links),
     ]
     result.notes = [f"Not carried over: {note}" for note in plan.notes]
+    if changes:
+        result.notes.append(
+            "Where the rows that differ can be found beforehand, only those are copied and compared."
+        )
     result.problems += _find_missing_privileges(session, request, plan)
     if plan.old and not plan.is_new:
         required = (c.name for c in plan.old.root.columns if c.not_null and not (c.default or c.identity))
@@ -56,17 +64,19 @@ def _find_missing_privileges(session: Session, request: LoadRequest, plan: LoadP
         missing.append("CREATE on the database")
     if may["schema"] is False and (creates or plan.shared):
         missing.append(f"CREATE on schema {request.target.schema}")
-    if plan.merge and not may["temporary"]:
+    if plan.changes and not may["temporary"]:
         missing.append("TEMPORARY on the database")
     if old and creates and not old.root.is_owned:
         missing.append(f"ownership of {request.target}")
     if old and not creates:
         oid, columns = old.root.oid, [column.name for column in plan.copier.columns]
-        for privilege in ("INSERT", *(("SELECT", "UPDATE") if plan.merge else ())):
+        for privilege in ("INSERT", *(("SELECT", "UPDATE") if plan.changes else ())):
             if session.fetch_prepared(_MAY_ON_COLUMNS, oid, privilege, columns) is False:
                 missing.append(f"{privilege} on {request.target}")
         if request.strategy.empties and not session.fetch_prepared(_MAY_ON_TABLE, oid, "TRUNCATE"):
             missing.append(f"TRUNCATE on {request.target}")
+        if request.strategy.deletes and not session.fetch_prepared(_MAY_ON_TABLE, oid, "DELETE"):
+            missing.append(f"DELETE on {request.target}")
         if session.fetch_prepared(_HIDES_ROWS, oid):
             missing.append(f"BYPASSRLS, since {request.target} has row-level security")
     return [f"The target's role lacks {privilege}." for privilege in missing]

@@ -12,6 +12,8 @@ from datatrans.model.link import Link
 from datatrans.model.names import quote
 from datatrans.model.run_table import RunTable
 
+_NAMES = """ARRAY(SELECT attname FROM unnest(k.{1}) WITH ORDINALITY u(number, place)
+    JOIN pg_attribute ON attrelid = k.{0} AND attnum = number ORDER BY place)"""
 # pg_partition_tree would wait for locks, so the partitions are found through pg_inherits.
 _KEYS = f"""
 WITH RECURSIVE member(oid) AS (
@@ -31,11 +33,9 @@ SELECT json_agg(json_build_array(
     k.oid::bigint, {select_handle("k.conrelid")}, {select_handle("k.confrelid")},
     k.conname, pg_get_constraintdef(k.oid), obj_description(k.oid, 'pg_constraint'), k.convalidated, outgoing, incoming,
     has_any_column_privilege(k.confrelid, 'REFERENCES'),
-    k.confupdtype IN ('c', 'n', 'd') AND NOT EXISTS (
-        SELECT FROM pg_constraint p WHERE p.conrelid = k.confrelid AND p.contype = 'p' AND k.confkey <@ p.conkey
-          -- In these types, equal keys are written alike, so a merge changes none.
-          AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = p.conrelid AND attnum = ANY (k.confkey)
-                          AND (atttypid NOT IN (20, 21, 23, 25, 1043, 1082, 1114, 1184, 2950) OR attcollation >= 16384)))
+    k.confdeltype <> 'a', k.confupdtype <> 'a', {_NAMES.format("conrelid", "conkey")}, {_NAMES.format("confrelid", "confkey")},
+    (SELECT greatest(relpages, 0) * (NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indkey[0] = ANY (k.conkey)))::int
+     FROM pg_class c WHERE c.oid = k.conrelid)
 ) ORDER BY k.conrelid, k.conname)
 FROM (SELECT oid, bool_or(outgoing) AS outgoing, bool_or(incoming) AS incoming FROM touching
       WHERE parent = 0 GROUP BY oid) top, LATERAL (SELECT * FROM pg_constraint WHERE oid = top.oid OFFSET 0) k
@@ -54,8 +54,13 @@ class ForeignKey:
     is_outgoing: bool
     is_incoming: bool
     may_refer: bool
-    follows_updates: bool
-    """Whether merging into the parent could change the child's rows."""
+    acts_on_delete: bool
+    acts_on_update: bool
+    """Whether the key does more than check at the statement's end: it cascades, sets a value or restricts."""
+    columns: list[str]
+    parent_columns: list[str]
+    unindexed_pages: int
+    """The child's size, if no index serves the key. Otherwise 0."""
 
     @property
     def is_droppable(self) -> bool:
@@ -81,19 +86,28 @@ def list_keys(session: Session, table: TableHandle) -> list[ForeignKey]:
 
 
 def choose_keys(request: LoadRequest, keys: list[ForeignKey]) -> list[ForeignKey]:
-    """The foreign keys to drop for the load."""
+    """The foreign keys to drop for the load. One that writes only changes decides once it has seen them."""
     strategy, chosen = request.strategy, []
-    for key in keys:
-        loses_parent = (strategy.drops_table or strategy.empties) and not key.is_outgoing
-        is_in_the_way = key.is_incoming and (loses_parent or (strategy.updates and key.follows_updates))
-        if is_in_the_way and not key.is_droppable:
-            raise DatatransError(
-                f"Foreign key {key.name} of {key.child.name} must be dropped and added again for {strategy.name}, "
-                "which only that table's owner can do. Connect as the owner."
-            )
-        if is_in_the_way or (key.is_outgoing and key.is_droppable and _is_better_dropped(request, key)):
+    for key in [] if strategy.finds_changes else keys:
+        if key.is_incoming and (strategy.drops_table or strategy.empties) and not key.is_outgoing:
+            check_droppable(request, key)
+            chosen.append(key)
+        elif key.is_outgoing and key.is_droppable and _is_better_dropped(request, key):
             chosen.append(key)
     return chosen
+
+
+def check_droppable(request: LoadRequest, key: ForeignKey) -> None:
+    if not key.is_droppable:
+        raise DatatransError(
+            f"Foreign key {key.name} of {key.child.name} must be dropped and added again for {request.strategy.name}, "
+            "which only that table's owner can do. Connect as the owner."
+        )
+
+
+def may_drop(request: LoadRequest, key: ForeignKey, unchecked: set[str]) -> bool:
+    """Rows may break a key that is NOT VALID only where the source has it so too, among its `unchecked`."""
+    return bool(key.is_valid or key.is_incoming or key.name in unchecked or key.find_peer(request))
 
 
 def _is_better_dropped(request: LoadRequest, key: ForeignKey) -> bool:

@@ -10,16 +10,22 @@ from datatrans.databases.postgres.copy.parallel import can_split, locate_staging
 from datatrans.databases.postgres.ddl.dependencies import ALREADY_EXISTS, create_shared_objects
 from datatrans.databases.postgres.ddl.partitions import exclude_same_partitions
 from datatrans.databases.postgres.load import commits, receipts
+from datatrans.databases.postgres.load.apply_changes import ChangeApplier
 from datatrans.databases.postgres.load.foreign_keys import ForeignKey, choose_keys, list_keys, restore_key
 from datatrans.databases.postgres.load.plan import LoadPlan, plan_load
+from datatrans.databases.postgres.load.sync import Sync
 from datatrans.databases.postgres.locks import Mode, TableHandle, find_handle, lock_tables
 from datatrans.databases.postgres.session import Session, has_state, qualify
 from datatrans.databases.protocol import Loaded, OpenTable, Progress
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import BusyError, DatatransError, PassingError, name_some
 from datatrans.job import Verify
+from datatrans.model.changes import Changes
 from datatrans.model.names import quote
 from datatrans.strategies import Recovery
+
+# Fewer changes than this share of the rows are left to autovacuum.
+_ANALYZE_ABOVE = 0.1
 
 
 def begin_with_advisory_lock(session: Session, request: LoadRequest) -> None:
@@ -38,6 +44,8 @@ class PostgresLoad:
         self._shared_tried: list[str] = []
         self._plan: LoadPlan | None = None
         self._rows = 0
+        self._sync: Sync | None = None
+        self._changes: Changes | None = None
         self._sequence_states: dict[str, sequences.SequenceState] = {}
         self.staging: str | None = None
         """A table that may have to be dropped if this load is rolled back."""
@@ -59,7 +67,13 @@ class PostgresLoad:
         for key in keys:
             if key in dropped or strategy.drops_table:
                 wanted += [(key.child, Mode.ACCESS_EXCLUSIVE), (key.parent, Mode.ACCESS_EXCLUSIVE)]
-            elif key.is_outgoing or strategy.updates:
+            elif strategy.finds_changes and self._request.lock_wait.since and key.find_peer(self._request):
+                # It may have met that table's load, with each in the other's way. Now the two take turns.
+                wanted += [
+                    (key.child, Mode.SHARE_UPDATE_EXCLUSIVE),
+                    (key.parent, Mode.SHARE_UPDATE_EXCLUSIVE),
+                ]
+            elif key.is_outgoing or strategy.finds_changes:
                 wanted += [(key.child, Mode.ROW_SHARE), (key.parent, Mode.ROW_SHARE)]
         lock_tables(session, wanted, self._request.lock_wait)
 
@@ -93,6 +107,8 @@ class PostgresLoad:
         assert plan is not None
         if request.strategy.recovery is Recovery.RECEIPT and not receipts.write_receipt(session, request):
             raise PassingError(checks.ALREADY_ADDED)
+        if plan.locks_out_readers and self._handle:
+            lock_tables(session, [(self._handle, Mode.ACCESS_EXCLUSIVE)], request.lock_wait)
         if plan.uses_functions:
             session.open_path()
         session.run(*plan.before)
@@ -100,21 +116,29 @@ class PostgresLoad:
         suspects = plan.copier.list_needing_checksum()
         needs_checksum = request.job.verify is Verify.CHECKSUM or bool(suspects)
         if plan.is_new:
-            is_needed = needs_checksum or sequences.has_sequences(plan.source.root)
+            is_needed = needs_checksum or plan.keeps_marks or sequences.has_sequences(plan.source.root)
             new = describe(session, request.target) if is_needed else None
             self._table = new and exclude_same_partitions(request, plan.source, new)
         checked = None
         if self._table and needs_checksum:
-            checked = plan.merge.merged_rows if plan.merge else self._table.select_rows()
-        has_old_rows = request.strategy.keeps_rows and not (plan.is_new or plan.merge)
+            checked = (
+                plan.changes.merged_rows
+                if plan.changes and not plan.changes.deletes
+                else self._table.select_rows()
+            )
+        has_old_rows = request.strategy.keeps_rows and not (plan.is_new or plan.changes)
         before = self._sum_target(plan, checked) if checked and has_old_rows else 0
 
-        self._rows = plan.copier.copy_into(
-            replace(plan.into, may_split=self._allow_split(plan)), self._progress
-        )
-        if plan.merge:
-            plan.merge.check_incoming(session)
-            session.run(*plan.merge.list_statements())
+        if request.strategy.finds_changes:
+            self._sync = Sync(session, request, plan, self._progress)
+        if self._sync and plan.changes and self._handle:
+            applier = ChangeApplier(session, request, plan, self._handle, self._keys)
+            self._rows, self._changes = self._sync.write_changes(applier, needs_checksum)
+        else:
+            self._rows = plan.copier.copy_into(
+                replace(plan.into, may_split=self._allow_split(plan)), self._progress
+            )
+            self._changes = Changes.of_first_load(self._rows) if self._sync else None
         if checked:
             checks.check_sums(plan.copier.sum_source(), self._sum_target(plan, checked) - before, suspects)
         self._sequence_states = plan.copier.read_sequences()
@@ -122,7 +146,8 @@ class PostgresLoad:
     def finish(self) -> Loaded:
         session, request, plan = self._session, self._request, self._plan
         assert plan is not None
-        mark = session.run_and_fetch(*plan.after, commits.MARK)
+        is_much = not self._changes or self._changes.written > _ANALYZE_ABOVE * self._rows
+        mark = session.run_and_fetch(*plan.after, *(plan.analyze if is_much else ()), commits.MARK)
         links = [link for key in plan.dropped_keys if (link := restore_key(session, request, key))]
         loaded = {column.name for column in plan.copier.columns}
         if table := self._table:
@@ -130,12 +155,15 @@ class PostgresLoad:
             plan.notes += sequences.move_sequences(
                 session, table.root, loaded, self._sequence_states, is_replaced
             )
+            if self._sync:
+                self._sync.leave_mark(table, self._rows)
         return Loaded(
             self._rows,
             notes=plan.notes,
             links=[*plan.links, *links],
             columns=sorted(loaded),
             commit_mark=mark,
+            changes=self._changes,
         )
 
     def reclassify(self, error: DatatransError) -> DatatransError:
@@ -151,6 +179,12 @@ class PostgresLoad:
                 for key in self._keys
                 if key.is_outgoing and key not in plan.dropped_keys and key.find_peer(request)
             ]
+            if plan.changes:
+                return (
+                    PassingError(f"{error} Only the child's owner can load these tables in this order.")
+                    if self._keys
+                    else error
+                )
             if any(key.is_droppable for key in kept):
                 return BusyError(str(error))
             if kept:
@@ -173,7 +207,7 @@ class PostgresLoad:
             self._session.rollback()
             plan.copier.check_readable()
             raise DatatransError(
-                "Its query= reads a table that this load locks. Use table_action=APPEND or MERGE."
+                "Its query= reads a table that this load locks. Use table_action=SYNC, APPEND or MERGE."
             ) from None
 
     def _allow_split(self, plan: LoadPlan) -> bool:

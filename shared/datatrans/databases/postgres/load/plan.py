@@ -3,18 +3,21 @@
 from dataclasses import dataclass, field, replace
 
 from datatrans.databases import checks
+from datatrans.databases.incremental import Increment
 from datatrans.databases.postgres.catalog.relation import PartitionTree
 from datatrans.databases.postgres.copy.converting import ConvertingReader
-from datatrans.databases.postgres.copy.native import NativeReader
+from datatrans.databases.postgres.copy.native import NativeCopier, NativeReader
 from datatrans.databases.postgres.copy.reader import CopyTarget, RowCopier, TableReader
 from datatrans.databases.postgres.ddl import partitions
 from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
 from datatrans.databases.postgres.ddl.tables import Builder
 from datatrans.databases.postgres.load import receipts, suspend
-from datatrans.databases.postgres.load.foreign_keys import ForeignKey
-from datatrans.databases.postgres.load.merge import INCOMING, Merge
+from datatrans.databases.postgres.load.foreign_keys import ForeignKey, may_drop
 from datatrans.databases.postgres.session import Session, qualify
 from datatrans.databases.postgres.source import PostgresTable
+from datatrans.databases.postgres.sync import marks
+from datatrans.databases.postgres.sync.staging import INCOMING
+from datatrans.databases.postgres.sync.statements import ChangeStatements
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError, name_some
@@ -27,7 +30,7 @@ _REBUILD_ABOVE = 1024 * 1024
 
 @dataclass
 class LoadPlan:
-    """The load runs `before`, the COPY, the merge if there is one, and `after`. Then the dropped keys come back."""
+    """The load runs `before`, the COPY, the changes if it writes only those, and `after`. Then the dropped keys come back."""
 
     source: PartitionTree
     old: PartitionTree | None
@@ -37,7 +40,12 @@ class LoadPlan:
     shared: list[str] = field(default_factory=list)
     """What other tables may need too. It is committed first, in a transaction of its own."""
     before: list[str] = field(default_factory=list)
-    merge: Merge | None = None
+    changes: ChangeStatements | None = None
+    increment: Increment | None = None
+    keeps_marks: bool = False
+    analyze: list[str] = field(default_factory=list)
+    locks_out_readers: bool = False
+    """A load that could have let readers in goes into an empty table, and builds its indexes afterwards."""
     after: list[str] = field(default_factory=list)
     dropped_keys: list[ForeignKey] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
@@ -60,10 +68,9 @@ def plan_load(
     keys: list[ForeignKey],
 ) -> LoadPlan:
     """`keys` are those that `choose_keys` would drop."""
+    increment = Increment.find(request, table)
     reader, shared = open_reader(request, table, session), DependencyPlanner(session, request.scope.naming)
-    # Rows may break a key that is NOT VALID only where the source has it so too.
-    unchecked = reader.tree.root.list_unchecked()
-    keys = [k for k in keys if k.is_valid or k.is_incoming or k.name in unchecked or k.find_peer(request)]
+    keys = [key for key in keys if may_drop(request, key, reader.tree.root.list_unchecked())]
     if old is None:
         plan = _plan_creation(session, request, reader, None, shared)
     else:
@@ -77,16 +84,41 @@ def plan_load(
     plan.after.insert(0, "SET CONSTRAINTS ALL IMMEDIATE")
     if request.strategy.recovery is Recovery.RECEIPT:
         shared.statements += receipts.plan_receipts(session, request)
+    if request.keeps_marks:
+        _plan_marks(session, request, plan, shared, increment)
     plan.shared = shared.statements
     plan.notes += shared.notes
     for child in reader.tree.root.children:
         if not request.scope.find_by_source(child):
             plan.notes.append(f"the rows of {child}, which inherits from it and is not in this run")
     if plan.is_new or (old and old.root.is_owned):
-        plan.after.append(f"ANALYZE {qualify(request.target)}")
+        plan.analyze.append(f"ANALYZE {qualify(request.target)}")
     else:
         plan.notes.append("fresh statistics (only the table's owner can ANALYZE)")
     return plan
+
+
+def _plan_marks(
+    session: Session,
+    request: LoadRequest,
+    plan: LoadPlan,
+    shared: DependencyPlanner,
+    increment: Increment | None,
+) -> None:
+    if increment:
+        checks.check_incremental_key(
+            plan.changes.key if plan.changes else (plan.old or plan.source).root.primary_key
+        )
+    elif not (isinstance(plan.copier, NativeCopier) and plan.copier.scan().has_places):
+        return
+    plan.increment, statements = increment, marks.plan_marks(session, request)
+    plan.keeps_marks = statements is not None
+    shared.statements += statements or ()
+    if statements is None:
+        plan.notes.append(
+            f"a mark that would speed up the next load (it needs CREATE on the schema once, or SELECT, INSERT and "
+            f"UPDATE on {marks.locate_marks(request)})"
+        )
 
 
 class _TablePlanner:
@@ -106,8 +138,7 @@ class _TablePlanner:
         self._notes: list[str] = []
 
     def require_empty(self) -> None:
-        rows = self._old.root.sql if self._has_own_children else self._old.select_rows()
-        if self._session.fetch_value(f"SELECT to_json(true) FROM {rows} LIMIT 1"):
+        if self._has_rows():
             raise DatatransError(checks.NOT_EMPTY)
 
     def empty(self) -> None:
@@ -124,26 +155,54 @@ class _TablePlanner:
 
     def insert(self) -> None:
         self._plan_rows()
-        source = self._reader.tree
-        if not self._request.strategy.keeps_rows and (
-            source.size > _REBUILD_ABOVE or source.root.kind == "v"
-        ):
-            indexes = suspend.suspend_indexes(
-                self._session, self._old, [key.oid for key in self._dropped_keys]
-            )
-            self.plan.before += indexes.before
-            self.plan.after[:0] = indexes.after
+        self._suspend_checks()
+        if not self._request.strategy.keeps_rows and self._is_large:
+            self._suspend_indexes()
 
     def merge(self) -> None:
-        self._plan_rows()
-        self.plan.merge, self.plan.into = (
-            Merge(self._old.root, self.plan.copier.columns),
-            CopyTarget(INCOMING),
-        )
-        self.plan.before.append(self.plan.merge.define_incoming())
+        self._plan_changes(deletes=False)
+
+    def sync(self) -> None:
+        if self._has_own_children:
+            raise DatatransError(
+                f"The target keeps rows in {name_some(self._old.root.children)}, which inherit from it. Use TRUNCATE."
+            )
+        self._plan_changes(deletes=True)
 
     def recreate(self) -> None:
         self.plan = _plan_creation(self._session, self._request, self._reader, self._old, self._shared)
+
+    @property
+    def _is_large(self) -> bool:
+        source = self._reader.tree
+        return source.size > _REBUILD_ABOVE or source.root.kind == "v"
+
+    def _has_rows(self) -> bool:
+        rows = self._old.root.sql if self._has_own_children else self._old.select_rows()
+        return bool(self._session.fetch_value(f"SELECT to_json(true) FROM {rows} LIMIT 1"))
+
+    def _plan_changes(self, deletes: bool) -> None:
+        self._plan_rows()
+        plan, old = self.plan, self._old
+        changes = ChangeStatements(old, plan.copier.columns, deletes)
+        # Rows that refer to others are staged all the same: a key that is in their way would lock its parent for the whole copy.
+        refers = any(key.kind == "f" for member in old.members for key in member.constraints)
+        if self._is_large and not refers and not self._has_rows():
+            self._suspend_checks()
+            self._suspend_indexes()
+            plan.locks_out_readers = old.root.is_owned
+        else:
+            plan.changes, plan.into = changes, CopyTarget(INCOMING)
+
+    def _suspend_checks(self) -> None:
+        suspended = suspend.suspend_checks(self._old.root, self._reader.tree.root.list_unchecked())
+        self.plan.before += suspended.before
+        self.plan.after += suspended.after
+
+    def _suspend_indexes(self) -> None:
+        indexes = suspend.suspend_indexes(self._session, self._old, [key.oid for key in self._dropped_keys])
+        self.plan.before += indexes.before
+        self.plan.after[:0] = indexes.after
 
     def _plan_rows(self) -> None:
         request, source, old = self._request, self._reader.tree, self._old
@@ -153,12 +212,10 @@ class _TablePlanner:
         )
         loaded = {column.name for column in plan.copier.columns}
         plan.notes += checks.check_lost_columns(request, old.root.list_stored_columns(), loaded)
-        suspensions = (
-            [] if request.job.fire_triggers else [suspend.suspend_triggers(old, request.strategy.changes)]
-        )
-        for suspension in (*suspensions, suspend.suspend_checks(old.root, source.root.list_unchecked())):
-            plan.before += suspension.before
-            plan.after += suspension.after
+        if not request.job.fire_triggers:
+            triggers = suspend.suspend_triggers(old, request.strategy.changes)
+            plan.before += triggers.before
+            plan.after += triggers.after
         plan.before += self._emptying
         self._shared.statements += partitions.define_missing(request, source, old)
 

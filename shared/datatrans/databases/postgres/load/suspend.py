@@ -1,6 +1,6 @@
 """What is dropped or disabled on an existing table during a load, and restored before the commit."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from datatrans.databases import checks
@@ -13,7 +13,7 @@ from datatrans.model.names import TableName, quote
 from datatrans.strategies import RowChange
 
 # The bits of pg_trigger.tgtype.
-_TRIGGER_EVENTS = {RowChange.INSERT: 4, RowChange.UPDATE: 16, RowChange.EMPTY: 32}
+_TRIGGER_EVENTS = {RowChange.INSERT: 4, RowChange.DELETE: 8, RowChange.UPDATE: 16, RowChange.EMPTY: 32}
 _MODES = {"O": "", "A": "ALWAYS ", "R": "REPLICA "}
 # The indexes that would come back exactly as they are, and that nothing needs but the foreign keys $2.
 _REBUILDABLE = """
@@ -82,7 +82,9 @@ class Suspension:
     after: list[str] = field(default_factory=list)
 
 
-def suspend_triggers(tree: PartitionTree, changes: Iterable[RowChange]) -> Suspension:
+def suspend_triggers(tree: PartitionTree, changes: Collection[RowChange]) -> Suspension:
+    # An update may be written as a delete and an insert.
+    changes = {*changes, RowChange.DELETE} if RowChange.UPDATE in changes else changes
     suspension, events = Suspension(), sum(_TRIGGER_EVENTS[change] for change in changes)
     for table in (tree.root, *tree.every_partition):
         for trigger in table.triggers:

@@ -1,0 +1,193 @@
+"""Reloading a table of which little has changed, beside the peers."""
+
+import statistics
+import sys
+import threading
+import time
+from contextlib import closing, contextmanager
+
+from benchmarks.capping import CappedProxy
+from benchmarks.rig import COLUMNS, PEERS, Figure, sum_tables
+from tests.support.databases import Database
+
+ROWS = 10_000_000
+
+
+class Nights:
+    """A source of its own, and a target that has been loaded from it."""
+
+    def __init__(self, rig, rows, indexes=3):
+        self.rig, self._rows, self._night = rig, rows, 0
+        self.source = Database(
+            rig.source_server, f"TEMPLATE {self._close(rig.make_source(rows, indexes=indexes))}"
+        )
+        self.target, self.longest_wait = Database(rig.target_server), 0
+        self.time(self.sync)
+        self.longest_wait = 0
+
+    @staticmethod
+    def _close(database):
+        database.close()
+        return database.name
+
+    def change(self):
+        """Of each 1,000 rows, picked at random, 8 are updated and 1 is deleted, and 1 is added."""
+        self._night += 1
+        share, added = f"abs(hashint8(id * 31 + {self._night}) % 1000)", self._rows // 1000
+        first = self._rows + (self._night - 1) * added + 1
+        self.source.run(f"UPDATE t0 SET amount = amount + 1, paid = NOT paid WHERE {share} < 8")
+        self.source.run(f"DELETE FROM t0 WHERE {share} = 8")
+        self.source.run(
+            f"INSERT INTO t0 SELECT {COLUMNS} FROM generate_series({first}, {first + added - 1}) n"
+        )
+
+    def refill(self):
+        self.change()
+        self.source.run("CREATE TABLE kept AS TABLE t0; DROP INDEX t0_customer_idx, t0_at_idx; TRUNCATE t0")
+        self.source.run(
+            "INSERT INTO t0 TABLE kept; DROP TABLE kept; CREATE INDEX ON t0 (customer); CREATE INDEX ON t0 (at)"
+        )
+
+    def sync(self, source=None, target=None, action="SYNC"):
+        with self._reading():
+            self.run, self.peak = self.rig.run_datatrans(
+                source or self.source, target or self.target, table_action=action
+            )
+
+    def time(self, load):
+        """A day of autovacuum and checkpoints lies between two nights."""
+        for database in (self.source, self.target):
+            database.run("VACUUM")
+            database.run("CHECKPOINT")
+        start = time.perf_counter()
+        load()
+        seconds = time.perf_counter() - start
+        print(f"  night {self._night}: {seconds:.2f} s", file=sys.stderr)
+        return seconds
+
+    def measure(self, prepare, load=None, rounds=None):
+        """The median seconds. The last result is checked."""
+        self.longest_wait, times = 0, []
+        for _ in range(rounds or self.rig.rounds):
+            prepare()
+            times.append(self.time(load or self.sync))
+        assert sum_tables(self.target, ["t0"])[1] == sum_tables(self.source, ["t0"])[1], "The tables differ"
+        return statistics.median(times)
+
+    def close(self):
+        self.source.drop()
+        self.target.drop()
+
+    @contextmanager
+    def _reading(self):
+        done = threading.Event()
+
+        def read():
+            with self.target.connect() as reader:
+                while reader.execute("SELECT to_regclass('t0')").fetchone()[0] and not done.wait(0.05):
+                    start = time.perf_counter()
+                    reader.execute("SELECT * FROM t0 WHERE id = 5")
+                    self.longest_wait = max(self.longest_wait, time.perf_counter() - start)
+
+        thread = threading.Thread(target=read)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+
+def _ratio(work, ours, peer, theirs, most):
+    return Figure(
+        work,
+        f"{ours:.1f} s; {peer} {theirs:.1f} s: **{ours / theirs:.2f}**",
+        f"at most {most:.2f}",
+        ours <= most * theirs,
+    )
+
+
+def _times_as_fast(work, ours, peer, theirs, least):
+    measured = f"{ours:.1f} s; {peer} {theirs:.1f} s: **{theirs / ours:.1f} times as fast**"
+    return Figure(work, measured, f"at least {least}", theirs >= least * ours)
+
+
+def sync(rig):
+    with closing(Nights(rig, ROWS)) as nights:
+        source, target, waits = nights.source, nights.target, []
+
+        def measure(*how, **more):
+            seconds = nights.measure(*how, **more)
+            waits.append(nights.longest_wait)
+            return seconds
+
+        def run(command):
+            return lambda: rig.run_shell(command)
+
+        scattered, unchanged = measure(nights.change), measure(bool)
+        refilled = measure(nights.refill, rounds=1)
+        verify = nights.time(
+            lambda: rig.make_installation().run("verify", source=source, target=target, schemas="public")
+        )
+        reladiff = nights.time(
+            run(f"{PEERS.with_name('reladiff')} {source.url} t0 {target.url} t0 -k id -c % -j 2")
+        )
+        everything = measure(lambda: source.run("UPDATE t0 SET amount = amount + 1"), rounds=1)
+        source.run("VACUUM FULL t0")
+        truncate = nights.measure(bool, lambda: nights.sync(action="TRUNCATE"), rounds=1)
+        jobs = f"--dir {rig.make_folder()} --table-jobs 2 --index-jobs 2"
+        pgcopydb = nights.measure(
+            bool,
+            run(f"pgcopydb clone --source {source.url} --target {target.url} --drop-if-exists {jobs}"),
+            rounds=1,
+        )
+        for database in (source, target):
+            database.run("CREATE EXTENSION pgcmp")
+        tables = (database.url.replace("postgresql:", "pgsql:") + "/t0" for database in (source, target))
+        comparator = nights.measure(
+            nights.change,
+            run(f"pg_comparator --synchronize --do-it --max-ratio=1 {' '.join(tables)}"),
+            rounds=1,
+        )
+
+    yield _ratio("SYNC of 10M rows, 1% changed", scattered, "pgcopydb", pgcopydb, 0.2)
+    yield _times_as_fast("the same", scattered, "pg_comparator", comparator, 5)
+    yield _ratio("SYNC, nothing changed", unchanged, "pgcopydb", pgcopydb, 0.1)
+    yield _ratio("SYNC, source refilled with 1% different", refilled, "pgcopydb", pgcopydb, 0.75)
+    yield _ratio("SYNC, every row changed", everything, "our TRUNCATE", truncate, 3)
+    yield Figure(
+        "a reader's longest wait in those", f"**{max(waits):.2f} s**", "under 0.2 s", max(waits) < 0.2
+    )
+    yield _ratio("`verify` of 10M equal rows", verify, "reladiff", reladiff, 0.5)
+
+
+def sync_capped(rig):
+    with (
+        closing(Nights(rig, ROWS)) as nights,
+        closing(CappedProxy(rig.source_server.port, 5e6)) as out,
+        closing(CappedProxy(rig.target_server.port, 5e6)) as into,
+    ):
+        urls = out.reroute(nights.source.url), into.reroute(nights.target.url)
+        nights.sync(*urls)
+        ours, wait = nights.measure(nights.change, lambda: nights.sync(*urls), rounds=1), nights.longest_wait
+        truncate = nights.measure(bool, lambda: nights.sync(*urls, action="TRUNCATE"), rounds=1)
+    yield _times_as_fast(
+        "SYNC, 1% changed, each connection capped at 5 MB/s", ours, "our TRUNCATE", truncate, 10
+    )
+    yield Figure("a reader's longest wait in that", f"**{wait:.2f} s**", "under 0.2 s", wait < 0.2)
+
+
+def sync_memory(rig):
+    peaks = []
+    for rows in (2_000_000, 20_000_000):
+        with closing(Nights(rig, rows, indexes=1)) as nights:
+            nights.change()
+            nights.sync()
+            peak = nights.peak
+            nights.change()
+            by_hashes = rig.run_datatrans(nights.source, nights.target, table_action="SYNC", reset="true")[1]
+            peaks.append(max(peak, by_hashes))
+    measured = "**{:.0f} MB** and **{:.0f} MB**".format(*peaks)
+    yield Figure(
+        "a worker's peak memory in a SYNC, 2M and 20M rows", measured, "under 200 MB", max(peaks) < 200
+    )

@@ -1,0 +1,69 @@
+"""Fills the table that a load's rows go to first, and for an incremental load a second one with the source's keys."""
+
+from datatrans.databases import checks
+from datatrans.databases.oracle.ddl.staging import name_key_staging
+from datatrans.databases.oracle.ddl.tables import define_staging
+from datatrans.databases.oracle.load.apply_staged import equate
+from datatrans.databases.oracle.load.plan import LoadPlan
+from datatrans.databases.oracle.rows.fetch import OracleRows
+from datatrans.databases.oracle.rows.insert import Inserter
+from datatrans.databases.oracle.session import Session, qualify
+from datatrans.databases.portable.column_mapping import ColumnMapping
+from datatrans.databases.portable.prefetch import Prefetcher
+from datatrans.databases.portable.table import Batch, Batches, Rows
+from datatrans.databases.protocol import OpenTable, Progress
+from datatrans.databases.requests import LoadRequest
+from datatrans.job import Verify
+from datatrans.model.names import TableName
+
+_ROWS_PER_CALL = 2000
+
+
+class Stage:
+    def __init__(self, session: Session, request: LoadRequest, plan: LoadPlan, progress: Progress) -> None:
+        self._session, self._request, self._plan, self._progress = session, request, plan, progress
+        self.keys = name_key_staging(plan.into, request)
+        self.checksum = 0
+
+    @property
+    def key_mapping(self) -> ColumnMapping:
+        assert self._plan.old is not None
+        return self._plan.column_mapping.only(self._plan.old.primary_key)
+
+    def add_all(self, rows: Rows) -> int:
+        return self._insert(rows, self._plan.column_mapping, self._plan.into)
+
+    def add_rows(self, table: OpenTable) -> int:
+        return self.add_all(table.read_rows())
+
+    def add_keys(self, table: OpenTable) -> int:
+        self._session.run(define_staging(self.keys, self.key_mapping.targets))
+        return self._insert(table.read_rows(), self.key_mapping, self.keys)
+
+    def read_missing_keys(self) -> Batches:
+        key = [column.name for column in self.key_mapping.targets]
+        lacks = " AND ".join(
+            f"NOT EXISTS (SELECT 1 FROM {qualify(table)} t WHERE {equate('t', key, 'k', key)})"
+            for table in (self._request.target, self._plan.into)
+        )
+        return OracleRows(self._session, f"{qualify(self.keys)} k WHERE {lacks}").read(
+            self.key_mapping.targets
+        )
+
+    def clear_rows(self) -> None:
+        self._session.run(f"DELETE FROM {qualify(self._plan.into)}")
+
+    def _insert(self, rows: Rows, mapping: ColumnMapping, into: TableName) -> int:
+        stream = Prefetcher(rows, mapping, self._request.job.verify is Verify.CHECKSUM)
+        inserter, written = Inserter(self._session, qualify(into), mapping.targets), 0
+        with stream as batches:
+            for batch in (part for whole in batches for part in whole.split(_ROWS_PER_CALL)):
+                written += inserter.insert(batch)
+                self._progress.advance(0 if into == self.keys else batch.rows, _measure(batch))
+        checks.check_counts(stream.rows, written)
+        self.checksum = stream.checksum
+        return written
+
+
+def _measure(batch: Batch) -> int:
+    return sum(sum(map(len, filter(None, values))) for values in batch.columns)

@@ -1,0 +1,130 @@
+"""Applies the staged rows. A key or check is dropped only if these very rows call for it, since that locks out readers."""
+
+from typing import NamedTuple
+
+from datatrans.databases.postgres.load import suspend
+from datatrans.databases.postgres.load.foreign_keys import ForeignKey, check_droppable, list_keys, may_drop
+from datatrans.databases.postgres.load.plan import LoadPlan
+from datatrans.databases.postgres.locks import Mode, TableHandle, lock_tables
+from datatrans.databases.postgres.session import Session, has_state
+from datatrans.databases.postgres.sync.staging import INCOMING, STALE
+from datatrans.databases.postgres.sync.statements import ChangeStatements
+from datatrans.databases.requests import LoadRequest
+from datatrans.errors import DatatransError
+from datatrans.model.names import quote
+
+# Without an index on the child, each row that goes costs a scan of it. Past this many pages, one validation is cheaper.
+_MAX_SCANNED_PAGES = 500_000
+# The rows are written in a subtransaction, whose id only a row shows.
+_WRITER = f"INSERT INTO {STALE} DEFAULT VALUES RETURNING to_json(xmin::text)"
+
+
+class Applied(NamedTuple):
+    deleted: int = 0
+    updated: int = 0
+    inserted: int = 0
+    writer: str = "0"
+
+
+class ChangeApplier:
+    def __init__(
+        self,
+        session: Session,
+        request: LoadRequest,
+        plan: LoadPlan,
+        handle: TableHandle,
+        keys: list[ForeignKey],
+    ) -> None:
+        assert plan.changes is not None
+        self._session, self._request, self._plan, self._handle = session, request, plan, handle
+        self._sql: ChangeStatements = plan.changes
+        self._kept = list(keys)
+        self._checks = suspend.suspend_checks(self._sql.table.root, plan.source.root.list_unchecked())
+
+    def apply(self, is_stale: str) -> Applied:
+        session, sql = self._session, self._sql
+        key = ", ".join(quote(column.name) for column in sql.key)
+        session.run(f"ANALYZE {INCOMING} {key and f'({key})'}, {STALE}", *sql.define_pairing(is_stale))
+        has_changed_identity = sql.select_changed_identity()
+        reinserts = bool(has_changed_identity and session.fetch_value(has_changed_identity))
+        while True:
+            self._drop(
+                [
+                    key
+                    for key in self._kept
+                    if key.is_incoming and self._is_in_the_way(key, is_stale, reinserts)
+                ]
+            )
+            try:
+                with session.savepoint():
+                    session.run("SET CONSTRAINTS ALL IMMEDIATE")
+                    deleted, updated, inserted = session.fetch_value(sql.build_change(is_stale, reinserts))
+                    return Applied(deleted, updated, inserted, session.fetch_value(_WRITER))
+            except DatatransError as error:
+                if has_state(error, "23505", "23P01") and sql.key and not reinserts:
+                    reinserts = True
+                else:
+                    self._make_way(error)
+
+    def _is_in_the_way(self, key: ForeignKey, is_stale: str, reinserts: bool) -> bool:
+        """Whether the key would act on its child's rows, or take too long to check them one by one."""
+        leaving = [(self._sql.select_deleted(is_stale), key.acts_on_delete)]
+        if reinserts:
+            leaving.append((self._sql.select_updated(), key.acts_on_delete))
+        else:
+            leaving.append((self._sql.select_updated(key.parent_columns), key.acts_on_update))
+        scans = 0
+        for rows, acts in leaving:
+            values = f"SELECT {', '.join(f't.{quote(name)}' for name in key.parent_columns)} FROM {rows}"
+            if acts or key.unindexed_pages:
+                # The row locks keep others from adding children between the question and the change.
+                scans += self._count(f"({values} FOR UPDATE OF t) r")
+            children = f"{'ONLY ' * (key.child.kind == 'r')}{key.child.sql} WHERE ({', '.join(map(quote, key.columns))})"
+            if acts and scans and self._count(f"{children} IN ({values})"):
+                check_droppable(self._request, key)
+                return True
+        return key.is_droppable and scans * key.unindexed_pages > _MAX_SCANNED_PAGES
+
+    def _count(self, rows: str) -> int:
+        return int(self._session.fetch_value(f"SELECT to_json(count(*)) FROM {rows}"))
+
+    def _make_way(self, error: DatatransError) -> None:
+        """Drop what has refused the rows, if it is to be checked later or not at all. Otherwise raise the error."""
+        if has_state(error, "23514") and self._checks.before:
+            lock_tables(self._session, [(self._handle, Mode.ACCESS_EXCLUSIVE)], self._request.lock_wait)
+            self._session.run(*self._checks.before)
+            self._plan.after += self._checks.after
+            self._checks = suspend.Suspension()
+            return
+        if not has_state(error, "23503"):
+            raise error
+        name = getattr(getattr(error.__cause__, "diag", None), "constraint_name", None)
+        # A key to a partitioned table is reported under another name.
+        suspects = [key for key in self._kept if key.name == name] or self._kept
+        unchecked = self._plan.source.root.list_unchecked()
+        if keys := [
+            key
+            for key in suspects
+            if key.is_droppable
+            and may_drop(self._request, key, unchecked)
+            and (key.find_peer(self._request) or not key.is_valid)
+        ]:
+            self._drop(keys)
+        elif any(key.find_peer(self._request) for key in suspects):
+            raise error
+        else:
+            raise DatatransError(f"{error} Copy both tables in one run, or fix the rows.")
+
+    def _drop(self, keys: list[ForeignKey]) -> None:
+        if not keys:
+            return
+        session, names = self._session, {(key.child.oid, key.name) for key in keys}
+        session.close_path()
+        tables = [(table, Mode.ACCESS_EXCLUSIVE) for key in keys for table in (key.child, key.parent)]
+        lock_tables(session, tables, self._request.lock_wait)
+        # Until now, another task could still validate them.
+        current = [key for key in list_keys(session, self._handle) if (key.child.oid, key.name) in names]
+        session.run(*(key.drop for key in current))
+        session.open_path()
+        self._plan.dropped_keys += current
+        self._kept = [key for key in self._kept if key not in keys]

@@ -1,0 +1,127 @@
+"""One table's SYNC or MERGE: the mark that it starts from, the way that it finds changes, and the mark that it leaves."""
+
+from dataclasses import replace
+
+from datatrans.databases import checks
+from datatrans.databases.incremental import Increment
+from datatrans.databases.postgres.catalog.relation import PartitionTree
+from datatrans.databases.postgres.copy.native import NativeCopier
+from datatrans.databases.postgres.copy.scan import Scan
+from datatrans.databases.postgres.load.apply_changes import Applied, ChangeApplier
+from datatrans.databases.postgres.load.plan import LoadPlan
+from datatrans.databases.postgres.session import Session
+from datatrans.databases.postgres.sync.find import Finder, Found, Since
+from datatrans.databases.postgres.sync.marks import Mark, Version, read_mark, write_mark
+from datatrans.databases.postgres.sync.row_versions import find_newer, read_version
+from datatrans.databases.postgres.sync.staging import KEYS, Staging, join_by
+from datatrans.databases.postgres.sync.statements import ChangeStatements
+from datatrans.databases.protocol import Progress
+from datatrans.databases.requests import LoadRequest
+from datatrans.model.changes import Changes, FoundBy
+from datatrans.model.names import quote
+
+
+class Sync:
+    def __init__(self, session: Session, request: LoadRequest, plan: LoadPlan, progress: Progress) -> None:
+        """It notes where the source stands, so it is made before any row is read."""
+        self._session, self._request, self._plan, self._progress = session, request, plan, progress
+        self._native = plan.copier if isinstance(plan.copier, NativeCopier) else None
+        self._increment: Increment | None = plan.increment if plan.keeps_marks else None
+        self._source: Version | None = None
+        self._target_rows, self._writer = 0, ""
+        if self._increment:
+            self._increment.read_highest()
+        elif plan.keeps_marks and self._native and self._has_row_versions(self._native):
+            self._source = self._native.ask_catalog(read_version)
+        self._subject = request.digest(
+            [column.name for column in plan.copier.columns], self._increment and self._increment.subject
+        )
+
+    def write_changes(self, applier: ChangeApplier, needs_checksum: bool) -> tuple[int, Changes]:
+        """Returns the source's row count too."""
+        sql = self._plan.changes
+        assert sql is not None
+        staging = Staging(self._session, sql.table, self._plan.copier, self._progress)
+        # Only a native SYNC can be checked against the source without having read its rows.
+        reads_all = needs_checksum and not (self._native and sql.deletes)
+        found = (None if reads_all else self._find(sql, staging)) or self._read_all(sql, staging)
+        applied = Applied()
+        if staging.is_used:
+            self._check_keys(sql, found)
+            applied = applier.apply(found.is_stale)
+        self._target_rows, self._writer = (
+            found.target_rows - applied.deleted + applied.inserted,
+            applied.writer,
+        )
+        if sql.deletes:
+            checks.check_counts(found.source_rows, self._target_rows)
+        return found.source_rows, Changes.of(
+            found.source_rows, found.by, applied.inserted, applied.updated, applied.deleted
+        )
+
+    def leave_mark(self, table: PartitionTree, rows: int) -> None:
+        if not (self._source or self._increment):
+            return
+        session = self._session
+        if not self._writer:
+            self._target_rows, self._writer = (
+                rows,
+                session.fetch_prepared("SELECT to_json(pg_current_xact_id()::xid::text)"),
+            )
+        session.close_path()
+        target = replace(read_version(session, table), rows=self._target_rows, writer=self._writer)
+        source, highest = (
+            self._source and replace(self._source, rows=rows),
+            self._increment.highest if self._increment else None,
+        )
+        write_mark(session, self._request, Mark(self._subject, target, source, highest))
+
+    def _has_row_versions(self, copier: NativeCopier) -> bool:
+        """MERGE keeps a row that has left the filter, and would trust it when it comes back."""
+        is_kept_stale = self._request.read.conditions and not self._request.strategy.deletes
+        return copier.scan().has_places and copier.has_stable_values and not is_kept_stale
+
+    def _find(self, sql: ChangeStatements, staging: Staging) -> Found | None:
+        target = Scan(self._session, sql.table, progress=self._progress)
+        if not target.has_places:
+            return None
+        mark, is_edited = self._read_mark(sql.table)
+        if self._increment:
+            if not (mark and is_edited):
+                return None
+            staging.is_edited = f"({is_edited} OR {sql.find_off_default()})"
+            rows = self._increment.stage(staging, mark.highest, self._plan.copier.name_sources(sql.key))
+            is_stale = f"NOT EXISTS (SELECT FROM {KEYS} k WHERE {join_by(sql.key, 'k', 't')})"
+            return (
+                None if rows is None else Found(FoundBy.INCREMENTAL, rows, target.count_rows()[0], is_stale)
+            )
+        if not (self._native and (source := self._native.scan(self._progress)).has_places):
+            return None
+        finder = Finder(self._native, source, target, staging, sql.find_off_default())
+        if mark and mark.source and self._source and is_edited:
+            is_newer = find_newer(mark.source, self._source, source.session.is_standby)
+            since = is_newer and Since(is_newer, is_edited, mark.source.rows, mark.target.rows)
+            if since and (found := finder.find_by_row_versions(since)):
+                return found
+        return finder.find_by_hashes()
+
+    def _read_mark(self, table: PartitionTree) -> tuple[Mark | None, str | None]:
+        """Also a condition for the target's rows that have been written since, if that can be told."""
+        session = self._session
+        if not (self._source or self._increment):
+            return None, None
+        session.close_path()
+        mark = read_mark(session, self._request, self._subject)
+        is_edited = find_newer(mark.target, read_version(session, table)) if mark else None
+        session.open_path()
+        return mark, is_edited
+
+    def _read_all(self, sql: ChangeStatements, staging: Staging) -> Found:
+        return Found(FoundBy.ALL_ROWS, staging.add_rows(), Scan(self._session, sql.table).count_rows()[0])
+
+    def _check_keys(self, sql: ChangeStatements, found: Found) -> None:
+        if sql.key and not (self._native and self._native.is_source_key(sql.key)):
+            repeated = sql.select_repeated_key(found.is_stale if found.by is FoundBy.HASHES else None)
+            checks.check_unique(
+                ", ".join(quote(column.name) for column in sql.key), self._session.fetch_value(repeated)
+            )

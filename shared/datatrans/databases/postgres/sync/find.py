@@ -1,0 +1,113 @@
+"""Finds and stages the rows that may differ between two PostgreSQL tables. Any doubt leads to a more thorough way."""
+
+import secrets
+from dataclasses import dataclass
+
+from datatrans.databases.postgres.copy.native import NativeCopier
+from datatrans.databases.postgres.copy.scan import PAGE, Scan
+from datatrans.databases.postgres.sync.staging import STALE, Staging
+from datatrans.databases.together import ask_together
+from datatrans.model.changes import FoundBy
+
+# Past this share of the rows, reading them one by one costs more than the next way.
+_MAX_SHARE = 0.3
+_SAMPLED_PAGES = 256
+
+
+@dataclass(frozen=True)
+class Found:
+    """Apart from the stale and the staged rows, source and target are equal."""
+
+    by: FoundBy
+    source_rows: int
+    target_rows: int
+    is_stale: str = "true"
+    """A condition for the target's rows `t` that the source may lack. Rows whose key is staged need not meet it."""
+
+
+@dataclass(frozen=True)
+class Since:
+    """Conditions for the rows that have been written since the last load, and the row counts of that time."""
+
+    source: str
+    target: str
+    source_rows: int
+    target_rows: int
+
+
+class Finder:
+    """Each way returns None, with nothing staged, where it cannot serve."""
+
+    def __init__(
+        self, copier: NativeCopier, source: Scan, target: Scan, staging: Staging, is_off: str
+    ) -> None:
+        """`is_off` is a condition for the target's rows that have to be written whatever the source holds."""
+        self._copier, self._source, self._target, self._staging = copier, source, target, staging
+        self._is_off, self._seed = is_off, secrets.randbits(63)
+
+    def find_by_row_versions(self, since: Since) -> Found | None:
+        share, is_edited = self._sample(since.source), f"({since.target} OR {self._is_off})"
+        # A filter may let other rows through than last time, with none of them written.
+        if not share and not self._source.conditions:
+            counts = ask_together(
+                lambda: self._source.count_rows(since.source), lambda: self._target.count_rows(is_edited)
+            )
+            if counts == ([since.source_rows, 0], [since.target_rows, 0]):
+                return Found(FoundBy.ROW_VERSIONS, since.source_rows, since.target_rows, "false")
+        key = self._target.tree.root.primary_key
+        if share > _MAX_SHARE or not self._copier.is_source_key(key):
+            return None
+        if (names := self._copier.find_integer_key(key)) and (
+            found := self._compare_bitmaps(names, since.source, is_edited)
+        ):
+            return found
+        ours, theirs = self._copier.build_hashes(self._seed, key)
+        return self._compare_hashes(FoundBy.ROW_VERSIONS, f"{ours} # {since.source}::int", theirs, is_edited)
+
+    def find_by_hashes(self) -> Found | None:
+        return self._compare_hashes(FoundBy.HASHES, *self._copier.build_hashes(self._seed), self._is_off)
+
+    def _sample(self, is_newer: str) -> float:
+        """It only chooses the way, and has no bearing on the result."""
+        tree = self._source.tree
+        percent = min(100, 100 * _SAMPLED_PAGES * PAGE / max(tree.size, 1))
+        sample = (
+            f"SELECT to_json(avg({is_newer}::int)) FROM {tree.root.only} TABLESAMPLE SYSTEM ({percent:f})"
+        )
+        return float(self._source.session.fetch_value(sample) or 0)
+
+    def _compare_bitmaps(self, names: tuple[str, str], is_newer: str, is_edited: str) -> Found | None:
+        from datatrans.databases.postgres.sync.key_bitmaps import KeyBitmaps, KeyedScan
+
+        ours, theirs = names
+        bitmaps = KeyBitmaps.compare(
+            KeyedScan(self._source, ours, is_newer), KeyedScan(self._target, theirs, is_edited)
+        )
+        if bitmaps is None or bitmaps.share > _MAX_SHARE:
+            return None
+        for keys in bitmaps.list_keys_to_read():
+            self._staging.add_rows(self._copier.pick(f"{ours} = ANY ({_write_keys(keys)})"))
+        for keys in bitmaps.list_keys_gone():
+            self._staging.add_stale_keys(_write_keys(keys))
+        is_stale = f"t.{theirs} IN (SELECT key FROM {STALE})"
+        return Found(FoundBy.ROW_VERSIONS, bitmaps.source_rows, bitmaps.target_rows, is_stale)
+
+    def _compare_hashes(self, by: FoundBy, ours: str, theirs: str, is_off: str) -> Found | None:
+        """A row in doubt has a bit of its hash turned, so that it matches nothing."""
+        from datatrans.databases.differences import find_differences
+
+        hashes = self._source.read_hashes(ours), self._target.read_hashes(f"{theirs} # (2 * ({is_off})::int)")
+        with find_differences(*hashes) as differences:
+            if differences.estimate_share() > _MAX_SHARE:
+                return None
+            for missing, extra in differences.list_places():
+                if len(missing):
+                    self._staging.add_rows(self._copier.pick(self._source.is_at(missing)))
+                if len(extra):
+                    self._staging.add_stale_places(self._target.select_places(extra))
+        is_stale = f"(t.tableoid, t.ctid) IN (SELECT relation, tid FROM {STALE})"
+        return Found(by, differences.source_rows, differences.target_rows, is_stale)
+
+
+def _write_keys(keys: list[int]) -> str:
+    return f"'{{{','.join(map(str, keys))}}}'::bigint[]"

@@ -1,0 +1,74 @@
+"""What a load notes about a table for the next one. A mark is written in the target, in the transaction of its rows."""
+
+import json
+from dataclasses import dataclass
+
+from datatrans.databases.postgres.session import Session, qualify
+from datatrans.databases.protocol import MARKS
+from datatrans.databases.requests import LoadRequest
+from datatrans.model.names import TableName
+
+_ACCESS = """
+SELECT json_build_array(
+    (SELECT has_table_privilege(oid, 'SELECT') AND has_table_privilege(oid, 'INSERT') AND has_table_privilege(oid, 'UPDATE')
+     FROM pg_class WHERE oid = to_regclass($1)),
+    (SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = $2))
+"""
+
+
+@dataclass(frozen=True)
+class Version:
+    """One table's state at the time of a load."""
+
+    signature: str
+    """It changes with anything that can alter values without making new row versions."""
+    snapshot: str
+    rows: int = 0
+    writer: str = "0"
+    """The transaction in which the load itself wrote the rows."""
+
+
+@dataclass(frozen=True)
+class Mark:
+    subject: str
+    """A digest of what was asked for. A load that asks for anything else ignores the mark."""
+    target: Version
+    source: Version | None = None
+    highest: str | None = None
+    """The highest value of the `incremental` column."""
+
+
+def locate_marks(request: LoadRequest) -> str:
+    return qualify(TableName(request.target.schema, MARKS))
+
+
+def define_marks(request: LoadRequest) -> str:
+    columns = "target text PRIMARY KEY, mark json NOT NULL, at timestamptz NOT NULL DEFAULT now()"
+    return f"CREATE TABLE {locate_marks(request)} ({columns})"
+
+
+def plan_marks(session: Session, request: LoadRequest) -> list[str] | None:
+    """The statement that creates the table, if it is missing. None if this role can keep no marks."""
+    may_use, may_create = session.fetch_prepared(_ACCESS, locate_marks(request), request.target.schema)
+    if may_use is None:
+        return None if may_create is False else [define_marks(request)]
+    return [] if may_use else None
+
+
+def read_mark(session: Session, request: LoadRequest, subject: str) -> Mark | None:
+    found = session.fetch_prepared(
+        f"SELECT mark FROM {locate_marks(request)} WHERE target = $1", request.target.name
+    )
+    if request.job.reset or not found or found.get("subject") != subject:
+        return None
+    source = found["source"] and Version(**found["source"])
+    return Mark(subject, Version(**found["target"]), source, found["highest"])
+
+
+def write_mark(session: Session, request: LoadRequest, mark: Mark) -> None:
+    session.fetch_prepared(
+        f"INSERT INTO {locate_marks(request)} (target, mark) VALUES ($1, $2) "
+        "ON CONFLICT (target) DO UPDATE SET mark = $2, at = now() RETURNING to_json(true)",
+        request.target.name,
+        json.dumps(mark, default=vars),
+    )

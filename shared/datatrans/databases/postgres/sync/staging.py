@@ -1,0 +1,91 @@
+"""The temporary tables that hold the candidates until they are applied. Filling them locks out no reader."""
+
+from collections.abc import Sequence
+
+from datatrans.databases.portable.table import Batches
+from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
+from datatrans.databases.postgres.copy.reader import CopyTarget, RowCopier
+from datatrans.databases.postgres.portable.export_table import to_portable_columns
+from datatrans.databases.postgres.portable.rows import PostgresRows
+from datatrans.databases.postgres.session import Session
+from datatrans.databases.protocol import OpenTable, Progress
+from datatrans.model.names import quote
+
+INCOMING = "pg_temp.datatrans_incoming"
+"""The source's rows that may differ."""
+STALE = "pg_temp.datatrans_stale"
+"""The places or keys of the target's rows that the source may lack."""
+KEYS = "pg_temp.datatrans_keys"
+"""All of the source's keys, for an incremental load."""
+
+
+def define_like(name: str, table: PartitionTree, columns: Sequence[Column]) -> str:
+    names = ", ".join(quote(column.name) for column in columns)
+    return f"CREATE TEMP TABLE {name} ON COMMIT DROP AS SELECT {names} FROM {table.root.only} WITH NO DATA"
+
+
+def join_by(key: Sequence[Column], one: str, other: str) -> str:
+    return " AND ".join(f"{one}.{quote(column.name)} = {other}.{quote(column.name)}" for column in key)
+
+
+class Staging:
+    def __init__(self, session: Session, table: PartitionTree, copier: RowCopier, progress: Progress) -> None:
+        self._session, self._table, self._copier, self._progress = session, table, copier, progress
+        self.is_used = False
+        self.rows = 0
+        self.is_edited = "false"
+        """A condition for the target's rows that others have written since the last load."""
+
+    def add_rows(self, table: OpenTable | None = None) -> int:
+        """Without a table, all of the source's rows."""
+        self._create()
+        copier = self._copier.reading(table) if table else self._copier
+        self.rows += (rows := copier.copy_into(CopyTarget(INCOMING), self._progress))
+        return rows
+
+    def clear_rows(self) -> None:
+        self._session.run(f"TRUNCATE {INCOMING}")
+        self.rows = 0
+
+    def add_stale_places(self, select: str) -> None:
+        self._create()
+        self._session.run(f"INSERT INTO {STALE} (relation, tid) {select}")
+
+    def add_stale_keys(self, keys: str) -> None:
+        self._create()
+        self._session.run(f"INSERT INTO {STALE} (key) SELECT unnest({keys})")
+
+    def add_keys(self, table: OpenTable) -> int:
+        key = self._table.root.primary_key
+        self._session.run(define_like(KEYS, self._table, key))
+        rows = self._copier.reading(table, key).copy_into(CopyTarget(KEYS), _BytesOnly(self._progress))
+        self._session.run(f"ANALYZE {KEYS}, {INCOMING}")
+        return rows
+
+    def read_missing_keys(self) -> Batches:
+        key = self._table.root.primary_key
+        names = ", ".join(quote(column.name) for column in key)
+        trusted = f"(SELECT {names} FROM {self._table.select_rows([f'NOT {self.is_edited}'])})"
+        lacks = " AND ".join(
+            f"NOT EXISTS (SELECT FROM {rows} t WHERE {join_by(key, 't', 'k')})"
+            for rows in (trusted, INCOMING)
+        )
+        return PostgresRows(self._session, f"{KEYS} k WHERE {lacks}").read(
+            to_portable_columns(self._session, key)
+        )
+
+    def _create(self) -> None:
+        if not self.is_used:
+            self.is_used = True
+            self._session.run(
+                define_like(INCOMING, self._table, self._copier.columns),
+                f"CREATE TEMP TABLE {STALE} (relation oid, tid tid, key bigint) ON COMMIT DROP",
+            )
+
+
+class _BytesOnly:
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def advance(self, rows: int, size: int) -> None:
+        self._progress.advance(0, size)

@@ -1,0 +1,15 @@
+"""The instant of the source at which a run reads all its tables."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    name: str | None
+    """What a session needs in order to read in it. None if the source offers no snapshot to this login."""
+    contents: str = ""
+    """Two snapshots with the same contents see the same rows."""
+    as_of: float = 0
+    """The store's clock when it was taken."""
+    number: int = 1
+    """It is raised whenever a lost snapshot is replaced by one that sees other rows."""

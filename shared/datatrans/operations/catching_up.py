@@ -1,0 +1,58 @@
+"""After a run has lost its snapshot, the tables that it had finished are brought up to the new one."""
+
+from collections import defaultdict
+
+from datatrans.errors import name_some
+from datatrans.store import Db, Store
+from datatrans.store.reports.run_reports import to_datetime
+from datatrans.store.runs import run_tables, snapshots, tasks
+from datatrans.store.runs.runs import RunRecord
+from datatrans.strategies import choose_strategy
+
+# A source whose tables are rewritten again and again would keep the run going for ever.
+_MAX_SNAPSHOTS = 6
+_NO_SNAPSHOT = (
+    "Each table was read at its own instant, since the source's login cannot read the current SCN. "
+    "Grant it SELECT on V_$DATABASE and FLASHBACK on the tables, or give snapshot=table."
+)
+
+
+def can_catch_up(store: Store, run: RunRecord) -> bool:
+    return choose_strategy(run.read_job(store.cipher)).catch_up() is not None
+
+
+def queue_tables_behind(store: Store, db: Db, run: RunRecord) -> bool:
+    """Returns whether there were any."""
+    snapshot = run.read_snapshot()
+    if (
+        not snapshot
+        or not 1 < snapshot.number <= _MAX_SNAPSHOTS
+        or run.stop
+        or run.error
+        or not can_catch_up(store, run)
+    ):
+        return False
+    behind = {
+        table_id for table_id, _, as_of in snapshots.list_instants(db, run.id) if as_of < snapshot.as_of
+    }
+    tables = (table for table in run_tables.list_run_tables(db, run.id) if table.id in behind)
+    tasks.queue_transfers(db, run.id, map(tasks.NewTransfer, tables))
+    return bool(behind)
+
+
+def describe_instants(db: Db, run: RunRecord) -> str | None:
+    """Which tables are from which instant, if that is not the same for all."""
+    if not (snapshot := run.read_snapshot()):
+        return None
+    if snapshot.name is None:
+        return _NO_SNAPSHOT
+    by_instant = defaultdict(list)
+    for _, label, as_of in snapshots.list_instants(db, run.id) if snapshot.number > 1 else ():
+        by_instant[as_of].append(label)
+    if len(by_instant) < 2:
+        return None
+    parts = (
+        f"{name_some(sorted(labels))} as of {to_datetime(at):%Y-%m-%d %H:%M:%S} UTC"
+        for at, labels in sorted(by_instant.items())
+    )
+    return f"The source's snapshot was lost, so the tables are from {len(by_instant)} instants: {'; '.join(parts)}."

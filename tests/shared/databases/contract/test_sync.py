@@ -1,0 +1,102 @@
+"""SYNC and `incremental`, for each pairing of engines."""
+
+from dataclasses import astuple
+
+import pytest
+
+from datatrans import Job, UsageError
+from datatrans.model.changes import Changes
+
+TABLE = "CREATE TABLE {s}.t (id NUMERIC(9) %s, name VARCHAR(20), changed TIMESTAMP, version NUMERIC(9))"
+ROWS = "SELECT id, name FROM {s}.t ORDER BY 1, 2"
+
+
+def insert(key, name, time="2020-01-01 00:00:00", version=1):
+    return f"INSERT INTO {{s}}.t VALUES ({key}, '{name}', {f'TIMESTAMP {time!r}' if time else 'NULL'}, {version})"
+
+
+@pytest.fixture
+def sync(source, target, transfer):
+    def run(**parameters):
+        return transfer(source, target, **{"table_action": "SYNC", **parameters}).transfers[0].changes
+
+    return run
+
+
+@pytest.mark.parametrize(("key", "counts"), [("PRIMARY KEY", (1, 1, 1, 2)), ("", (2, 0, 2, 2))])
+def test_only_what_differs_is_written(source, target, sync, key, counts):
+    source.run(TABLE % key, *(insert(number, "old", None) for number in range(4)))
+    assert sync() == Changes(4, 0, 0, 0, "first load")
+    source.run(
+        "UPDATE {s}.t SET name = NULL WHERE id = 1", "DELETE FROM {s}.t WHERE id = 2", insert(7, "new")
+    )
+    assert astuple(sync(verify="checksum"))[:4] == counts
+    assert target.rows(ROWS) == source.rows(ROWS)
+    assert sync().written == 0
+
+
+def test_duplicates_count(source, target, sync):
+    source.run(TABLE % "", *[insert(1, "a")] * 3, insert(2, "b"))
+    target.run(TABLE % "", insert(1, "a"), *[insert(2, "b")] * 4)
+    assert astuple(sync())[:4] == (2, 0, 3, 2)
+    assert target.rows(ROWS) == source.rows(ROWS)
+
+
+@pytest.mark.parametrize("action", ["SYNC", "MERGE"])
+def test_incremental_reads_from_the_mark_and_fetches_what_the_target_lacks(source, target, sync, action):
+    job = {"table_action": action, "incremental": f"{source.name}.t:Changed"}
+    source.run(TABLE % "PRIMARY KEY", *(insert(number, "old") for number in range(5)), insert(5, "old", None))
+    source.run(insert(6, "mark", "2021-06-01 12:00:00"), insert(7, "future", "2999-01-01 00:00:00"))
+    sync(**job)
+    source.run(
+        "UPDATE {s}.t SET name = 'late', changed = TIMESTAMP '2021-06-01 11:00:00' WHERE id = 0",
+        "UPDATE {s}.t SET name = 'too late', changed = TIMESTAMP '2021-06-01 10:59:59' WHERE id = 1",
+        "DELETE FROM {s}.t WHERE id = 2",
+        "UPDATE {s}.t SET name = 'no time' WHERE id = 5",
+        insert(8, "backdated"),
+    )
+    target.run("DELETE FROM {s}.t WHERE id = 3")
+    assert sync(**job) == Changes(2, 2, int(action == "SYNC"), 4, "incremental column")
+    assert sync(**job, lookback="2h") == Changes(0, 1, 0, 7, "incremental column")
+    source.run("UPDATE {s}.t SET name = 'unstamped' WHERE id = 4")
+    assert (sync(**job).written, sync(**job, reset=True).written) == (0, 1)
+    assert [row for row in target.rows(ROWS) if row[0] != 2] == source.rows(ROWS)
+
+
+def test_a_number_as_the_column_and_a_source_that_has_gone_back(source, target, sync):
+    job = {"incremental": f"{source.name}.*:version"}
+    source.run(TABLE % "PRIMARY KEY", insert(1, "a", version=5), insert(2, "b", version=9))
+    sync(**job)
+    source.run("UPDATE {s}.t SET name = 'x'")
+    assert (sync(**job).updated, sync(**job, lookback=4).updated) == (1, 1)
+    source.run("UPDATE {s}.t SET name = 'restored', version = 1")
+    assert sync(**job).updated == 2
+    sync(**job, lookback="1h", fails="holds numbers")
+
+
+@pytest.mark.parametrize(
+    ("key", "column", "cause"),
+    [
+        ("", "changed", "needs a primary key"),
+        ("PRIMARY KEY", "chnged", "Did you mean"),
+        ("PRIMARY KEY", "name", "a time or a number"),
+    ],
+)
+def test_what_incremental_cannot_work_with(feeder, target, transfer, key, column, cause):
+    feeder.run(TABLE % key)
+    transfer(feeder, target, table_action="SYNC", incremental=f"{feeder.name}.t:{column}", fails=cause)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        ({"incremental": "s.t:c", "table_action": "APPEND"}, "a second time"),
+        ({"incremental": "s.t:c"}, "SYNC or MERGE"),
+        ({"incremental": "s.t", "table_action": "SYNC"}, "OWNER.TABLE:column"),
+        ({"lookback": "soon"}, "not a duration"),
+        ({"snapshot": "run", "repository": "postgresql://c.example/c"}, "as of its READY"),
+    ],
+)
+def test_parameters_that_cannot_work_are_refused(parameters, cause):
+    with pytest.raises(UsageError, match=cause):
+        Job(source="postgresql://a.example/a", target="postgresql://b.example/b", schemas="s", **parameters)
