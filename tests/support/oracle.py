@@ -138,7 +138,11 @@ class PostgresSchema:
         return [row[0] for row in self.rows(sql)]
 
     def list_tables(self):
-        return sorted(self.column("SELECT tablename FROM pg_tables WHERE schemaname = '{s}'"))
+        return sorted(
+            self.column(
+                "SELECT tablename FROM pg_tables WHERE schemaname = '{s}' AND tablename <> 'datatrans_marks'"
+            )
+        )
 
     def list_constraints(self, table):
         sql = f"SELECT upper(contype) FROM pg_constraint WHERE conrelid = '{{s}}.{table}'::regclass AND convalidated"

@@ -15,6 +15,7 @@ BASE = {"source": "postgresql://erp.example/erp", "target": "postgresql://dw.exa
 NARROWING = [
     *("repository", "schemas", "tables", "exclude_tables", "query", "remap_schema", "remap_table"),
     *("completed_target_query", "working_target_query", "status_table", "status_columns", "source_encoding"),
+    "incremental",
 ]
 
 

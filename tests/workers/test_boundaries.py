@@ -9,28 +9,24 @@ import pytest
 from tests.support.faulty import BOUNDARIES
 from tests.support.waiting import wait_for
 
-ACTIONS = {
-    "appended": "APPEND",
-    "truncated": "TRUNCATE",
-    "filled": "",
-    "synced": "SYNC",
-    "incremental": "SYNC",
-}
-TABLES = [f"{schema}.{boundary}" for schema in ACTIONS for boundary in BOUNDARIES]
+WHOLE = {"appended": "APPEND", "truncated": "TRUNCATE", "filled": ""}
+CHANGES = {"synced": "SYNC", "incremental": "SYNC"}
 
 
+@pytest.mark.parametrize("actions", [WHOLE, CHANGES], ids=["whole", "changes"])
 @pytest.mark.parametrize("fault", ["SIGKILL", "SIGSTOP"])
-def test_each_table_lands_once(cluster, store_database, source, target, repository, copy, fault):
-    for schema in ACTIONS:
+def test_each_table_lands_once(cluster, store_database, source, target, repository, copy, fault, actions):
+    tables = [f"{schema}.{boundary}" for schema in actions for boundary in BOUNDARIES]
+    for schema in actions:
         for database in (source, target):
             database.run(f"CREATE SCHEMA {schema}")
         repository.add(*BOUNDARIES, owner=schema, status="READY")
-    for table in TABLES:
+    for table in tables:
         source.run(f"CREATE TABLE {table} AS SELECT generate_series(1, 100) AS n")
         if not table.startswith("filled"):
             target.run(f"CREATE TABLE {table} AS SELECT 0 AS n")
     rules = {"incremental": {"incremental": "incremental.*:n"}}
-    for schema in ("synced", "incremental"):
+    for schema in actions.keys() & CHANGES:
         for boundary in BOUNDARIES:
             for database in (source, target):
                 database.run(f"ALTER TABLE {schema}.{boundary} ADD PRIMARY KEY (n)")
@@ -39,7 +35,7 @@ def test_each_table_lands_once(cluster, store_database, source, target, reposito
         for boundary in BOUNDARIES:
             source.run(f"UPDATE {schema}.{boundary} SET n = 100 WHERE n = 0")
     cluster.start("scheduler")
-    spare = len(TABLES) if fault == "SIGSTOP" else 0
+    spare = len(tables) if fault == "SIGSTOP" else 0
     worker = cluster.start(
         "worker", f"--concurrency={3 + spare}", program=(sys.executable, "-m", "tests.support.faulty", fault)
     )
@@ -53,20 +49,23 @@ def test_each_table_lands_once(cluster, store_database, source, target, reposito
     }
     for run in [
         cluster.start(**job, schemas=schema, table_action=action, **rules.get(schema, {}))
-        for schema, action in ACTIONS.items()
+        for schema, action in actions.items()
     ]:
         run.wait(0)
 
-    victims = [int((cluster.folder / f"struck-{table}").read_text()) for table in TABLES]
-    assert {table: target.column(f"SELECT n FROM {table} ORDER BY n") for table in TABLES} == {
-        table: list(range(0 if table.startswith("appended") else 1, 101)) for table in TABLES
+    victims = [int((cluster.folder / f"struck-{table}").read_text()) for table in tables]
+    assert {table: target.column(f"SELECT n FROM {table} ORDER BY n") for table in tables} == {
+        table: list(range(0 if table.startswith("appended") else 1, 101)) for table in tables
     }
     assert repository.rows("SELECT DISTINCT status, row_count FROM dt_repo_table_status") == [
         ("COMPLETED", 100)
     ]
-    assert store_database.value("SELECT count(*) FROM events WHERE type = 'table_updated'") == len(TABLES)
+    assert store_database.value("SELECT count(*) FROM events WHERE type = 'table_updated'") == len(tables)
     ways = "SELECT DISTINCT split_part(label, '.', 1), changes ->> 'found_by' FROM tasks WHERE changes IS NOT NULL ORDER BY 1"
-    assert store_database.rows(ways) == [("incremental", "incremental column"), ("synced", "row versions")]
+    assert store_database.rows(ways) == [
+        ("incremental", "incremental column"),
+        ("synced", "row versions"),
+    ] * (actions is CHANGES)
     if fault == "SIGKILL":
         return
 
@@ -75,7 +74,7 @@ def test_each_table_lands_once(cluster, store_database, source, target, reposito
 
     def look():
         stores = [store_database.texts(table) for table in ("tasks", "run_tables", "events")]
-        return [repository.texts("dt_repo_table_status"), *stores, *map(target.texts, TABLES)]
+        return [repository.texts("dt_repo_table_status"), *stores, *map(target.texts, tables)]
 
     before = look()
     for pid in victims:

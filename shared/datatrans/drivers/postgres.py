@@ -128,8 +128,9 @@ class Client(psycopg.Connection[Any]):
 def connect(connection: Connection, role: str, patience: float) -> Client:
     client = _open(connection, role, patience)
     try:
+        client.autocommit = True
         [(pid,)] = client.execute("SELECT pg_backend_pid()")
-        client.commit()
+        client.autocommit = False
     except psycopg.Error as error:
         client.close()
         raise _explain_failed_login(error, connection, role) from None

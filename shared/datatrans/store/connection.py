@@ -57,7 +57,7 @@ class Store:
                 raise
             if not self._is_file:
                 # After a failover, new connections may reach the new primary.
-                self.close()
+                self._engine.pool.dispose()
             raise StoreUnavailableError(f"The store is unavailable: {_cause(error)}") from None
 
     def _is_outage(self, error: Exception) -> bool:
@@ -172,7 +172,11 @@ def _open_postgres(connection: Connection, lease: float) -> sa.Engine:
         has_connected = True
         client.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         if not client.is_pooled:
-            driver.limit_session(client, *limits)
+            try:
+                driver.limit_session(client, *limits)
+            except psycopg.Error:
+                client.close()
+                raise
             client.prepare_threshold = 5
         return client
 

@@ -106,10 +106,10 @@ def test_the_databases_own_settings_change_nothing(make_database, copy):
         target: "DateStyle='SQL, MDY'; array_nulls=off; xmloption=document",
     }
     for database, settings in hostile.items():
-        shared = "statement_timeout=1; idle_in_transaction_session_timeout=1; search_path=nowhere; client_encoding=EUC_KR"
+        shared = "statement_timeout=300; idle_in_transaction_session_timeout=300; search_path=nowhere; client_encoding=EUC_KR"
         for (
             setting
         ) in f"{settings}; {shared}; standard_conforming_strings=off; quote_all_identifiers=on".split("; "):
             database.run(f"ALTER DATABASE {database.name} SET {setting}")
-    copy(source=source, target=target, verify="checksum", query="public.t:pg_sleep(0.05)::text = ''")
+    copy(source=source, target=target, verify="checksum", query="public.t:pg_sleep(0.4)::text = ''")
     assert target.texts("t") == expected

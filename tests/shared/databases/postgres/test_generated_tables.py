@@ -95,7 +95,9 @@ def test_generated_tables_round_trip(source, target, copy, seed):
             )
         tables.append(table)
     copy(tables="public.uses_all")
-    for action in ("TRUNCATE", "TRUNCATE", "MERGE"):
+    for action in ("TRUNCATE", "TRUNCATE", "MERGE", "SYNC"):
         copy(schemas="*", exclude_tables="public.uses_all", table_action=action, verify="checksum")
         assert [target.texts(table) for table in tables] == [source.texts(table) for table in tables]
-    assert dump_schema(target) == dump_schema(source)
+    copy(schemas="*", exclude_tables="public.uses_all", table_action="SYNC", reset=True)
+    assert [target.texts(table) for table in tables] == [source.texts(table) for table in tables]
+    assert dump_schema(target, "--exclude-table=*.datatrans_marks") == dump_schema(source)

@@ -95,12 +95,12 @@ def test_plan_foresees_what_the_target_table_would_refuse(source, target, sql, p
     assert problem in planned.problems[0]
 
 
-@pytest.mark.parametrize("action", ["TRUNCATE", "MERGE", "APPEND", "REPLACE"])
+@pytest.mark.parametrize("action", ["TRUNCATE", "MERGE", "SYNC", "APPEND", "REPLACE"])
 def test_plan_prints_the_statements_that_the_load_then_runs(source, target, copy, action):
     for database in (source, target):
         database.run("CREATE TABLE t (id int PRIMARY KEY, pad text); CREATE INDEX padded ON t (pad)")
     source.run("INSERT INTO t SELECT n, md5(n::text) FROM generate_series(1, 30000) n")
-    target.run("CREATE TABLE child (id int REFERENCES t)")
+    target.run("CREATE TABLE child (id int REFERENCES t); INSERT INTO t VALUES (0)")
     (planned,) = plan_job(make_job(source=source, target=target, schemas="public", table_action=action))
 
     target.run(f"ALTER DATABASE {target.name} SET log_statement = 'all'")
@@ -114,6 +114,7 @@ def test_plan_prints_the_statements_that_the_load_then_runs(source, target, copy
     expected = {
         "TRUNCATE": 'DROP CONSTRAINT "t_pkey"',
         "MERGE": "UPDATE",
+        "SYNC": "DELETE",
         "APPEND": "COPY",
         "REPLACE": "DROP TABLE",
     }
