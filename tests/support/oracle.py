@@ -14,8 +14,10 @@ from datatrans_console.demo.private_postgres import find_free_port
 from tests.support.databases import Database
 from tests.support.waiting import wait_for
 
-# The Mirror lacks this view, and says NO ACTION of every foreign key although it does cascade.
+# The Mirror lacks this function and this view, and says NO ACTION of every foreign key although it does cascade.
 _TRUER_DICTIONARY = """
+CREATE FUNCTION dbms_lob.compare(text, text) RETURNS int LANGUAGE sql AS 'SELECT ($1 <> $2)::int';
+CREATE FUNCTION dbms_lob.compare(bytea, bytea) RETURNS int LANGUAGE sql AS 'SELECT ($1 <> $2)::int';
 CREATE VIEW sys.all_dependencies AS
 SELECT upper(view_schema) AS owner, upper(view_name) AS name, upper(table_schema) AS referenced_owner,
        upper(table_name) AS referenced_name, 'TABLE' AS referenced_type, NULL AS referenced_link_name

@@ -33,7 +33,8 @@ class TransferScope:
 
     @cached_property
     def _is_catching_up(self) -> bool:
-        return self.snapshot is not None and self.snapshot.number > 1 and self._is_loaded(self.table)
+        is_later = self.snapshot is not None and self.snapshot.number > 1
+        return is_later and self._lease.read(lambda db: run_tables.has_completed(db, self.table_id))
 
     @property
     def _strategy(self) -> LoadStrategy:

@@ -123,6 +123,10 @@ def count_transfer(
         )
 
 
+def has_completed(db: Db, run_table_id: int) -> bool:
+    return bool(db.scalar(sa.select(run_tables.c.completed_count).where(run_tables.c.id == run_table_id)))
+
+
 def list_loaded(db: Db, run_id: int) -> set[int]:
     """The tables that this run has loaded, if only a moment ago."""
     earlier = sa.select(run_tables.c.id).where(

@@ -100,3 +100,24 @@ def test_what_incremental_cannot_work_with(feeder, target, transfer, key, column
 def test_parameters_that_cannot_work_are_refused(parameters, cause):
     with pytest.raises(UsageError, match=cause):
         Job(source="postgresql://a.example/a", target="postgresql://b.example/b", schemas="s", **parameters)
+
+
+@pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
+def test_every_common_type_is_compared(feeder, target, transfer, key):
+    columns = {
+        "note text": ("repeat('a', 1500)", "repeat('a', 1499) || 'b'"),
+        "remark text": ("'a'", "''"),
+        "image bytea": ("'a'", "'b'"),
+        "at timestamptz": ("'2020-01-01 00:00+00'", "'2020-01-01 00:00:00.000001+00'"),
+        "ratio float8": ("0.1", "0.10000000000000002"),
+        "paid bool": ("true", "false"),
+        "day date": ("'2020-01-01'", "NULL"),
+        "doc jsonb": ("'[1]'", "'[2]'"),
+    }
+    feeder.run(f"CREATE TABLE {{s}}.t (id int {key}, {', '.join(columns)})")
+    feeder.run(f"INSERT INTO {{s}}.t SELECT generate_series(0, {len(columns)})")
+    for night in range(2):
+        for number, (column, values) in enumerate(columns.items()):
+            feeder.run(f"UPDATE {{s}}.t SET {column.split()[0]} = {values[night]} WHERE id = {number}")
+        result = transfer(feeder, target, table_action="SYNC", verify="checksum")
+        assert result.transfers[0].changes.unchanged == night

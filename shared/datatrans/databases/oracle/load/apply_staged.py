@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from datatrans.databases import checks
-from datatrans.databases.oracle.load.compare import find_difference, is_lob, list_sort_values
+from datatrans.databases.oracle.load.compare import find_difference, find_long_lobs, list_sort_values
 from datatrans.databases.oracle.session import Session, qualify, quote_name, quote_names
 from datatrans.databases.portable.table import Column, ForeignKey, Table
 from datatrans.model.names import TableName
@@ -18,6 +18,7 @@ class StagedApply:
         self._target, self._staging = qualify(table.name), qualify(staging)
         self.empties, self.merges = empties, merges
         self.writes_changes = merges or syncs
+        self._has_long_lobs = False
         self.keys: str | None = None
         """A table of all the source's keys, if only some of its rows are staged."""
         if merges:
@@ -58,7 +59,7 @@ class StagedApply:
     def list_statements(self, keys: Sequence[ForeignKey]) -> list[str]:
         """`keys` are the table's foreign keys that stay in force."""
         identity, columns = self._choose_identity(keys), quote_names(self._loaded)
-        if identity is None and self._pairs_whole_rows:
+        if identity is None and self.writes_changes:
             return self._pair_whole_rows()
         if identity is None:
             emptying = [f"DELETE FROM {self._target}"] if self.empties else []
@@ -83,12 +84,14 @@ class StagedApply:
         return [gone + "".join(leaves), merge, gone + "".join(known)]
 
     def count_changes(self, session: Session, keys: Sequence[ForeignKey]) -> tuple[int, int, int]:
-        """The numbers of rows that `list_statements` is going to insert, update and delete."""
+        """The numbers of rows that `list_statements` is going to insert, update and delete. Call this first."""
 
         def count(rows: str) -> int:
             return int(session.fetch_value(f"SELECT COUNT(*) FROM {rows}"))
 
         if identity := self._choose_identity(keys):
+            is_long = find_long_lobs(self._list_columns())
+            self._has_long_lobs = bool(is_long) and session.has_rows(f"{self._staging} WHERE {is_long}")
             joined = equate("t", identity, "s", identity)
             return (
                 count(f"{self._staging} s WHERE NOT EXISTS (SELECT 1 FROM {self._target} t WHERE {joined})"),
@@ -97,13 +100,7 @@ class StagedApply:
                 ),
                 0 if self.merges else count(f"{self._target} t WHERE NOT {self._survives(identity)}"),
             )
-        if self._pairs_whole_rows:
-            return count(f"({self._select_surplus(1)}) n"), 0, count(f"({self._select_surplus(0)}) n")
-        return count(self._staging), 0, count(self._target)
-
-    @property
-    def _pairs_whole_rows(self) -> bool:
-        return self.writes_changes and not any(map(is_lob, self._list_columns()))
+        return count(f"({self._select_surplus(1)}) n"), 0, count(f"({self._select_surplus(0)}) n")
 
     def _pair_whole_rows(self) -> list[str]:
         columns = quote_names(self._loaded)
@@ -119,8 +116,9 @@ class StagedApply:
             ", ".join(f"{value} AS v{at}" for at, value in enumerate(values)),
             ", ".join(f"v{at}" for at in range(len(values))),
         )
+        never_matches = " OR ".join(filter(None, (self._is_filled(), find_long_lobs(self._list_columns()))))
         both = (
-            f"SELECT ROWID AS place, 0 AS side, CASE WHEN {self._is_filled()} THEN 1 ELSE 0 END AS filled, {named} FROM {self._target} t "
+            f"SELECT ROWID AS place, 0 AS side, CASE WHEN {never_matches} THEN 1 ELSE 0 END AS filled, {named} FROM {self._target} t "
             f"UNION ALL SELECT ROWID, 1, 0, {named} FROM {self._staging}"
         )
         numbered = (
@@ -143,7 +141,7 @@ class StagedApply:
         return " OR ".join(f"t.{quote_name(column.name)} IS NOT NULL" for column in blank) or "1 = 0"
 
     def _find_difference(self, key: Sequence[str]) -> str:
-        return f"({find_difference([column for column in self._list_columns() if column.name not in key])} OR {self._is_filled()})"
+        return f"({find_difference([column for column in self._list_columns() if column.name not in key], self._has_long_lobs)} OR {self._is_filled()})"
 
     def _survives(self, identity: Sequence[str], also: Sequence[str] = ()) -> str:
         """Whether the target's row `t` stays, and keeps its values in the columns `also`."""

@@ -1,4 +1,4 @@
-"""SQL that tells whether a staged row `s` differs from the target's row `t`."""
+"""SQL that tells whether two rows differ. Oracle can neither compare nor sort a LOB, so its length and start stand for it."""
 
 from collections.abc import Sequence
 
@@ -6,29 +6,39 @@ from datatrans.databases.oracle.catalog.types import LOBS
 from datatrans.databases.oracle.session import quote_name
 from datatrans.databases.portable.table import Column, Kind
 
+# This many characters fit a VARCHAR2 in any character set.
+_SHORT = 1000
 _AS_LOB = {Kind.XML: "XMLSERIALIZE(CONTENT {} AS CLOB)", Kind.JSON: "JSON_SERIALIZE({} RETURNING CLOB)"}
 
 
-def is_lob(column: Column) -> bool:
-    """Oracle can neither compare nor sort such a column."""
-    return column.type.sql in LOBS or column.type.kind in _AS_LOB
+def _to_lob(column: Column, alias: str) -> str | None:
+    form = "{}" if column.type.sql in LOBS else _AS_LOB.get(column.type.kind)
+    return form and form.format(alias + quote_name(column.name))
 
 
 def list_sort_values(column: Column, alias: str = "") -> list[str]:
-    """Two times are equal if they are the same instant, whatever their zones."""
+    """Two times are equal if they are the same instant, so their zones are compared too."""
+    if lob := _to_lob(column, alias):
+        return [f"DBMS_LOB.GETLENGTH({lob})", f"DBMS_LOB.SUBSTR({lob}, {_SHORT}, 1)"]
     value = alias + quote_name(column.name)
     return [value, f"TO_CHAR({value}, 'TZR')"] if column.type.kind is Kind.ZONED else [value]
 
 
-def find_difference(columns: Sequence[Column]) -> str:
+def find_long_lobs(columns: Sequence[Column]) -> str:
+    """A condition for the rows that the sort values do not tell apart, or "" if there can be none."""
+    return " OR ".join(
+        f"DBMS_LOB.GETLENGTH({lob}) > {_SHORT}" for column in columns if (lob := _to_lob(column, ""))
+    )
+
+
+def find_difference(columns: Sequence[Column], has_long_lobs: bool) -> str:
+    """A condition for the target's row `t` and the staged row `s`. Whole LOBs are slow to compare, so only if need be."""
     tests = []
     for column in columns:
         for ours, theirs in zip(list_sort_values(column, "t."), list_sort_values(column, "s."), strict=True):
-            differs = f"{ours} <> {theirs}"
-            if is_lob(column):
-                form = "{}" if column.type.sql in LOBS else _AS_LOB[column.type.kind]
-                differs = f"DBMS_LOB.COMPARE({form.format(ours)}, {form.format(theirs)}) <> 0"
             tests.append(
-                f"{differs} OR ({ours} IS NULL AND {theirs} IS NOT NULL) OR ({ours} IS NOT NULL AND {theirs} IS NULL)"
+                f"{ours} <> {theirs} OR ({ours} IS NULL AND {theirs} IS NOT NULL) OR ({ours} IS NOT NULL AND {theirs} IS NULL)"
             )
+        if has_long_lobs and (lob := _to_lob(column, "t.")):
+            tests.append(f"DBMS_LOB.COMPARE({lob}, {_to_lob(column, 's.')}) <> 0")
     return f"({' OR '.join(tests) or '1 = 0'})"

@@ -97,7 +97,7 @@ class Sync:
             )
         if not (self._native and (source := self._native.scan(self._progress)).has_places):
             return None
-        finder = Finder(self._native, source, target, staging, sql.find_off_default())
+        finder = Finder(self._native, source, target, staging, sql)
         if mark and mark.source and self._source and is_edited:
             is_newer = find_newer(mark.source, self._source, source.session.is_standby)
             since = is_newer and Since(is_newer, is_edited, mark.source.rows, mark.target.rows)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datatrans.databases.postgres.copy.native import NativeCopier
 from datatrans.databases.postgres.copy.scan import PAGE, Scan
 from datatrans.databases.postgres.sync.staging import STALE, Staging
+from datatrans.databases.postgres.sync.statements import ChangeStatements
 from datatrans.databases.together import ask_together
 from datatrans.model.changes import FoundBy
 
@@ -39,11 +40,12 @@ class Finder:
     """Each way returns None, with nothing staged, where it cannot serve."""
 
     def __init__(
-        self, copier: NativeCopier, source: Scan, target: Scan, staging: Staging, is_off: str
+        self, copier: NativeCopier, source: Scan, target: Scan, staging: Staging, sql: ChangeStatements
     ) -> None:
-        """`is_off` is a condition for the target's rows that have to be written whatever the source holds."""
         self._copier, self._source, self._target, self._staging = copier, source, target, staging
-        self._is_off, self._seed = is_off, secrets.randbits(63)
+        self._is_off, self._seed = sql.find_off_default(), secrets.randbits(63)
+        # A MERGE only needs the stale rows in order to notice a key that the source repeats.
+        self._needs_stale = sql.deletes or not copier.is_source_key(sql.key)
 
     def find_by_row_versions(self, since: Since) -> Found | None:
         share, is_edited = self._sample(since.source), f"({since.target} OR {self._is_off})"
@@ -87,7 +89,7 @@ class Finder:
             return None
         for keys in bitmaps.list_keys_to_read():
             self._staging.add_rows(self._copier.pick(f"{ours} = ANY ({_write_keys(keys)})"))
-        for keys in bitmaps.list_keys_gone():
+        for keys in bitmaps.list_keys_gone() if self._needs_stale else ():
             self._staging.add_stale_keys(_write_keys(keys))
         is_stale = f"t.{theirs} IN (SELECT key FROM {STALE})"
         return Found(FoundBy.ROW_VERSIONS, bitmaps.source_rows, bitmaps.target_rows, is_stale)
@@ -103,7 +105,7 @@ class Finder:
             for missing, extra in differences.list_places():
                 if len(missing):
                     self._staging.add_rows(self._copier.pick(self._source.is_at(missing)))
-                if len(extra):
+                if len(extra) and self._needs_stale:
                     self._staging.add_stale_places(self._target.select_places(extra))
         is_stale = f"(t.tableoid, t.ctid) IN (SELECT relation, tid FROM {STALE})"
         return Found(by, differences.source_rows, differences.target_rows, is_stale)
