@@ -44,7 +44,12 @@ class ChangeApplier:
     def apply(self, is_stale: str) -> Applied:
         session, sql = self._session, self._sql
         key = ", ".join(quote(column.name) for column in sql.key)
-        session.run(f"ANALYZE {INCOMING} {key and f'({key})'}, {STALE}", *sql.define_pairing(is_stale))
+        # The table has just been scanned, so its pages are likely in memory. The planner would rather scan it again.
+        session.run(
+            "SET LOCAL random_page_cost = 1",
+            f"ANALYZE {INCOMING} {key and f'({key})'}, {STALE}",
+            *sql.define_pairing(is_stale),
+        )
         has_changed_identity = sql.select_changed_identity()
         reinserts = bool(has_changed_identity and session.fetch_value(has_changed_identity))
         while True:
