@@ -304,6 +304,8 @@ class Job(Parameters):
                 "incremental",
                 _NOT_INCREMENTAL.get(self.table_action, "It needs table_action=SYNC or MERGE."),
             )
+        if self.lookback and not self.incremental:
+            yield "lookback", "It only applies to an incremental column. Add incremental=OWNER.TABLE:column."
         if self.repository and "snapshot" in self.model_fields_set and self.snapshot is SnapshotScope.RUN:
             yield "snapshot", "With a repository, each table is read as of its READY. Leave snapshot out."
         if len(self.status_columns) != 3:

@@ -10,6 +10,9 @@ from datatrans.model.names import TableName
 EXISTS = "It exists, and table_action is SKIP."
 _ACTIONS = " or ".join(", ".join(TableAction).rsplit(", ", 1))
 NOT_EMPTY = f"The target table has rows. Give table_action={_ACTIONS}."
+NO_INCREMENTAL_KEY = (
+    "a primary key (the source has none; add one before the next load, since incremental needs it)"
+)
 ALREADY_ADDED = "An earlier attempt has already added these rows."
 
 
@@ -48,11 +51,9 @@ def list_unfilled_columns(required: Iterable[str], loaded: Collection[str]) -> l
 
 def check_lost_columns(request: LoadRequest, existing: Iterable[str], loaded: Collection[str]) -> list[str]:
     """Refuse to leave empty what earlier loads filled. Where the job says to follow, return a note instead."""
-    lost = [
-        f'"{name}"'
-        for name in existing
-        if name in request.loaded_before and name not in loaded and not request.job.reset
-    ]
+    unfilled = [name for name in existing if name not in loaded and not request.job.reset]
+    loaded_before = request.list_loaded_before() if unfilled else ()
+    lost = [f'"{name}"' for name in unfilled if name in loaded_before]
     if lost and request.job.schema_changes is SchemaChanges.FAIL:
         raise DatatransError(
             f"The source no longer has column {name_some(lost)}, which earlier runs loaded. Rename or drop it in "

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -67,7 +68,7 @@ class LoadRequest:
     receipt_key: str = ""
     """Transfers with this key never overlap, so the target need only remember the last one's token."""
     rest_of_run: RestOfRun = field(default_factory=RunNotStarted)
-    loaded_before: frozenset[str] = frozenset()
+    list_loaded_before: Callable[[], frozenset[str]] = frozenset
     """The target's columns that the last load filled."""
     lock_wait: LockWait = field(default_factory=LockWait)
     snapshot: Snapshot | None = None

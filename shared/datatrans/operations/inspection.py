@@ -112,7 +112,8 @@ def _list_requests(connections: JobConnections, store: Store | None) -> list[Loa
         return requests
     with store.read() as db:
         return [
-            replace(r, loaded_before=find_loaded_columns(db, r.job, r.run_table.placement)) for r in requests
+            replace(r, list_loaded_before=find_loaded_columns(db, r.job, r.run_table.placement).copy)
+            for r in requests
         ]
 
 

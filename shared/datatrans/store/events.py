@@ -38,6 +38,8 @@ _LISTENING = sa.select(
     schedules.c.id == subscriptions.c.schedule_id,
     ~schedules.c.paused,
 )
+_ANY_SUBSCRIPTION = sa.select(subscriptions.c.schedule_id).limit(1)
+_RECORD = events.insert().values(at=now())
 # UNION, so that an event which matches several of a schedule's subjects arrives once.
 _DELIVER = arrivals.insert().from_select(
     ["schedule_id", "event_id", "type", "subject", "at"],
@@ -58,9 +60,12 @@ def to_like_pattern(topic: Topic) -> str | None:
 def record_events(db: Db, *facts: tuple[EventType, str]) -> None:
     """Record (type, subject) pairs in the transaction that makes them true."""
     rows = [{"type": kind.value, "subject": subject.upper()} for kind, subject in facts]
-    db.execute(
-        _DELIVER, {"ids": [row.id for row in insert_many(db, events, rows, returning=["id"], at=now())]}
-    )
+    if db.scalar(_ANY_SUBSCRIPTION) is None:
+        db.execute(_RECORD, rows)
+    else:
+        db.execute(
+            _DELIVER, {"ids": [row.id for row in insert_many(db, events, rows, returning=["id"], at=now())]}
+        )
 
 
 def record_published(db: Db, published: Sequence[Published]) -> int:

@@ -86,6 +86,10 @@ class RowUpdate:
             return db.execute(self._select, key).one()
         return None
 
+    def try_change(self, db: Db, row_id: int, parameters: Mapping[str, Any]) -> bool:
+        """The same where no columns are wanted."""
+        return bool(db.execute(self._update, {"row_id": row_id, **parameters}).rowcount)
+
 
 class SearchUpdate:
     """Changes the rows that meet a condition, and returns their id and other columns that it leaves alone."""

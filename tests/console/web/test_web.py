@@ -89,6 +89,15 @@ def test_the_pages_follow_a_real_run(datatrans, source, target, repository, page
     expect(page.locator("#stale")).to_be_visible()
 
 
+def test_a_runs_page_says_what_a_sync_changed(datatrans, source, target):
+    source.run("CREATE TABLE t AS SELECT generate_series(1, 10) AS n")
+    target.run("CREATE TABLE t AS SELECT generate_series(0, 8) AS n")
+    datatrans.run(source=source, target=target, schemas="public", table_action="SYNC")
+    datatrans.start("web", f"--port={(port := find_free_port())}")
+    assert "2 inserted, 0 updated, 1 deleted, 8 unchanged, found by" in wait_for_status(port, "/runs/1").text
+    assert json.loads(get(port, "/api/runs/1").text)["transfers"][0]["changes"]["deleted"] == 1
+
+
 def test_the_page_is_read_only_and_answers_only_to_localhost(datatrans):
     port = find_free_port()
     web = datatrans.start("web", f"--port={port}")

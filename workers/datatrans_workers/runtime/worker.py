@@ -43,6 +43,7 @@ class Worker:
         self._contexts: dict[int, RunContext] = {}
         self._lease: Lease | None = None
         self._next: slots.TaskMessage | None = None
+        self._won: leases.Attempt | None = None
         self._working, self._closed = threading.Lock(), threading.Event()
         self._idle_since = time.monotonic()
         threading.Thread(target=self._renew_leases, name="lease", daemon=True).start()
@@ -65,7 +66,7 @@ class Worker:
                 # The worker is leaving. Its lease will run out.
                 outcome, names = TaskOutcome(TaskState.QUEUED, message=str(error)), {}
             finally:
-                self._lease, self._idle_since = None, time.monotonic()
+                self._lease, self._won, self._idle_since = None, None, time.monotonic()
         if outcome.state is TaskState.FAILED:
             raise TableFailedError(outcome.message)
         message = {"message": outcome.message} if outcome.message else {}
@@ -78,10 +79,14 @@ class Worker:
 
     def _run_task(self, task_id: int) -> tuple[TaskOutcome, dict[str, str]]:
         """Returns the outcome, and for a transfer the names of its job and table."""
-        store, self._next = self._store, None
-        attempt = store.write_with_retry(
-            lambda db: leases.win_lease(db, task_id, self._name, store.settings.lease),
-            lambda: self._pool_status.is_draining,
+        store, won, self._next, self._won = self._store, self._won, None, None
+        attempt = (
+            won
+            if won and won.id == task_id
+            else store.write_with_retry(
+                lambda db: leases.win_lease(db, task_id, self._name, store.settings.lease),
+                lambda: self._pool_status.is_draining,
+            )
         )
         if attempt is None:
             return TaskOutcome(TaskState.SKIPPED, message="Nothing to do: this message was a repeat."), {}
@@ -95,7 +100,7 @@ class Worker:
                 return self._refuse_job(lease, error), {}
             outcome = Transfer(lease, context, serves_run=attempt.owner == self._owner).run()
         except LeaseLostError:
-            self._next = None
+            self._next = self._won = None
             log.warning("%s was taken over by another worker", attempt.label)
             return TaskOutcome(TaskState.WITHDRAWN, message="Taken over by another worker."), {}
         level = logging.ERROR if outcome.state in (TaskState.FAILED, TaskState.UNKNOWN) else logging.INFO
@@ -155,7 +160,7 @@ class Worker:
 
     def _pass_slot_on(self, db: Db) -> None:
         """Give the slot that has just come free to the run's next task, without waiting for a scheduler."""
-        self._next = None
+        self._next = self._won = None
         assert self._lease is not None
         attempt = self._lease.attempt
         context = self._contexts.get(attempt.run_id)
@@ -167,6 +172,9 @@ class Worker:
         ):
             with suppress(sa.exc.IntegrityError), db.begin_nested():
                 self._next = slots.fill_slot(db, attempt.run_id, context.run.name, attempt.slot)
+            if self._next and self._owner:
+                # This process will take the task itself, and so saves a commit.
+                self._won = leases.win_lease(db, self._next.task_id, self._name, self._store.settings.lease)
 
     def _is_short_of_connections(self) -> bool:
         lease = self._lease

@@ -1,16 +1,12 @@
 """One attempt at one table. docs/guarantees.md says why each step is where it is."""
 
 import logging
-import time
 from contextlib import suppress
 
-from datatrans.databases.loading import load_table
 from datatrans.databases.protocol import Loaded
-from datatrans.errors import BusyError, DatatransError, OutageError, PassingError, SnapshotLostError
+from datatrans.errors import BusyError, DatatransError, OutageError, PassingError
 from datatrans.model.events import EventType
 from datatrans.model.states import STOPPED, TaskOutcome, TaskState
-from datatrans.operations.ending import abort_run
-from datatrans.parsing.durations import format_duration
 from datatrans.store import Db
 from datatrans.store.events import record_events
 from datatrans.store.runs import leases, links, run_tables, runs
@@ -29,12 +25,12 @@ from datatrans_workers.tasks.fault_policy import (
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.login import diagnose, log_in
 from datatrans_workers.tasks.run_context import RunContext
-from datatrans_workers.tasks.run_snapshot import take_snapshot
+from datatrans_workers.tasks.run_snapshot import load_in_snapshot
+from datatrans_workers.tasks.standby import wait_for_standby
 from datatrans_workers.tasks.status_claim import StatusClaim
 from datatrans_workers.tasks.transfer_scope import TransferScope
 
 log = logging.getLogger(__name__)
-_NEW_SNAPSHOTS = 3
 
 
 class _EndedEarly(Exception):
@@ -52,7 +48,6 @@ class Transfer:
         self._scope = TransferScope(lease, context)
         self._claim = StatusClaim(lease, context.connections.repository)
         self._is_in_doubt = lease.attempt.committing is not None
-        self._lagging_since: float | None = None
 
     def run(self) -> TaskOutcome:
         """The five steps of docs/guarantees.md. The state is QUEUED if the table waits for another attempt."""
@@ -103,23 +98,12 @@ class Transfer:
                 loaded = Loaded(skipped=f"Its rows arrived with {ancestor.placement.source}.")
             else:
                 self._scope.check_placement()
-                if repository := connections.repository:
-                    connections.source.wait_for_replay(repository.read_log_position, self._pause_for_standby)
-                loaded = self._load_in_snapshot()
+                wait_for_standby(self._lease, self._context)
+                loaded = load_in_snapshot(self._lease, self._scope, connections)
         if loaded.skipped:
             connections.rollback()
             raise _EndedEarly(TaskOutcome(TaskState.SKIPPED, message=loaded.skipped))
         return loaded
-
-    def _load_in_snapshot(self) -> Loaded:
-        """A lost snapshot is no fault of the table's, unless new ones are lost as quickly as they are taken."""
-        lease, scope, connections = self._lease, self._scope, self._connections
-        for _ in range(_NEW_SNAPSHOTS):
-            with suppress(SnapshotLostError):
-                return load_table(scope.request, connections.source, connections.target, lease)
-            connections.rollback()
-            scope.snapshot, lease.rows = take_snapshot(lease, connections.source, scope.snapshot), 0
-        return load_table(scope.request, connections.source, connections.target, lease)
 
     def _confirm_and_commit(self, loaded: Loaded) -> TaskOutcome:
         """Step 4."""
@@ -185,22 +169,6 @@ class Transfer:
         except DatatransError as error:
             if isinstance(error, OutageError) and not attempt.stop:
                 raise
-
-    def _pause_for_standby(self) -> None:
-        lease, limit = self._lease, self._context.run.outage_timeout
-        message = "The source is a standby that has not yet replayed what came before READY."
-        if self._lagging_since is None:
-            self._lagging_since = time.monotonic()
-            lease.record_message(message)
-        elif time.monotonic() - self._lagging_since > limit:
-            abort_run(
-                lease.store,
-                self._attempt.run_id,
-                f"Gave up after {format_duration(limit)} (outage_timeout). {message}",
-            )
-            raise RunStoppedError
-        lease.check()
-        time.sleep(0.2)
 
     def _release(self, outcome: TaskOutcome) -> None:
         if self._claim.is_held:

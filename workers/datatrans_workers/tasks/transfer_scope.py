@@ -1,7 +1,7 @@
 """One transfer's place in its run: what it loads, and what it needs to know of the other tables."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
@@ -29,7 +29,9 @@ class TransferScope:
 
     @property
     def request(self) -> LoadRequest:
-        return replace(self._request, snapshot=self.snapshot)
+        if self._request.snapshot != self.snapshot:
+            self._request = replace(self._request, snapshot=self.snapshot)
+        return self._request
 
     @cached_property
     def _is_catching_up(self) -> bool:
@@ -52,7 +54,9 @@ class TransferScope:
             found = context.connections.read_catalog().look_up(TableReference.parse(table.key))
             table = replace(table, placement=found.placement)
         receipt_key = f"{self._lease.store.id} {table.target_key}"
-        loaded_before = self._lease.read(lambda db: find_loaded_columns(db, context.job, table.placement))
+        loaded_before = partial(
+            self._lease.read, lambda db: find_loaded_columns(db, context.job, table.placement)
+        )
         lock_wait = LockWait(**self._attempt.lock_wait or {})
         token, attempt = self._attempt.token, self._attempt.attempt
         return LoadRequest(
@@ -66,7 +70,8 @@ class TransferScope:
             self,
             loaded_before,
             lock_wait,
-            is_catching_up=self._is_catching_up,
+            self.snapshot,
+            self._is_catching_up,
         )
 
     def check_placement(self) -> None:

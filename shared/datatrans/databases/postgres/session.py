@@ -19,19 +19,19 @@ from datatrans.model.names import TableName, quote
 # Pinned for each transaction, so that neither a database's nor a role's own settings can change a value,
 # hide a row, or end a long load.
 _SETTINGS = {
-    "DateStyle": "'ISO, YMD'",
+    "DateStyle": "ISO, YMD",
     "IntervalStyle": "postgres",
-    "TimeZone": "'UTC'",
+    "TimeZone": "UTC",
     "extra_float_digits": "3",
     "bytea_output": "hex",
-    "lc_monetary": "'C'",
+    "lc_monetary": "C",
     "xmloption": "content",
     "array_nulls": "on",
     "standard_conforming_strings": "on",
     "quote_all_identifiers": "off",
     "transform_null_equals": "off",
     "row_security": "off",
-    "search_path": "''",
+    "search_path": "",
     "statement_timeout": "0",
     "idle_in_transaction_session_timeout": "0",
     "synchronous_commit": "on",
@@ -43,6 +43,14 @@ _SETTINGS = {
     "tcp_keepalives_count": "3",
     "tcp_user_timeout": "90000",
 }
+# These must hold before the first query takes a snapshot. The others are set by that query, which is quicker.
+_SET_FIRST = (
+    "search_path",
+    "lock_timeout",
+    "statement_timeout",
+    "idle_in_transaction_session_timeout",
+    "transaction_timeout",
+)
 _ABOUT_SERVER = """
 SELECT pg_catalog.json_build_array(pg_catalog.current_setting('search_path'), pg_catalog.pg_is_in_recovery(),
     extract(epoch FROM pg_catalog.current_setting('deadlock_timeout')::interval),
@@ -74,7 +82,7 @@ class Session:
         """The seconds for which a statement waits for a lock."""
         self._client: driver.Client | None = None
         self._prepared: dict[str, bytes] = {}
-        self._preamble = self._own_path = ""
+        self._preamble = self._set_others = self._own_path = ""
         self._is_cut = self.has_open_path = False
 
     @property
@@ -108,7 +116,7 @@ class Session:
             pid, began, is_read_only = self.run_and_fetch(
                 f"BEGIN {mode} {isolation}; {self._preamble}; SET LOCAL application_name = {literal(name)}",
                 then,
-                f"SELECT json_build_array({driver.BACKEND}, current_setting('transaction_read_only')::bool)",
+                f"SELECT json_build_array({driver.BACKEND}, current_setting('transaction_read_only')::bool), {self._set_others}",
             )
         except PassingError:
             # A connection that died while it was idle is not the fault of this transfer.
@@ -286,8 +294,12 @@ class Session:
         if version >= 17:
             settings["transaction_timeout"] = "0"
         if is_linux:
-            settings["client_connection_check_interval"] = "'10s'"
-        self._preamble = "; ".join(f"SET LOCAL {key} = {value}" for key, value in settings.items())
+            settings["client_connection_check_interval"] = "10s"
+        first = {key: settings.pop(key) for key in _SET_FIRST if key in settings}
+        self._preamble = "; ".join(f"SET LOCAL {key} = {literal(value)}" for key, value in first.items())
+        self._set_others = ", ".join(
+            f"set_config('{key}', {literal(value)}, true)" for key, value in settings.items()
+        )
 
 
 def has_state(error: DatatransError, *sqlstates: str) -> bool:

@@ -146,7 +146,7 @@ def record_rollback(db: Db, attempt: Attempt, lease: float) -> Stop | None:
 def record_outcome(db: Db, attempt: Attempt, outcome: TaskOutcome) -> bool:
     """Returns False if there is one already, or if the lease is lost, which the next write finds out."""
     values = {"number": attempt.attempt, "outcome": outcome.state, **_to_columns(outcome)}
-    return _RECORD.execute(db, attempt.id, values) is not None
+    return _RECORD.try_change(db, attempt.id, values)
 
 
 def postpone_task(

@@ -42,6 +42,7 @@ _SEND = SearchUpdate(
     tasks.c.id == _NEXT.with_for_update(skip_locked=True, of=_next).scalar_subquery(),
     _MESSAGE,
 )
+_LIMIT = sa.select(runs.c.slot_limit).where(runs.c.id == sa.bindparam("run"))
 _TAKEN = sa.select(tasks.c.slot, tasks.c.borrowed).where(
     tasks.c.run_id == sa.bindparam("run"), tasks.c.slot.is_not(None)
 )
@@ -92,7 +93,7 @@ def raise_slot_limit(db: Db, run_id: int, seconds: float) -> None:
 
 
 def is_limited(db: Db, run_id: int) -> bool:
-    return db.scalar(sa.select(runs.c.slot_limit).where(runs.c.id == run_id)) is not None
+    return db.scalar(_LIMIT, {"run": run_id}) is not None
 
 
 def can_send(db: Db, run_id: int) -> bool:

@@ -83,7 +83,8 @@ def test_a_number_as_the_column_and_a_source_that_has_gone_back(source, target, 
     ],
 )
 def test_what_incremental_cannot_work_with(feeder, target, transfer, key, column, cause):
-    feeder.run(TABLE % key)
+    for schema in (feeder, target):
+        schema.run(TABLE % key)
     transfer(feeder, target, table_action="SYNC", incremental=f"{feeder.name}.t:{column}", fails=cause)
 
 
@@ -94,6 +95,7 @@ def test_what_incremental_cannot_work_with(feeder, target, transfer, key, column
         ({"incremental": "s.t:c"}, "SYNC or MERGE"),
         ({"incremental": "s.t", "table_action": "SYNC"}, "OWNER.TABLE:column"),
         ({"lookback": "soon"}, "not a duration"),
+        ({"lookback": "1h"}, "only applies to an incremental"),
         ({"snapshot": "run", "repository": "postgresql://c.example/c"}, "as of its READY"),
     ],
 )
@@ -121,3 +123,11 @@ def test_every_common_type_is_compared(feeder, target, transfer, key):
             feeder.run(f"UPDATE {{s}}.t SET {column.split()[0]} = {values[night]} WHERE id = {number}")
         result = transfer(feeder, target, table_action="SYNC", verify="checksum")
         assert result.transfers[0].changes.unchanged == night
+
+
+def test_a_first_incremental_load_without_a_key_says_to_add_one(feeder, target, transfer):
+    feeder.run(TABLE % "", insert(1, "a"))
+    job = {"table_action": "SYNC", "incremental": f"{feeder.name}.t:version"}
+    assert "before the next load" in " ".join(transfer(feeder, target, **job).transfers[0].notes)
+    target.run("ALTER TABLE {s}.t ADD PRIMARY KEY (id)")
+    assert transfer(feeder, target, **job).transfers[0].changes.found_by == "incremental column"

@@ -10,8 +10,10 @@ import pytest
 from datatrans.databases.postgres.sync.marks import Version
 from datatrans.databases.postgres.sync.row_versions import find_newer
 from datatrans.model.changes import Changes
+from datatrans.operations.inspection import verify_job
 from datatrans_console.demo.private_postgres import PrivatePostgres
 from tests.support.databases import Database, Gate
+from tests.support.inline import make_job
 from tests.support.waiting import wait_for
 
 CHANGE = "UPDATE t SET v = -v WHERE id IN (1, 2); DELETE FROM t WHERE id = 3; INSERT INTO t VALUES (0, 0)"
@@ -245,3 +247,27 @@ def test_triggers_stay_off_and_an_identity_may_change(sync, source, target, tabl
     sync(fire_triggers=True, fails="fired")
     assert sync().updated == 2
     assert target.texts("t") == source.texts("t")
+
+
+def test_an_incremental_view_restores_what_was_edited_in_the_target(sync, source, target, table):
+    source.run("CREATE VIEW seen AS SELECT id, v, 'it''s ' || id AS name FROM t")
+    target.run("CREATE TABLE seen (id int, v int, name text PRIMARY KEY)")
+    job = {"tables": "public.seen", "incremental": "public.seen:v"}
+    sync(**job)
+    target.run(
+        "UPDATE seen SET id = 0 WHERE id = 5; DELETE FROM seen WHERE id = 6; INSERT INTO seen VALUES (0, 0, 'ours')"
+    )
+    assert sync(**job) == Changes(1, 1, 1, 98, "incremental column")
+    assert target.texts("seen") == source.texts("seen")
+
+
+def test_verify_tells_rows_that_have_swapped_a_value(copy, source, target, table):
+    copy()
+    target.run("UPDATE t SET v = 3 - v WHERE id < 3; DELETE FROM t WHERE id = 9; INSERT INTO t VALUES (0, 9)")
+    [verified] = verify_job(make_job(source=source, target=target, schemas="public"))
+    assert [(sample.key, sample.kind) for sample in verified.comparison.samples] == [
+        ("(0)", "extra"),
+        ("(1)", "changed"),
+        ("(2)", "changed"),
+        ("(9)", "missing"),
+    ]

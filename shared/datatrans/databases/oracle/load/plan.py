@@ -75,10 +75,11 @@ def plan_load(session: Session, request: LoadRequest, source: Table, increment: 
         plan = planner.plan
     plan.shared, plan.increment = shared, increment
     if increment:
-        key = (old or source).primary_key
-        checks.check_incremental_key(
-            key if old is None or len(plan.column_mapping.only(key).pairs) == len(key) else ()
-        )
+        if old:
+            is_loaded = len(plan.column_mapping.only(old.primary_key).pairs) == len(old.primary_key)
+            checks.check_incremental_key(old.primary_key if is_loaded else ())
+        elif not source.primary_key:
+            plan.notes.append(checks.NO_INCREMENTAL_KEY)
         if look_up(session, marks.locate_marks(request)) is None:
             plan.shared.append(marks.define_marks(request))
     if (

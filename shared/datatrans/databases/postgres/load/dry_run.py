@@ -3,7 +3,7 @@
 from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.relation import describe
 from datatrans.databases.postgres.ddl.links import describe_link
-from datatrans.databases.postgres.load.foreign_keys import choose_keys, define_restore, list_keys
+from datatrans.databases.postgres.load.foreign_keys import ForeignKey, choose_keys, define_restore, list_keys
 from datatrans.databases.postgres.load.plan import LoadPlan, plan_load
 from datatrans.databases.postgres.locks import find_handle
 from datatrans.databases.postgres.session import Session
@@ -27,11 +27,11 @@ _HIDES_ROWS = "SELECT to_json(row_security_active($1::oid))"
 
 def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: TablePlan) -> None:
     session.begin(mode="READ ONLY")
-    keys = []
+    keys: list[ForeignKey] = []
     if handle := find_handle(session, request.target):
         checks.check_is_table(handle.name, handle.kind in "rp")
-        keys = choose_keys(request, list_keys(session, handle))
-    plan = plan_load(session, request, table, describe(session, request.target), keys)
+        keys = list_keys(session, handle)
+    plan = plan_load(session, request, table, describe(session, request.target), choose_keys(request, keys))
     changes = plan.changes
     result.statements = [
         *plan.shared,
@@ -48,6 +48,15 @@ def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: Ta
     if changes:
         result.notes.append(
             "Where the rows that differ can be found beforehand, only those are copied and compared."
+        )
+        result.notes += (
+            f"If the changes break or set off foreign key {key.name}, "
+            + (
+                "it is dropped and added again."
+                if key.is_droppable
+                else f"the table fails, since this role does not own {key.child.name}."
+            )
+            for key in keys
         )
     result.problems += _find_missing_privileges(session, request, plan)
     if plan.old and not plan.is_new:

@@ -181,7 +181,9 @@ class PostgresLoad:
             ]
             if plan.changes:
                 return (
-                    PassingError(f"{error} Only the child's owner can load these tables in this order.")
+                    PassingError(
+                        f"{error} The other table must be loaded first, unless this role owns the child."
+                    )
                     if self._keys
                     else error
                 )

@@ -105,7 +105,9 @@ def _plan_marks(
     shared: DependencyPlanner,
     increment: Increment | None,
 ) -> None:
-    if increment:
+    if increment and plan.is_new and not plan.source.root.primary_key:
+        plan.notes.append(checks.NO_INCREMENTAL_KEY)
+    elif increment:
         checks.check_incremental_key(
             plan.changes.key if plan.changes else (plan.old or plan.source).root.primary_key
         )
