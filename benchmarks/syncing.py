@@ -11,6 +11,7 @@ from benchmarks.rig import COLUMNS, PEERS, Figure, sum_tables
 from tests.support.databases import Database
 
 ROWS = 10_000_000
+EVERY_ROW = "ALTER TABLE t0 ALTER amount TYPE numeric(12, 2) USING amount + 1"
 
 
 class Nights:
@@ -132,8 +133,6 @@ def sync(rig):
         reladiff = nights.time(
             run(f"{PEERS.with_name('reladiff')} {source.url} t0 {target.url} t0 -k id -c % -j 2")
         )
-        everything = measure(lambda: source.run("UPDATE t0 SET amount = amount + 1"), rounds=1)
-        source.run("VACUUM FULL t0")
         truncate = nights.measure(bool, lambda: nights.sync(action="TRUNCATE"), rounds=1)
         jobs = f"--dir {rig.make_folder()} --table-jobs 2 --index-jobs 2"
         pgcopydb = nights.measure(
@@ -149,6 +148,7 @@ def sync(rig):
             run(f"pg_comparator --synchronize --do-it --max-ratio=1 {' '.join(tables)}"),
             rounds=1,
         )
+        everything = measure(lambda: source.run(EVERY_ROW), rounds=1)
 
     yield _ratio("SYNC of 10M rows, 1% changed", scattered, "pgcopydb", pgcopydb, 0.2)
     yield _times_as_fast("the same", scattered, "pg_comparator", comparator, 5)

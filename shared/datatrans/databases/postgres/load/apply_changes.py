@@ -15,6 +15,8 @@ from datatrans.model.names import quote
 
 # Without an index on the child, each row that goes costs a scan of it. Past this many pages, one validation is cheaper.
 _MAX_SCANNED_PAGES = 500_000
+# A hash join that spills to disk yields its rows in no order, and each page would be written again and again.
+_MAX_HASHED_ROWS = 200_000
 # The rows are written in a subtransaction, whose id only a row shows.
 _WRITER = f"INSERT INTO {STALE} DEFAULT VALUES RETURNING to_json(xmin::text)"
 
@@ -41,7 +43,7 @@ class ChangeApplier:
         self._kept = list(keys)
         self._checks = suspend.suspend_checks(self._sql.table.root, plan.source.root.list_unchecked())
 
-    def apply(self, is_stale: str) -> Applied:
+    def apply(self, is_stale: str, staged_rows: int) -> Applied:
         session, sql = self._session, self._sql
         key = ", ".join(quote(column.name) for column in sql.key)
         # The table has just been scanned, so its pages are likely in memory. The planner would rather scan it again.
@@ -50,6 +52,8 @@ class ChangeApplier:
             f"ANALYZE {INCOMING} {key and f'({key})'}, {STALE}",
             *sql.define_pairing(is_stale),
         )
+        if sql.key and staged_rows > _MAX_HASHED_ROWS:
+            session.run("SET LOCAL enable_hashjoin = off")
         has_changed_identity = sql.select_changed_identity()
         reinserts = bool(has_changed_identity and session.fetch_value(has_changed_identity))
         while True:
@@ -64,6 +68,7 @@ class ChangeApplier:
                 with session.savepoint():
                     session.run("SET CONSTRAINTS ALL IMMEDIATE")
                     deleted, updated, inserted = session.fetch_value(sql.build_change(is_stale, reinserts))
+                    session.run("SET LOCAL enable_hashjoin TO DEFAULT")
                     return Applied(deleted, updated, inserted, session.fetch_value(_WRITER))
             except DatatransError as error:
                 if has_state(error, "23505", "23P01") and sql.key and not reinserts:

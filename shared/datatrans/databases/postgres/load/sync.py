@@ -48,7 +48,7 @@ class Sync:
         applied = Applied()
         if staging.is_used:
             self._check_keys(sql, found)
-            applied = applier.apply(found.is_stale)
+            applied = applier.apply(found.is_stale, staging.rows)
         self._target_rows, self._writer = (
             found.target_rows - applied.deleted + applied.inserted,
             applied.writer,
