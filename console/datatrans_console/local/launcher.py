@@ -18,7 +18,7 @@ from datatrans_console.display.progress import ProgressReporter
 from datatrans_console.local.signals import count_signals
 from datatrans_console.local.worker_group import WorkerGroup
 
-_POLL_EVERY, _SHOW_EVERY = 0.04, 0.25
+_POLL_EVERY, _SHOW_EVERY = 0.1, 0.25
 _ON_SIGNAL = (
     (Stop.FINISH, "Running transfers will finish. Press Ctrl-C again to roll them back."),
     (Stop.ABORT, "Rolling back. Press Ctrl-C again to leave that to the next start."),
@@ -96,7 +96,7 @@ def follow(
                     f"store is back, start this command again or run `datatrans cancel {run_id}`."
                 )
             on_tick()
-            time.sleep(_POLL_EVERY)
+            time.sleep(min(_POLL_EVERY, 0.01 + (time.monotonic() - began) / 50))
     return run_id
 
 

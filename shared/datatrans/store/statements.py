@@ -6,6 +6,7 @@ beside the change gives the same rows.
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -66,6 +67,16 @@ def insert_many(
         return db.execute(new.returning(*columns)).all()
     db.execute(new)
     return []
+
+
+@contextmanager
+def unless_raced(db: Db) -> Iterator[None]:
+    """The block is undone if another transaction was quicker to a unique value. On SQLite there is no other."""
+    if _is_sqlite(db):
+        yield
+    else:
+        with suppress(sa.exc.IntegrityError), db.begin_nested():
+            yield
 
 
 class RowUpdate:

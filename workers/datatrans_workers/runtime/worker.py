@@ -5,8 +5,6 @@ import threading
 import time
 from contextlib import suppress
 
-import sqlalchemy as sa
-
 from datatrans.broker.task_queue import Queue
 from datatrans.errors import DatatransError, PassingError, StoreUnavailableError, UsageError
 from datatrans.model.states import STOPPED, TaskKind, TaskOutcome, TaskState
@@ -15,6 +13,7 @@ from datatrans.store import Db, Store
 from datatrans.store.processes import name_process
 from datatrans.store.runs import leases, runs, slots
 from datatrans.store.runs.leases import LeaseLostError
+from datatrans.store.statements import unless_raced
 from datatrans_workers.runtime.pool_status import PoolStatus
 from datatrans_workers.tasks import fault_policy
 from datatrans_workers.tasks.fault_policy import Action, Decision, History, Limits
@@ -170,7 +169,7 @@ class Worker:
             and attempt.owner == self._owner
             and not self._pool_status.is_draining
         ):
-            with suppress(sa.exc.IntegrityError), db.begin_nested():
+            with unless_raced(db):
                 self._next = slots.fill_slot(db, attempt.run_id, context.run.name, attempt.slot)
             if self._next and self._owner:
                 # This process will take the task itself, and so saves a commit.

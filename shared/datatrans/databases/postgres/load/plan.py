@@ -233,7 +233,9 @@ def _plan_creation(
     source, dependencies = reader.tree, reader.find_dependencies()
     made = Builder(request, session, shared, dependencies, to_be_dropped).build(source)
     columns = [replace(column, type=shared.rewrite(column.type)) for column in made.columns]
-    into = CopyTarget(qualify(request.target), freeze=source.root.kind != "p")
+    # Freezing costs one more file, which a small table that has had no readers yet can do without.
+    is_worth_freezing = old is not None or source.size > _REBUILD_ABOVE or source.root.kind == "v"
+    into = CopyTarget(qualify(request.target), freeze=is_worth_freezing and source.root.kind != "p")
     plan = LoadPlan(source, old, reader.match(columns, is_new=True), into, is_new=True)
     plan.before, plan.after, plan.links, plan.notes = made.before, made.after, made.links, made.notes
     plan.uses_functions = bool(dependencies.by_part)
