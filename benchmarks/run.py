@@ -20,7 +20,7 @@ SECTIONS = {
             copying.small,
             copying.large,
         ),
-        *(syncing.sync, syncing.sync_capped, syncing.sync_memory),
+        *(syncing.sync, syncing.sync_everything, syncing.sync_capped, syncing.sync_memory),
         *(scheduling.reaction, scheduling.firing, scheduling.events),
         # Last, since dropping its tens of thousands of files slows the file system for a while.
         copying.many,

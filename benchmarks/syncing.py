@@ -133,7 +133,6 @@ def sync(rig):
         reladiff = nights.time(
             run(f"{PEERS.with_name('reladiff')} {source.url} t0 {target.url} t0 -k id -c % -j 2")
         )
-        truncate = nights.measure(bool, lambda: nights.sync(action="TRUNCATE"), rounds=1)
         jobs = f"--dir {rig.make_folder()} --table-jobs 2 --index-jobs 2"
         pgcopydb = nights.measure(
             bool,
@@ -143,22 +142,26 @@ def sync(rig):
         for database in (source, target):
             database.run("CREATE EXTENSION pgcmp")
         tables = (database.url.replace("postgresql:", "pgsql:") + "/t0" for database in (source, target))
-        comparator = nights.measure(
-            nights.change,
-            run(f"pg_comparator --synchronize --do-it --max-ratio=1 {' '.join(tables)}"),
-            rounds=1,
-        )
-        everything = measure(lambda: source.run(EVERY_ROW), rounds=1)
+        nights.change()
+        # Its result is not checked: it leaves this table slightly unequal.
+        comparator = nights.time(run(f"pg_comparator --synchronize --do-it --max-ratio=1 {' '.join(tables)}"))
 
     yield _ratio("SYNC of 10M rows, 1% changed", scattered, "pgcopydb", pgcopydb, 0.2)
     yield _times_as_fast("the same", scattered, "pg_comparator", comparator, 5)
     yield _ratio("SYNC, nothing changed", unchanged, "pgcopydb", pgcopydb, 0.1)
     yield _ratio("SYNC, source refilled with 1% different", refilled, "pgcopydb", pgcopydb, 0.75)
-    yield _ratio("SYNC, every row changed", everything, "our TRUNCATE", truncate, 3)
     yield Figure(
         "a reader's longest wait in those", f"**{max(waits):.2f} s**", "under 0.2 s", max(waits) < 0.2
     )
     yield _ratio("`verify` of 10M equal rows", verify, "reladiff", reladiff, 0.5)
+
+
+def sync_everything(rig):
+    with closing(Nights(rig, ROWS)) as nights:
+        ours, wait = nights.measure(lambda: nights.source.run(EVERY_ROW), rounds=1), nights.longest_wait
+        truncate = nights.time(lambda: nights.sync(action="TRUNCATE"))
+    yield _ratio("SYNC of 10M rows, every row changed", ours, "our TRUNCATE", truncate, 3)
+    yield Figure("a reader's longest wait in that", f"**{wait:.2f} s**", "under 0.2 s", wait < 0.2)
 
 
 def sync_capped(rig):
