@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
 from datetime import datetime
 from decimal import Context, Decimal, InvalidOperation
 from itertools import islice
 from typing import Any, Protocol
 
+from datatrans.databases.portable.column_mapping import without_zone
 from datatrans.databases.portable.table import TIMES, Batches, Column, Kind, Table
 from datatrans.databases.portable.values import Timestamp
 from datatrans.databases.protocol import OpenTable
@@ -80,13 +80,10 @@ class Increment:
         """A time in the future is passed over, or it would hide every change until then."""
         name = self._name
         known = f"{name} <= CURRENT_TIMESTAMP" if self._is_time else f"{name} < 1e125"
-        column = (
-            replace(self._column, type=replace(self._column.type, kind=Kind.INSTANT))
-            if self._column.type.kind is Kind.ZONED
-            else self._column
-        )
         rows = self._table.narrow(known).read_rows(f"MAX({name}) AS {name}")
-        [self.highest] = [value for batch in rows.read([column]) for value in batch.columns[0]]
+        [self.highest] = [
+            value for batch in rows.read([without_zone(self._column)]) for value in batch.columns[0]
+        ]
 
     def stage(self, stage: Stage, mark: str | None, key: Sequence[str]) -> int | None:
         """Returns the source's row count; or None, with no row staged, if all rows have to be read.

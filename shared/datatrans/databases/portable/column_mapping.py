@@ -22,7 +22,7 @@ class ColumnPair:
     @classmethod
     def of(cls, source: Column, target: Column, convert: Collection[Conversion]) -> Self:
         if not source.type.kind is target.type.kind is Kind.ZONED:
-            source, target = _without_zone(source), _without_zone(target)
+            source, target = without_zone(source), without_zone(target)
         check_readable(source)
         converters = find_converters(source.type, target.type, convert)
         if converters is None:
@@ -131,6 +131,6 @@ def _find_lossy_value(pair: ColumnPair, values: Values) -> str | None:
     return None
 
 
-def _without_zone(column: Column) -> Column:
+def without_zone(column: Column) -> Column:
     is_zoned = column.type.kind is Kind.ZONED
     return replace(column, type=replace(column.type, kind=Kind.INSTANT)) if is_zoned else column
