@@ -7,20 +7,11 @@ import time
 from contextlib import closing
 from functools import partial
 
-from benchmarks.capping import CappedProxy
-from benchmarks.rig import PEERS, Figure
+from benchmarks.figures import Figure, ratio
+from benchmarks.links import SlowLink
+from benchmarks.rig import PEERS, set_all_ready
 from tests.support.commands import ROOT
 from tests.support.databases import Database, Repository
-
-
-def _pgcopydb(rig, source, target):
-    rig.run_shell(
-        f"pgcopydb clone --source {source.url} --target {target.url} --dir {rig.make_folder()} --table-jobs 2 --index-jobs 2"
-    )
-
-
-def _pg_dump(rig, source, target):
-    rig.run_shell(f"pg_dump {source.url} | psql -q -v ON_ERROR_STOP=1 {target.url}")
 
 
 def _pipe(rig, source, target):
@@ -39,17 +30,18 @@ def _dlt(rig, source, target):
 
 
 def _compare(work, times, peer, most):
-    ratio = times["datatrans"] / times[peer]
-    measured = f"{times['datatrans']:.1f} s; {peer} {times[peer]:.1f} s: **{ratio:.2f}**"
-    return Figure(work, measured, f"at most {most:.2f}", ratio <= most)
+    return ratio(work, times["datatrans"], peer, times[peer], most)
 
 
 def large(rig):
     work = "10M rows, 3 indexes"
-    peers = {"pgcopydb": _pgcopydb, "pg_dump | psql": _pg_dump, "psql binary pipe": _pipe}
-    copiers = {"datatrans": rig.run_datatrans, **{name: partial(peer, rig) for name, peer in peers.items()}}
-    times = rig.race(work, rig.make_source(10_000_000), copiers)
-    for peer, most in zip(peers, (0.70, 1, 1.25), strict=True):
+    peers = {
+        "pgcopydb": rig.run_pgcopydb,
+        "pg_dump | psql": rig.run_pg_dump,
+        "psql binary pipe": partial(_pipe, rig),
+    }
+    times = rig.race(work, rig.make_source(10_000_000), {"datatrans": rig.run_datatrans, **peers})
+    for peer, most in zip(peers, (0.68, 1, 1.25), strict=True):
         yield _compare(work, times, peer, most)
 
 
@@ -81,24 +73,20 @@ def data_alone(rig):
 def small(rig):
     work = "1,000 tables of 1,000 rows"
     copiers = {
-        "datatrans": partial(rig.run_datatrans, degree=2),
-        "pgcopydb": partial(_pgcopydb, rig),
-        "pg_dump | psql": partial(_pg_dump, rig),
+        "datatrans": rig.run_datatrans,
+        "pgcopydb": rig.run_pgcopydb,
+        "pg_dump | psql": rig.run_pg_dump,
     }
     times = rig.race(work, rig.make_source(1000, tables=1000, indexes=1), copiers)
     yield _compare(work, times, "pgcopydb", 0.35)
-    yield _compare(work, times, "pg_dump | psql", 2)
+    yield _compare(work, times, "pg_dump | psql", 1)
 
 
 def many(rig):
     def copy(source, target):
         with closing(Repository(rig.source_server)) as repository:
-            tables = source.column("SELECT upper(tablename) FROM pg_tables WHERE schemaname = 'public'")
-            repository.run("ALTER TABLE dt_repo_table_status ADD PRIMARY KEY (owner, table_name)")
-            repository.run(
-                "INSERT INTO dt_repo_table_status SELECT 'PUBLIC', unnest(%s::text[]), 'Y', 'READY'", tables
-            )
-            rig.run_datatrans(source, target, repository=repository, until="all", degree=2)
+            set_all_ready(repository, source)
+            rig.run_datatrans(source, target, repository=repository, until="all")
 
     each = {}
     for tables in (1000, 10_000):
@@ -110,9 +98,9 @@ def many(rig):
             rounds=1 if tables > 1000 else None,
         )
         each[tables] = 1000 * times["datatrans"] / tables
-    ratio = each[10_000] / each[1000]
-    measured = f"{each[10_000]:.1f} ms a table; with 1,000 tables {each[1000]:.1f} ms: **{ratio:.2f}**"
-    yield Figure("10,000 such tables with a repository", measured, "at most 1.30", ratio <= 1.3)
+    growth = each[10_000] / each[1000]
+    measured = f"{each[10_000]:.1f} ms a table; with 1,000 tables {each[1000]:.1f} ms: **{growth:.2f}**"
+    yield Figure("10,000 such tables with a repository", measured, "at most 1.30", growth <= 1.3)
 
 
 def memory(rig):
@@ -177,8 +165,8 @@ def tiny(rig):
 def split(rig):
     work = "2M rows, each connection capped at 5 MB/s"
     with (
-        closing(CappedProxy(rig.source_server.port, 5e6)) as out,
-        closing(CappedProxy(rig.target_server.port, 5e6)) as into,
+        closing(SlowLink(rig.source_server.port, 5e6)) as out,
+        closing(SlowLink(rig.target_server.port, 5e6)) as into,
     ):
 
         def copy(source, target, degree):

@@ -8,10 +8,9 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 import psutil
 
@@ -33,13 +32,6 @@ COLUMNS = """
     md5(n::text)::uuid AS token, ('C' || n % 9973)::varchar(10) AS code, md5((-n)::text) AS name,
     CASE WHEN n % 10 > 0 THEN 'note on order ' || n END AS note
 """
-
-
-class Figure(NamedTuple):
-    work: str
-    measured: str
-    target: str
-    is_met: bool
 
 
 class Rig:
@@ -107,11 +99,8 @@ class Rig:
 
     def run_datatrans(self, source, target, **parameters):
         """The whole command, in a new home. Returns its output, and the largest peak memory of its workers in MB."""
-        words = [
-            f"{key}={getattr(value, 'url', value)}"
-            for key, value in {"source": source, "target": target, "schemas": "public", **parameters}.items()
-            if value is not None
-        ]
+        given = {"source": source, "target": target, "schemas": "public", **parameters}
+        words = [f"{key}={getattr(value, 'url', value)}" for key, value in given.items() if value is not None]
         environment, peak = self.make_installation().environment, 0
         with (self.folder / "output").open("w+") as output, (self.folder / "errors").open("w+") as errors:
             command = psutil.Popen(
@@ -129,6 +118,13 @@ class Rig:
         assert run.get("state") == "succeeded", (self.folder / "errors").read_text()[-2000:]
         return run, peak
 
+    def run_pgcopydb(self, source, target, options=""):
+        jobs = f"--dir {self.make_folder()} --table-jobs 2 --index-jobs 2"
+        self.run_shell(f"pgcopydb clone --source {source.url} --target {target.url} {jobs} {options}")
+
+    def run_pg_dump(self, source, target, options=""):
+        self.run_shell(f"pg_dump {options} {source.url} | psql -q -v ON_ERROR_STOP=1 {target.url}")
+
     def run_shell(self, command):
         environment = {**os.environ, "PATH": f"{self.source_server.binaries}:{os.environ['PATH']}"}
         done = subprocess.run(
@@ -145,3 +141,44 @@ def sum_tables(database, tables=None):
     return indexes, [
         database.rows(f"SELECT count(*), sum(hash_record_extended(t, 0)) FROM {table} t") for table in tables
     ]
+
+
+def time_night(title, load, *databases):
+    """A day of autovacuum and checkpoints lies between two nights."""
+    for database in databases:
+        database.run("VACUUM (ANALYZE)")
+        database.run("CHECKPOINT")
+    start = time.perf_counter()
+    load()
+    seconds = time.perf_counter() - start
+    print(f"  {title}: {seconds:.2f} s", file=sys.stderr)
+    return seconds
+
+
+@contextmanager
+def reading(database, table):
+    """Yields a list that gets how long a reader waits for one row, every 50 ms."""
+    done, waits = threading.Event(), [0]
+
+    def read():
+        with database.connect() as reader:
+            while reader.execute(f"SELECT to_regclass('{table}')").fetchone()[0] and not done.wait(0.05):
+                start = time.perf_counter()
+                reader.execute(f"SELECT * FROM {table} WHERE id = 5")
+                waits.append(time.perf_counter() - start)
+
+    thread = threading.Thread(target=read)
+    thread.start()
+    try:
+        yield waits
+    finally:
+        done.set()
+        thread.join()
+
+
+def set_all_ready(repository, source):
+    tables = source.column("SELECT upper(tablename) FROM pg_tables WHERE schemaname = 'public'")
+    repository.run("ALTER TABLE dt_repo_table_status ADD PRIMARY KEY (owner, table_name)")
+    repository.run(
+        "INSERT INTO dt_repo_table_status SELECT 'PUBLIC', unnest(%s::text[]), 'Y', 'READY'", tables
+    )

@@ -5,13 +5,14 @@ import signal
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks import copying, scheduling, syncing
+from benchmarks import copying, reloading, scheduling, syncing, wide
 from benchmarks.chart import draw_chart
 from benchmarks.rig import Rig
 
 SECTIONS = {
     section.__name__: section
     for section in (
+        *(reloading.star, reloading.star_capped, reloading.small_again, reloading.round_trips),
         *(
             copying.tiny,
             copying.data_alone,
@@ -22,8 +23,9 @@ SECTIONS = {
         ),
         *(syncing.sync, syncing.sync_everything, syncing.sync_capped, syncing.sync_memory),
         *(scheduling.reaction, scheduling.firing, scheduling.events),
-        # Last, since dropping its tens of thousands of files slows the file system for a while.
+        # Late, since dropping its tens of thousands of files slows the file system for a while.
         copying.many,
+        *(wide.rows, wide.tables, wide.partitions, wide.columns, wide.web, wide.distant, wide.oracle),
     )
 }
 
@@ -38,11 +40,12 @@ def main():
         parser.error(f"no such section: {', '.join(unknown)}")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack:
-        rig = Rig(stack, options.rounds)
-        print("| work | measured | target | met |\n|---|---|---|---|")
+        rig, head = Rig(stack, options.rounds), None
         for name in options.sections or SECTIONS:
             for figure in SECTIONS[name](rig):
-                cells = (*figure[:3], "yes" if figure.is_met else "**no**")
+                cells = figure.to_cells()
+                if head != figure.HEAD:
+                    print(f"\n{(head := figure.HEAD)}\n{'|---' * len(cells)}|")
                 print("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |", flush=True)
     if options.chart:
         options.chart.write_text(

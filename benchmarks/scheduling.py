@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 
 import psutil
 
-from benchmarks.rig import PEERS, Figure
+from benchmarks.figures import Figure
+from benchmarks.rig import PEERS
 from datatrans.broker.task_queue import QUEUE
 from datatrans.model.events import STREAM
 from tests.support.commands import ROOT
@@ -20,7 +21,7 @@ SCHEDULES = 10_000
 
 
 @contextmanager
-def _cluster(rig):
+def start_cluster(rig):
     redis, store = RedisServer(rig.make_folder()), Database(rig.source_server)
     cluster = rig.make_installation(
         DATATRANS_BROKER=redis.url, DATATRANS_STORE=store.url, DATATRANS_SECRET_KEY="bench key"
@@ -47,7 +48,7 @@ def _store_schedules(cluster, trigger):
 
 def reaction(rig):
     with (
-        _cluster(rig) as (cluster, _, _),
+        start_cluster(rig) as (cluster, _, _),
         closing(Repository(rig.source_server)) as repository,
         closing(Database(rig.target_server)) as target,
     ):
@@ -92,7 +93,7 @@ def firing(rig):
 
     times = {"datatrans": [], "RedBeat": []}
     for _ in range(rig.rounds):
-        with _cluster(rig) as (cluster, redis, store):
+        with start_cluster(rig) as (cluster, redis, store):
             instant = choose_instant()
             _store_schedules(
                 cluster,
@@ -100,7 +101,7 @@ def firing(rig):
             )
             times["datatrans"].append(time_enqueueing(redis, instant))
             assert store.value("SELECT count(DISTINCT schedule) FROM runs") == SCHEDULES == redis.llen(QUEUE)
-        with _cluster(rig) as (cluster, redis, _):
+        with start_cluster(rig) as (cluster, redis, _):
             instant, script = choose_instant(), ROOT / "benchmarks" / "peers" / "redbeat_run.py"
             cluster.start(
                 cluster.environment["DATATRANS_BROKER"], SCHEDULES, instant, program=(PEERS, script)
@@ -119,7 +120,7 @@ def firing(rig):
 
 def events(rig):
     number = 50_000
-    with _cluster(rig) as (cluster, redis, store):
+    with start_cluster(rig) as (cluster, redis, store):
         trigger = "{{and: [{{cron: '0 0 29 2 *'}}, {{event: table_updated, subject: S.T{}}}]}}"
         scheduler = psutil.Process(_store_schedules(cluster, trigger).process.pid)
         time.sleep(3)

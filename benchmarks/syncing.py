@@ -1,13 +1,11 @@
 """Reloading a table of which little has changed, beside the peers."""
 
 import statistics
-import sys
-import threading
-import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 
-from benchmarks.capping import CappedProxy
-from benchmarks.rig import COLUMNS, PEERS, Figure, sum_tables
+from benchmarks.figures import Figure, ratio, times_as_fast
+from benchmarks.links import SlowLink
+from benchmarks.rig import COLUMNS, PEERS, reading, sum_tables, time_night
 from tests.support.databases import Database
 
 ROWS = 10_000_000
@@ -50,21 +48,14 @@ class Nights:
         )
 
     def sync(self, source=None, target=None, action="SYNC"):
-        with self._reading():
+        with reading(self.target, "t0") as waits:
             self.run, self.peak = self.rig.run_datatrans(
                 source or self.source, target or self.target, table_action=action
             )
+        self.longest_wait = max(self.longest_wait, *waits)
 
     def time(self, load):
-        """A day of autovacuum and checkpoints lies between two nights."""
-        for database in (self.source, self.target):
-            database.run("VACUUM")
-            database.run("CHECKPOINT")
-        start = time.perf_counter()
-        load()
-        seconds = time.perf_counter() - start
-        print(f"  night {self._night}: {seconds:.2f} s", file=sys.stderr)
-        return seconds
+        return time_night(f"night {self._night}", load, self.source, self.target)
 
     def measure(self, prepare, load=None, rounds=None):
         """The median seconds. The last result is checked."""
@@ -78,39 +69,6 @@ class Nights:
     def close(self):
         self.source.drop()
         self.target.drop()
-
-    @contextmanager
-    def _reading(self):
-        done = threading.Event()
-
-        def read():
-            with self.target.connect() as reader:
-                while reader.execute("SELECT to_regclass('t0')").fetchone()[0] and not done.wait(0.05):
-                    start = time.perf_counter()
-                    reader.execute("SELECT * FROM t0 WHERE id = 5")
-                    self.longest_wait = max(self.longest_wait, time.perf_counter() - start)
-
-        thread = threading.Thread(target=read)
-        thread.start()
-        try:
-            yield
-        finally:
-            done.set()
-            thread.join()
-
-
-def _ratio(work, ours, peer, theirs, most):
-    return Figure(
-        work,
-        f"{ours:.1f} s; {peer} {theirs:.1f} s: **{ours / theirs:.2f}**",
-        f"at most {most:.2f}",
-        ours <= most * theirs,
-    )
-
-
-def _times_as_fast(work, ours, peer, theirs, least):
-    measured = f"{ours:.1f} s; {peer} {theirs:.1f} s: **{theirs / ours:.1f} times as fast**"
-    return Figure(work, measured, f"at least {least}", theirs >= least * ours)
 
 
 def sync(rig):
@@ -133,10 +91,9 @@ def sync(rig):
         reladiff = nights.time(
             run(f"{PEERS.with_name('reladiff')} {source.url} t0 {target.url} t0 -k id -c % -j 2")
         )
-        jobs = f"--dir {rig.make_folder()} --table-jobs 2 --index-jobs 2"
         pgcopydb = nights.measure(
             bool,
-            run(f"pgcopydb clone --source {source.url} --target {target.url} --drop-if-exists {jobs}"),
+            lambda: rig.run_pgcopydb(source, target, "--drop-if-exists"),
             rounds=1,
         )
         for database in (source, target):
@@ -146,35 +103,35 @@ def sync(rig):
         # Its result is not checked: it leaves this table slightly unequal.
         comparator = nights.time(run(f"pg_comparator --synchronize --do-it --max-ratio=1 {' '.join(tables)}"))
 
-    yield _ratio("SYNC of 10M rows, 1% changed", scattered, "pgcopydb", pgcopydb, 0.2)
-    yield _times_as_fast("the same", scattered, "pg_comparator", comparator, 5)
-    yield _ratio("SYNC, nothing changed", unchanged, "pgcopydb", pgcopydb, 0.1)
-    yield _ratio("SYNC, source refilled with 1% different", refilled, "pgcopydb", pgcopydb, 0.75)
+    yield ratio("SYNC of 10M rows, 1% changed", scattered, "pgcopydb", pgcopydb, 0.2)
+    yield times_as_fast("the same", scattered, "pg_comparator", comparator, 5)
+    yield ratio("SYNC, nothing changed", unchanged, "pgcopydb", pgcopydb, 0.1)
+    yield ratio("SYNC, source refilled with 1% different", refilled, "pgcopydb", pgcopydb, 0.75)
     yield Figure(
         "a reader's longest wait in those", f"**{max(waits):.2f} s**", "under 0.2 s", max(waits) < 0.2
     )
-    yield _ratio("`verify` of 10M equal rows", verify, "reladiff", reladiff, 0.5)
+    yield ratio("`verify` of 10M equal rows", verify, "reladiff", reladiff, 0.5)
 
 
 def sync_everything(rig):
     with closing(Nights(rig, ROWS)) as nights:
         ours, wait = nights.measure(lambda: nights.source.run(EVERY_ROW), rounds=1), nights.longest_wait
         truncate = nights.time(lambda: nights.sync(action="TRUNCATE"))
-    yield _ratio("SYNC of 10M rows, every row changed", ours, "our TRUNCATE", truncate, 3)
+    yield ratio("SYNC of 10M rows, every row changed", ours, "our TRUNCATE", truncate, 3)
     yield Figure("a reader's longest wait in that", f"**{wait:.2f} s**", "under 0.2 s", wait < 0.2)
 
 
 def sync_capped(rig):
     with (
         closing(Nights(rig, ROWS)) as nights,
-        closing(CappedProxy(rig.source_server.port, 5e6)) as out,
-        closing(CappedProxy(rig.target_server.port, 5e6)) as into,
+        closing(SlowLink(rig.source_server.port, 5e6)) as out,
+        closing(SlowLink(rig.target_server.port, 5e6)) as into,
     ):
         urls = out.reroute(nights.source.url), into.reroute(nights.target.url)
         nights.sync(*urls)
         ours, wait = nights.measure(nights.change, lambda: nights.sync(*urls), rounds=1), nights.longest_wait
         truncate = nights.measure(bool, lambda: nights.sync(*urls, action="TRUNCATE"), rounds=1)
-    yield _times_as_fast(
+    yield times_as_fast(
         "SYNC, 1% changed, each connection capped at 5 MB/s", ours, "our TRUNCATE", truncate, 10
     )
     yield Figure("a reader's longest wait in that", f"**{wait:.2f} s**", "under 0.2 s", wait < 0.2)

@@ -44,6 +44,8 @@ class LockWaitError(BusyError):
     """The seconds for which the load waited in the lock's queue, where it held up readers."""
     is_ours = False
     """Another transfer holds it, so the wait will end by itself."""
+    drops_keys = False
+    """The load needed it only at its end, to drop foreign keys. The next attempt drops them first."""
 
 
 class OutageError(PassingError):

@@ -17,13 +17,13 @@ import sqlalchemy as sa
 from datatrans.databases.postgres.load.load import PostgresLoad
 from datatrans.databases.postgres.target import PostgresTarget
 from datatrans.drivers.postgres import Client
-from datatrans.repository import Repository
+from datatrans.repository.status_table import Repository
 from datatrans.store.schema.runs import tasks
 from datatrans.store.statements import RowUpdate
 from datatrans_console.main import main
 from datatrans_workers.tasks.fault_policy import Limits
 from datatrans_workers.tasks.lease import Lease
-from datatrans_workers.tasks.transfer import Transfer
+from datatrans_workers.tasks.transfer.steps import Transfer
 
 # (class, method, before or after it)
 BOUNDARIES = {

@@ -9,7 +9,7 @@ from datatrans.job import Job
 from datatrans.model.names import TableName, TableReference
 from datatrans.model.states import RunState
 from datatrans.model.status_row import COMPLETED, FAILED, RUNNING
-from datatrans.repository import Poll, Repository
+from datatrans.repository.status_table import Poll, Repository
 from datatrans.store import Db, Store
 from datatrans.store.runs import outages, run_tables, runs, tasks
 from datatrans.store.runs.outages import Observer

@@ -1,6 +1,9 @@
 """What every source and target does by way of its session."""
 
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Iterable
+from typing import Any, Generic, Protocol, TypeVar
+
+from datatrans.model.run_table import Reference
 
 
 class _Session(Protocol):
@@ -23,6 +26,12 @@ class Endpoint(Generic[_SessionType]):
     @property
     def is_connected(self) -> bool:
         return self.session.is_connected
+
+    def list_references(self) -> list[Reference]:
+        return []
+
+    def find_unchanged(self, source: Any, requests: Any) -> Iterable[Any]:
+        return ()
 
     def rollback(self) -> None:
         self.session.rollback()

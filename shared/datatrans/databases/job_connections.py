@@ -8,7 +8,7 @@ from datatrans.errors import UsageError
 from datatrans.job import Job
 from datatrans.model.connections import Connection, Engine
 from datatrans.model.run_table import Placement, RunTable
-from datatrans.repository import Repository
+from datatrans.repository.status_table import Repository
 from datatrans.scope.naming import Naming
 from datatrans.scope.selection import TableSelector
 

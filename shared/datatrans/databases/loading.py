@@ -1,5 +1,7 @@
 """Takes one table from any source to any target, up to the commit."""
 
+from dataclasses import replace
+
 from datatrans.databases import checks
 from datatrans.databases.protocol import Loaded, Progress, Source, Target
 from datatrans.databases.requests import LoadRequest
@@ -9,10 +11,12 @@ def load_table(request: LoadRequest, source: Source, target: Target, progress: P
     """The lock comes before the snapshot, so that of two loads of one table the later has the later rows."""
     with target.open_load(request, progress) as load:
         while True:
-            if load.begin() and request.strategy.skips_existing:
+            if (exists := load.begin()) and request.strategy.skips_existing:
                 return Loaded(skipped=checks.EXISTS)
             load.lock()
-            with source.open_table(request.read) as table:
+            with source.open_table(
+                request.read if exists else replace(request.read, is_created=True)
+            ) as table:
                 if load.prepare(table):
                     load.copy_rows()
                     break

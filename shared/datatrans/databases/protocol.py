@@ -1,6 +1,6 @@
 """What a database must offer to be a source or a target. Each has a folder that implements it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -12,7 +12,7 @@ from datatrans.model.connections import LogPosition
 from datatrans.model.inspection import Comparison, TablePlan
 from datatrans.model.link import Link
 from datatrans.model.names import TableName
-from datatrans.model.run_table import Placement
+from datatrans.model.run_table import Placement, Reference
 from datatrans.model.snapshot import Snapshot
 from datatrans.scope.naming import Catalog
 
@@ -42,6 +42,8 @@ class Loaded:
     commit_mark: str | None = None
     """What `has_committed` will need."""
     changes: Changes | None = None
+    is_idle: bool = False
+    """It has written nothing, so its commit cannot be in doubt."""
 
 
 class Database(Catalog, Protocol):
@@ -52,6 +54,9 @@ class Database(Catalog, Protocol):
 
     def check(self) -> None:
         """Connect if need be. Raises OutageError if the database cannot serve in its role."""
+
+    def list_references(self) -> list[Reference]:
+        """The pairs of tables that are best loaded in order."""
 
     def end_attempts(self, request: LoadRequest) -> None:
         """End the sessions of this transfer's earlier attempts, where that is allowed."""
@@ -141,6 +146,11 @@ class Target(Database, Protocol):
         self, source: Source, placements: Sequence[Placement]
     ) -> tuple[Placement, Placement] | None:
         """Within one database, find a table whose source is read, and one whose load would change that."""
+
+    def find_unchanged(
+        self, source: Source, requests: Sequence[LoadRequest]
+    ) -> Iterable[tuple[LoadRequest, Loaded]]:
+        """Some of the loads that would write nothing, if that is quicker to find out for many at once."""
 
     def open_load(self, request: LoadRequest, progress: Progress) -> AbstractContextManager[Load]:
         """The load's transaction outlives the block, until `commit` or `rollback`."""

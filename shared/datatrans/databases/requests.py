@@ -4,9 +4,11 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from functools import cached_property
 from typing import Protocol
 
-from datatrans.job import IncrementalColumn, Job
+from datatrans.job import IncrementalColumn, Job, Verify
 from datatrans.model.names import TableName
 from datatrans.model.run_table import RunTable
 from datatrans.model.snapshot import Snapshot
@@ -28,16 +30,33 @@ class ReadRequest:
     """The run's snapshot, if the table is not to have one of its own."""
     reads_twice: bool = False
     """Several statements will read the rows, and must see the same ones."""
+    is_compared: bool = False
+    """The load will look for what has changed since the last one."""
+    is_created: bool = False
+    """The load will need the table's whole definition."""
 
     def narrow(self, condition: str) -> "ReadRequest":
         return replace(self, conditions=(*self.conditions, condition))
 
 
+class Standing(Enum):
+    """How far another table of the run has got."""
+
+    PENDING = auto()
+    LOADED = auto()
+    """It has had its turn, but perhaps at an earlier instant of the source."""
+    FINAL = auto()
+    """It has had its turn, at the instant that this table is read at."""
+
+
 class RestOfRun(Protocol):
     """What a load may ask about the other transfers of its run."""
 
-    def is_pending(self, other: RunTable) -> bool:
-        """Whether that table is still to be loaded."""
+    def find_standing(self, other: RunTable) -> Standing:
+        """The answer stays the same for the whole attempt."""
+
+    def has_open_link(self, label: str) -> bool:
+        """Whether a link of this table has been left to complete."""
 
     def borrow_slots(self) -> int:
         """Take the run's idle slots until this attempt ends, and return their number."""
@@ -46,8 +65,11 @@ class RestOfRun(Protocol):
 class RunNotStarted:
     """The rest of the run as `plan` and `verify` see it."""
 
-    def is_pending(self, other: RunTable) -> bool:
-        return True
+    def find_standing(self, other: RunTable) -> Standing:
+        return Standing.PENDING
+
+    def has_open_link(self, label: str) -> bool:
+        return False
 
     def borrow_slots(self) -> int:
         return 0
@@ -75,7 +97,7 @@ class LoadRequest:
     is_catching_up: bool = False
     """The run has loaded this table already, in a snapshot that it has since lost."""
 
-    @property
+    @cached_property
     def strategy(self) -> LoadStrategy:
         return choose_strategy(self.job, self.is_catching_up)
 
@@ -83,6 +105,15 @@ class LoadRequest:
     def keeps_marks(self) -> bool:
         """Whether later loads will look for changes, and so have use for a mark."""
         return STRATEGIES[self.job.table_action].finds_changes
+
+    @property
+    def only_compares(self) -> bool:
+        """Whether the load has nothing to do if neither table has been written since the last one."""
+        job, is_partial = (
+            self.job,
+            self.read.conditions or self.incremental or self.run_table.placement.problem,
+        )
+        return self.strategy.finds_changes and job.verify is Verify.COUNT and not (job.reset or is_partial)
 
     @property
     def incremental(self) -> list[IncrementalColumn]:
@@ -114,7 +145,7 @@ class LoadRequest:
     def session_prefix(self) -> str:
         return f"datatrans {self.token} #"
 
-    @property
+    @cached_property
     def read(self) -> ReadRequest:
         placement = self.run_table.placement
         names = (self.source, *placement.ancestors)
@@ -126,4 +157,5 @@ class LoadRequest:
             self.session_name,
             self.snapshot,
             bool(self.incremental),
+            self.keeps_marks,
         )

@@ -4,16 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+from datatrans.drivers.opening import Opening
 from datatrans.errors import DatatransError
 from datatrans.model.connections import Connection, Engine, LogPosition
 
 
 class Driver(Protocol):
     """Each engine has one module of this shape, imported only when it is used."""
-
-    SQLALCHEMY_URL: str
-    SNAPSHOT: str
-    """The first statement of a read-only transaction whose queries all see one snapshot."""
 
     @property
     def Error(self) -> type[Exception]: ...
@@ -24,8 +21,8 @@ class Driver(Protocol):
     def translate_error(self, error: Any) -> DatatransError:
         """The driver's error as one of ours, of the class that says whether to try again."""
 
-    def limit_transaction(self, session: Any, statement: float, idle: float) -> None:
-        """Bound, in seconds, each statement of the open transaction and each pause between them."""
+    def begin(self, session: Any, opening: Opening) -> Any:
+        """Returns the cursor of the opening's statement."""
 
     def read_log_position(self, session: Any) -> LogPosition | None:
         """How far the server has written its log, if a standby of it can be compared with that."""
@@ -46,13 +43,12 @@ def load_driver(engine: Engine) -> Driver:
 
 @contextmanager
 def translating_errors(engine: Engine, role: str, prefix: str = "") -> Iterator[None]:
-    """Turn the driver's errors into ours, also where SQLAlchemy has wrapped them."""
+    """Turn the driver's errors into ours."""
     try:
         yield
     except Exception as error:
         driver = load_driver(engine)
-        cause = getattr(error, "orig", error)
-        if not isinstance(cause, driver.Error):
+        if not isinstance(error, driver.Error):
             raise
-        ours = driver.translate_error(cause)
+        ours = driver.translate_error(error)
         raise ours.reword(f"{prefix}{ours}", role) from None

@@ -10,6 +10,7 @@ from typing import Any
 
 import oracledb
 
+from datatrans.drivers.opening import Opening
 from datatrans.errors import (
     BusyError,
     ConnectionLimitError,
@@ -23,7 +24,6 @@ from datatrans.errors import (
 from datatrans.model.connections import Connection
 from datatrans.redaction import redact
 
-SQLALCHEMY_URL = "oracle+oracledb://"
 Error = oracledb.Error
 SNAPSHOT = "SET TRANSACTION READ ONLY"
 
@@ -136,9 +136,17 @@ def _describe(error: Exception) -> str:
     return redact(" ".join(" ".join(lines).split())[:1000])
 
 
-def limit_transaction(session: oracledb.Connection, statement: float, idle: float) -> None:
+def begin(session: oracledb.Connection, opening: Opening) -> oracledb.Cursor:
     """Only an administrator's profile can bound the pauses."""
-    session.call_timeout = round(statement * 1000)
+    session.call_timeout = round(opening.statement_seconds * 1000)
+    cursor = session.cursor()
+    if opening.is_snapshot:
+        cursor.execute(SNAPSHOT)
+    if opening.sql:
+        cursor.execute(opening.sql, dict(opening.values))
+    if opening.commits:
+        session.commit()
+    return cursor
 
 
 def read_log_position(session: oracledb.Connection) -> None:

@@ -7,11 +7,12 @@ import re
 import socket
 from collections.abc import Generator
 from contextlib import closing, suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import psycopg
 from psycopg.waiting import Ready, Wait
 
+from datatrans.drivers.opening import Opening
 from datatrans.drivers.stalls import STALLED, StallWatch
 from datatrans.errors import (
     BusyError,
@@ -30,7 +31,6 @@ log = logging.getLogger(__name__)
 
 SQLALCHEMY_URL = "postgresql+psycopg://"
 Error = psycopg.Error
-SNAPSHOT = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
 BACKEND = "pg_backend_pid(), extract(epoch FROM now())::text"
 """SQL for what identifies a transaction on the server, even behind a pooler."""
 
@@ -52,7 +52,25 @@ _READ_ONLY = "25006"
 _PASSING = ("08", "53", "57", "58", "25P03", "25P04")
 _OURS = "FROM pg_stat_activity WHERE pid = %s AND coalesce(extract(epoch FROM xact_start)::text = %s, %s)"
 
+_ABOUT_SERVER = """
+SELECT pg_catalog.pg_backend_pid(), pg_catalog.current_setting('search_path'), pg_catalog.pg_is_in_recovery(),
+    pg_catalog.current_setting('transaction_read_only')::pg_catalog.bool,
+    extract(epoch FROM pg_catalog.current_setting('deadlock_timeout')::interval)::pg_catalog.float8,
+    pg_catalog.version() OPERATOR(pg_catalog.~) 'linux', pg_catalog.current_setting('autovacuum')::pg_catalog.bool
+"""
 _Result = TypeVar("_Result")
+
+
+class Server(NamedTuple):
+    """What a connection learns as it is made."""
+
+    pid: int
+    search_path: str
+    is_standby: bool
+    is_read_only: bool
+    deadlock_timeout: float
+    is_linux: bool
+    has_autovacuum: bool
 
 
 class StalledError(psycopg.OperationalError):
@@ -63,6 +81,7 @@ class Client(psycopg.Connection[Any]):
     """A connection whose every wait is watched for a stall."""
 
     watch: StallWatch
+    server: Server
     is_pooled: bool
     """Whether a pooler stands between, so that each transaction may get another backend."""
     backend: tuple[int, str | None] | None = None
@@ -129,13 +148,14 @@ def connect(connection: Connection, role: str, patience: float) -> Client:
     client = _open(connection, role, patience)
     try:
         client.autocommit = True
-        [(pid,)] = client.execute("SELECT pg_backend_pid()")
+        [about] = client.execute(_ABOUT_SERVER)
         client.autocommit = False
     except psycopg.Error as error:
         client.close()
         raise _explain_failed_login(error, connection, role) from None
-    client.is_pooled = pid != client.info.backend_pid
-    client.backend = None if client.is_pooled else (pid, None)
+    client.server = server = Server(*about)
+    client.is_pooled = server.pid != client.info.backend_pid
+    client.backend = None if client.is_pooled else (server.pid, None)
     return client
 
 
@@ -200,25 +220,44 @@ def _shows_row(diagnosis: psycopg.errors.Diagnostic) -> bool:
     return diagnosis.source_function != "ExecFindPartition"
 
 
+def begin(session: Client, opening: Opening) -> psycopg.ClientCursor[Any]:
+    session.autocommit, cursor = True, psycopg.ClientCursor(session)
+    mode = "ISOLATION LEVEL REPEATABLE READ, READ ONLY" if opening.is_snapshot else ""
+    script = [f"BEGIN {mode}", _select_limits(opening.statement_seconds, opening.idle_seconds, is_local=True)]
+    if session.is_pooled:
+        # A statement that takes long must already know which backend to ask about.
+        cursor.execute("; ".join(script)).nextset()
+        session.backend, script = cursor.fetchall()[0][:2], []
+    if opening.sql:
+        sql = opening.sql.replace("%", "%%")
+        for name in opening.values:
+            sql = re.sub(rf":{name}\b", f"%({name})s", sql)
+        cursor.execute("; ".join([*script, sql, *(["COMMIT"] if opening.commits else [])]), opening.values)
+        for _ in script:
+            cursor.nextset()
+    elif script:
+        cursor.execute("; ".join(script))
+    return cursor
+
+
 def limit_transaction(session: Client, statement: float, idle: float) -> None:
-    [(pid, began, *_)] = _set_limits(session, statement, idle, is_local=True)
+    [(pid, began, *_)] = session.execute(_select_limits(statement, idle, is_local=True))
     if session.is_pooled:
         session.backend = pid, began
 
 
 def limit_session(session: Client, statement: float, idle: float) -> None:
     """The same for all transactions of a connection that is not pooled."""
-    _set_limits(session, statement, idle, is_local=False)
+    session.execute(_select_limits(statement, idle, is_local=False))
     session.commit()
 
 
-def _set_limits(session: Client, statement: float, idle: float, is_local: bool) -> list[Any]:
-    return session.execute(
-        f"SELECT {BACKEND}, set_config('statement_timeout', %(statement)s, %(local)s), "
-        "set_config('idle_in_transaction_session_timeout', %(idle)s, %(local)s), "
-        "set_config('synchronous_commit', 'on', %(local)s)",
-        {"statement": f"{statement * 1000:.0f}", "idle": f"{idle * 1000:.0f}", "local": is_local},
-    ).fetchall()
+def _select_limits(statement: float, idle: float, is_local: bool) -> str:
+    return (
+        f"SELECT {BACKEND}, set_config('statement_timeout', '{statement * 1000:.0f}', {is_local}), "
+        f"set_config('idle_in_transaction_session_timeout', '{idle * 1000:.0f}', {is_local}), "
+        f"set_config('synchronous_commit', 'on', {is_local})"
+    )
 
 
 def read_log_position(session: Client) -> LogPosition:

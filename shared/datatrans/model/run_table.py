@@ -1,7 +1,7 @@
 """The tables of a run: where each comes from, and where it goes."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from datatrans.model.names import TableName
 
@@ -44,6 +44,10 @@ class RunTable:
     row_key: str | None
     size: int = 0
     expected_rows: int = 0
+    parents: tuple[str, ...] = ()
+    """The keys of the tables that go first, if they are queued too."""
+    rank: int = 0
+    """Tables start in the order of their ranks."""
 
 
 @dataclass(frozen=True)
@@ -56,3 +60,10 @@ class CatalogTable:
     """The partitioned tables above it, the root last."""
     size: int = 0
     rows: int = 0
+
+
+class Reference(NamedTuple):
+    """The child refers to the parent, which should therefore be loaded first."""
+
+    child: TableName
+    parent: TableName

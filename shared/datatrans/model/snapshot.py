@@ -1,6 +1,8 @@
 """The instant of the source at which a run reads all its tables."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
@@ -13,3 +15,7 @@ class Snapshot:
     """The store's clock when it was taken."""
     number: int = 1
     """It is raised whenever a lost snapshot is replaced by one that sees other rows."""
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any] | None) -> Self | None:
+        return cls(**stored) if stored else None

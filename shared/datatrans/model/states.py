@@ -81,3 +81,4 @@ class LockWait:
     since: float = 0
     timeouts: int = 0
     blockers: Sequence[str] = ()
+    drops_keys: bool = False

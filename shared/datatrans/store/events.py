@@ -10,6 +10,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from datatrans.model.events import EventType, Topic
+from datatrans.model.names import TableName
+from datatrans.store.frequent import Frequent
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.schedules import arrivals, events, schedules, subscriptions
 from datatrans.store.statements import Db, insert_many
@@ -38,8 +40,8 @@ _LISTENING = sa.select(
     schedules.c.id == subscriptions.c.schedule_id,
     ~schedules.c.paused,
 )
-_ANY_SUBSCRIPTION = sa.select(subscriptions.c.schedule_id).limit(1)
-_RECORD = events.insert().values(at=now())
+_ANY_SUBSCRIPTION = Frequent(sa.select(subscriptions.c.schedule_id).limit(1))
+_RECORD = Frequent(events.insert().values(at=now()))
 # UNION, so that an event which matches several of a schedule's subjects arrives once.
 _DELIVER = arrivals.insert().from_select(
     ["schedule_id", "event_id", "type", "subject", "at"],
@@ -60,12 +62,19 @@ def to_like_pattern(topic: Topic) -> str | None:
 def record_events(db: Db, *facts: tuple[EventType, str]) -> None:
     """Record (type, subject) pairs in the transaction that makes them true."""
     rows = [{"type": kind.value, "subject": subject.upper()} for kind, subject in facts]
-    if db.scalar(_ANY_SUBSCRIPTION) is None:
-        db.execute(_RECORD, rows)
+    if not _ANY_SUBSCRIPTION.select(db, {}):
+        for row in rows:
+            _RECORD.change(db, row)
     else:
         db.execute(
             _DELIVER, {"ids": [row.id for row in insert_many(db, events, rows, returning=["id"], at=now())]}
         )
+
+
+def record_table_updated(db: Db, table: TableName, job: str) -> None:
+    record_events(
+        db, (EventType.TABLE_UPDATED, f"{table.schema}.{table.name}"), (EventType.DATA_UPDATED, job)
+    )
 
 
 def record_published(db: Db, published: Sequence[Published]) -> int:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from datatrans.store.frequent import Frequent
 from datatrans.store.schema.columns import now
 
 Db = sa.Connection
@@ -84,22 +85,20 @@ class RowUpdate:
 
     def __init__(self, update: sa.Update, returning: Sequence[sa.ColumnElement[Any]]) -> None:
         is_row = update.table.c.id == sa.bindparam("row_id")
-        self._update = update.where(is_row)
-        self._returning = self._update.returning(*returning)
-        self._select = sa.select(*returning).where(is_row)
+        self._update = Frequent(update.where(is_row))
+        self._returning = update.where(is_row).returning(*returning)
+        self._select = Frequent(sa.select(*returning).where(is_row))
 
-    def execute(self, db: Db, row_id: int, parameters: Mapping[str, Any]) -> Row | None:
+    def execute(self, db: Db, row_id: int, parameters: Mapping[str, Any]) -> Sequence[Any] | None:
         """Returns the columns as they are afterwards."""
         key = {"row_id": row_id}
         if not _is_sqlite(db):
             return db.execute(self._returning, {**key, **parameters}).first()
-        if db.execute(self._update, {**key, **parameters}).rowcount:
-            return db.execute(self._select, key).one()
-        return None
+        return self._select.select(db, key)[0] if self._update.change(db, {**key, **parameters}) else None
 
     def try_change(self, db: Db, row_id: int, parameters: Mapping[str, Any]) -> bool:
         """The same where no columns are wanted."""
-        return bool(db.execute(self._update, {"row_id": row_id, **parameters}).rowcount)
+        return bool(self._update.change(db, {"row_id": row_id, **parameters}))
 
 
 class SearchUpdate:
@@ -109,14 +108,17 @@ class SearchUpdate:
         self, update: sa.Update, where: sa.ColumnElement[bool], returning: Sequence[sa.ColumnElement[Any]]
     ) -> None:
         self._returning = update.where(where).returning(*returning)
-        self._select = sa.select(*returning).where(where)
-        self._update = update.where(update.table.c.id == sa.bindparam("row_id"))
+        self._select = Frequent(sa.select(*returning).where(where))
+        self._update = Frequent(update.where(update.table.c.id == sa.bindparam("row_id")))
 
-    def execute(self, db: Db, search: Mapping[str, Any], values: Mapping[str, Any]) -> Sequence[Row]:
+    def execute(
+        self, db: Db, search: Mapping[str, Any], values: Mapping[str, Any]
+    ) -> Sequence[Sequence[Any]]:
         if not _is_sqlite(db):
             return db.execute(self._returning, {**search, **values}).all()
-        if rows := db.execute(self._select, search).all():
-            db.execute(self._update, [{"row_id": row.id, **values} for row in rows])
+        rows = self._select.select(db, search)
+        for row_id, *_ in rows:
+            self._update.change(db, {"row_id": row_id, **values})
         return rows
 
 

@@ -23,7 +23,7 @@ from datatrans_workers.tasks.login import diagnose
 from datatrans_workers.tasks.prepare import prepare_run
 from datatrans_workers.tasks.probe import probe_databases
 from datatrans_workers.tasks.run_context import RunContext
-from datatrans_workers.tasks.transfer import Transfer
+from datatrans_workers.tasks.transfer.steps import Transfer
 
 log = logging.getLogger(__name__)
 _MAX_CONTEXTS = 4

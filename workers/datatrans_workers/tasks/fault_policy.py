@@ -125,7 +125,9 @@ def _wait_for_session(error: BusyError, message: str, history: History, limits: 
         )
     queued_for = 0 if lock.is_ours else lock.queued_for
     delay = max(_PAUSE_PER_QUEUEING * queued_for, min(0.3 + waited / 10, 10))
-    lock_wait = LockWait(since, before.timeouts + bool(queued_for), lock.blockers)
+    lock_wait = LockWait(
+        since, before.timeouts + bool(queued_for), lock.blockers, before.drops_keys or lock.drops_keys
+    )
     return Decision(Action.POSTPONE, f"Waiting for another session: {message}", delay, lock_wait)
 
 

@@ -133,19 +133,21 @@ class Lease:
     def record_claim(self) -> None:
         self._heed(self.write_under_locks(lambda db: leases.record_claim(db, self.attempt, self._seconds)))
 
-    def clear_to_commit(self, loaded: Loaded, as_of: float | None, also: Callable[[Db], None]) -> None:
-        """The last point at which the attempt can be stopped. `also` writes in the same transaction."""
+    def clear_to_commit(self, note_load: Callable[[Db], None]) -> None:
+        """The last point at which the attempt can be stopped."""
 
         def write(db: Db) -> None:
-            changes = vars(loaded.changes) if loaded.changes else None
-            cleared = leases.Cleared(
-                loaded.rows, self.bytes, loaded.notes or None, loaded.commit_mark, changes, as_of
-            )
-            self._heed(leases.clear_to_commit(db, self.attempt, self._seconds, cleared))
+            note_load(db)
             self.check()
-            also(db)
 
         self.write_under_locks(write)
+
+    def record_load(self, db: Db, loaded: Loaded, as_of: float | None) -> None:
+        changes = vars(loaded.changes) if loaded.changes else None
+        cleared = leases.Cleared(
+            loaded.rows, self.bytes, loaded.notes or None, loaded.commit_mark, changes, as_of
+        )
+        self._heed(leases.clear_to_commit(db, self.attempt, self._seconds, cleared))
 
     def record_rollback(self) -> None:
         self._heed(self.write(lambda db: leases.record_rollback(db, self.attempt, self._seconds)))

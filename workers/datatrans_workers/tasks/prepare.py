@@ -1,13 +1,18 @@
 """A run's first task: check the job against its databases, and store the run's tables."""
 
+from datatrans.databases.protocol import Loaded
+from datatrans.databases.requests import LoadRequest
 from datatrans.errors import UsageError
 from datatrans.model.states import TaskOutcome, TaskState
 from datatrans.model.status_row import COMPLETED, FAILED, RUNNING
-from datatrans.repository import Poll
-from datatrans.scope.scope import find_collisions
+from datatrans.repository.status_table import Poll
+from datatrans.scope.order import order_tables
+from datatrans.scope.scope import Scope, find_collisions
 from datatrans.store import Db
+from datatrans.store.events import record_table_updated
 from datatrans.store.reports import run_reports
 from datatrans.store.runs import links, outages, run_tables, runs, tasks
+from datatrans.store.runs.loaded_columns import save_loaded_columns
 from datatrans.store.runs.outages import Observer
 from datatrans.store.runs.tasks import NewTransfer
 from datatrans.store.runs.unsettled import list_unsettled
@@ -22,10 +27,22 @@ def prepare_run(lease: Lease, context: RunContext) -> None:
         connections.check()
         poll = connections.repository.check() if connections.repository else Poll(set(), {})
         tables, same_database = connections.find_tables()
+        tables = order_tables(
+            tables, connections.source.list_references(), connections.target.list_references()
+        )
     if collisions := find_collisions(tables):
         raise UsageError(next(iter(collisions.values())))
+    unchanged = []
     if context.job.reads_one_instant and len(tables) > 1:
-        take_snapshot(lease, connections.source, lost=None)
+        snapshot = take_snapshot(lease, connections.source, lost=None)
+        scope = Scope(tables, connections.naming)
+        requests = (
+            []
+            if run.retry_of
+            else [LoadRequest(context.job, table, scope, snapshot=snapshot) for table in tables]
+        )
+        with lease.interruptible(connections.interrupt):
+            unchanged = list(connections.target.find_unchanged(connections.source, requests))
 
     def store_tables(db: Db) -> None:
         again = run_reports.list_still_failed(db, runs.get_run(db, run.retry_of)) if run.retry_of else None
@@ -35,9 +52,22 @@ def prepare_run(lease: Lease, context: RunContext) -> None:
         outages.end_outage(db, run.id, Observer.WORKER)
         outages.record_login(db, run.id)
         if run.until is None:
+            _record_unchanged(db, context, unchanged)
             _queue_once(db, context, poll, again)
 
     lease.finish(TaskOutcome(TaskState.COMPLETED), store_tables)
+
+
+def _record_unchanged(db: Db, context: RunContext, unchanged: list[tuple[LoadRequest, Loaded]]) -> None:
+    tables = (
+        {table.key: table for table in run_tables.list_run_tables(db, context.run.id)} if unchanged else {}
+    )
+    for request, loaded in unchanged:
+        assert request.snapshot is not None and loaded.changes is not None
+        table = tables[request.run_table.key]
+        tasks.add_completed(db, context.run.id, table, loaded.rows, loaded.changes, request.snapshot.as_of)
+        save_loaded_columns(db, context.job, request.run_table.placement, loaded.columns)
+        record_table_updated(db, request.target, context.run.name)
 
 
 def _queue_once(db: Db, context: RunContext, poll: Poll, again: set[str] | None) -> None:
@@ -51,6 +81,8 @@ def _queue_once(db: Db, context: RunContext, poll: Poll, again: set[str] | None)
     for table in run_tables.list_run_tables(db, context.run.id):
         rows = poll.rows.get(table.key, [])
         statuses = [row.normalised for row in rows]
+        if table.finished_count:
+            continue
         if again is not None and (table.key not in again or COMPLETED in statuses):
             run_tables.mark_finished_earlier(db, table.id)
         elif table.label in unsettled and (statuses == [RUNNING] or not context.job.writes_status):

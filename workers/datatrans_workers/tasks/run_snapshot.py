@@ -4,27 +4,12 @@ import threading
 import time
 from contextlib import closing, suppress
 
-from datatrans.databases.job_connections import JobConnections
-from datatrans.databases.loading import load_table
-from datatrans.databases.protocol import HeldSnapshot, Loaded, Source
-from datatrans.errors import DatatransError, SnapshotLostError, StoreUnavailableError
+from datatrans.databases.protocol import HeldSnapshot, Source
+from datatrans.errors import DatatransError, StoreUnavailableError
 from datatrans.model.snapshot import Snapshot
 from datatrans.store import Store
 from datatrans.store.runs import runs, snapshots
 from datatrans_workers.tasks.lease import Lease
-from datatrans_workers.tasks.transfer_scope import TransferScope
-
-_NEW_SNAPSHOTS = 3
-
-
-def load_in_snapshot(lease: Lease, scope: TransferScope, connections: JobConnections) -> Loaded:
-    """A lost snapshot is no fault of the table's, unless new ones are lost as quickly as they are taken."""
-    for _ in range(_NEW_SNAPSHOTS):
-        with suppress(SnapshotLostError):
-            return load_table(scope.request, connections.source, connections.target, lease)
-        connections.rollback()
-        scope.snapshot, lease.rows = take_snapshot(lease, connections.source, scope.snapshot), 0
-    return load_table(scope.request, connections.source, connections.target, lease)
 
 
 def take_snapshot(lease: Lease, source: Source, lost: Snapshot | None) -> Snapshot:

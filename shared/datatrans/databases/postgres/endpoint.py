@@ -1,7 +1,5 @@
 """What a PostgreSQL source and target have in common."""
 
-from typing import Any
-
 from datatrans.databases.endpoint import Endpoint
 from datatrans.databases.postgres.session import Session
 from datatrans.databases.protocol import MARKS, RECEIPTS
@@ -45,15 +43,16 @@ class PostgresEndpoint(Endpoint[Session]):
         self.session = Session(connection, self.role, patience)
 
     def check(self) -> None:
-        self.session.begin(mode="READ ONLY" if self.role == "source" else "")
-        self.session.commit()
+        self.session.check("READ ONLY" if self.role == "source" else "")
 
     def list_tables(self) -> list[CatalogTable]:
         return [
             CatalogTable(
                 TableName(schema, name), is_view, tuple(TableName(*above) for above in ancestors), size, rows
             )
-            for schema, name, is_view, ancestors, size, rows in self.fetch_once(_TABLES, RECEIPTS, MARKS)
+            for schema, name, is_view, ancestors, size, rows in self.session.fetch_alone(
+                _TABLES, RECEIPTS, MARKS
+            )
         ]
 
     def to_portable_name(self, name: str) -> str:
@@ -63,14 +62,7 @@ class PostgresEndpoint(Endpoint[Session]):
         return name
 
     def list_schemas(self) -> list[str]:
-        return list(self.fetch_once(_SCHEMAS))
+        return list(self.session.fetch_alone(_SCHEMAS))
 
     def end_attempts(self, request: LoadRequest) -> None:
-        self.fetch_once(_END_ATTEMPTS, request.session_prefix, request.attempt)
-
-    def fetch_once(self, sql: str, *parameters: object) -> Any:
-        """Ask one question, in a transaction of its own."""
-        self.session.begin(mode="READ ONLY")
-        found = self.session.fetch_value(sql, *parameters)
-        self.session.commit()
-        return found
+        self.session.fetch_alone(_END_ATTEMPTS, request.session_prefix, request.attempt)

@@ -1,14 +1,12 @@
 """Table locks. They are taken in one order, so that transfers cannot deadlock, and without starving readers."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from datatrans.databases.postgres.catalog.relation import to_names
+from datatrans.databases.postgres.catalog.handle import TableHandle
 from datatrans.databases.postgres.session import Session, qualify
 from datatrans.errors import BusyError, LockWaitError, name_some
-from datatrans.model.names import TableName
 from datatrans.model.states import LockWait
 
 
@@ -17,54 +15,6 @@ class Mode(IntEnum):
     SHARE_UPDATE_EXCLUSIVE = 2
     SHARE_ROW_EXCLUSIVE = 3
     ACCESS_EXCLUSIVE = 4
-
-
-@dataclass(frozen=True)
-class TableHandle:
-    """What can be known of a table without waiting for any lock on it."""
-
-    oid: int
-    root_oid: int
-    kind: str
-    is_owned: bool
-    is_lockable: bool
-    is_root_readable: bool
-    names: tuple[TableName, ...]
-    """The table's own name, then those of the partitioned tables above it."""
-
-    @property
-    def name(self) -> TableName:
-        return self.names[0]
-
-    @property
-    def sql(self) -> str:
-        return qualify(self.name)
-
-
-def select_handle(oid: str) -> str:
-    """A subquery for `to_handle`."""
-    return f"""(
-    SELECT json_build_array(h.oid::bigint, coalesce(pg_partition_root(h.oid)::oid, h.oid)::bigint, h.relkind,
-        pg_has_role(h.relowner, 'USAGE'), has_table_privilege(h.oid, 'UPDATE, DELETE, TRUNCATE'),
-        has_table_privilege(coalesce(pg_partition_root(h.oid)::oid, h.oid), 'SELECT'),
-        (SELECT json_agg((SELECT json_build_array((SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relname)
-                          FROM pg_class WHERE oid = up.oid) ORDER BY up.depth)
-         FROM (SELECT h.oid, 0 UNION ALL
-               SELECT * FROM pg_partition_ancestors(h.oid) WITH ORDINALITY a WHERE a.relid <> h.oid) up(oid, depth)))
-    FROM pg_class h WHERE h.oid = {oid})"""
-
-
-def to_handle(found: list[Any]) -> TableHandle:
-    oid, root_oid, kind, is_owned, is_lockable, is_root_readable, names = found
-    return TableHandle(oid, root_oid, kind, is_owned, is_lockable, is_root_readable, to_names(names))
-
-
-_HANDLE = f"SELECT {select_handle('to_regclass($1)')}"
-
-
-def find_handle(session: Session, table: TableName) -> TableHandle | None:
-    found = session.fetch_prepared(_HANDLE, qualify(table))
-    return to_handle(found) if found else None
 
 
 # While a lock waits in the queue, every new reader waits behind it. So it waits briefly, a little longer each time.
@@ -100,9 +50,13 @@ class _Holder(NamedTuple):
 
 
 def lock_tables(
-    session: Session, wanted: Iterable[tuple[TableHandle, Mode]], before: LockWait | None = None
-) -> None:
-    """Raises LockWaitError. Tables that this role may not lock by name are locked by the statements that use them."""
+    session: Session, wanted: Iterable[tuple[TableHandle, Mode]], before: LockWait | None = None,
+    send: Callable[[list[str]], object] | None = None,
+) -> None:  # fmt: skip
+    """Raises LockWaitError. Tables that this role may not lock by name are locked by the statements that use them.
+
+    `send` runs the statements, if more is to go in the same round trip.
+    """
     modes: dict[TableHandle, Mode] = {}
     for table, mode in wanted:
         if table.is_lockable:
@@ -117,7 +71,8 @@ def lock_tables(
         raise _explain_wait(session, holders, 0)
     window = min(_FIRST_WINDOW * 1.5 ** min(before.timeouts, 10), _MAX_WINDOW)
     try:
-        session.run(*_list_statements(session, modes, window))
+        statements = list(_list_statements(session, modes, window))
+        send(statements) if send else session.run(*statements)
     except BusyError:
         session.begin(mode="READ ONLY")
         raise _explain_wait(session, _list_holders(session, levels), window) from None
@@ -125,7 +80,7 @@ def lock_tables(
 
 def _list_statements(session: Session, modes: dict[TableHandle, Mode], window: float) -> Iterator[str]:
     def lock(table: TableHandle, mode: Mode) -> str:
-        return f"LOCK TABLE {'ONLY ' if table.kind == 'r' else ''}{table.sql} IN {mode.name.replace('_', ' ')} MODE"
+        return f"LOCK TABLE {table.only} IN {mode.name.replace('_', ' ')} MODE"
 
     def limit(seconds: float) -> str:
         return f"SET LOCAL lock_timeout = {max(1, round(seconds * 1000))}"
@@ -148,7 +103,7 @@ def _list_statements(session: Session, modes: dict[TableHandle, Mode], window: f
 
 
 def _list_holders(session: Session, levels: dict[int, int]) -> list[_Holder]:
-    return [_Holder(*holder) for holder in session.fetch_value(_HOLDERS, levels) or ()]
+    return [_Holder(*holder) for holder in session.fetch_prepared(_HOLDERS, levels) or ()]
 
 
 def _explain_wait(session: Session, holders: list[_Holder], queued_for: float) -> LockWaitError:

@@ -1,106 +1,146 @@
-"""Sequences end where the source's stand, and never behind a value that the table holds."""
+"""Each sequence ends where its own source stands, but is never moved back behind a value that the table holds."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from datatrans.databases.postgres.catalog.relation import Relation
-from datatrans.databases.postgres.session import Session, literal
-from datatrans.model.names import quote
-
-_SEQUENCES = """
-SELECT json_agg(json_build_array(
-    a.attname, s.seqrelid::regclass::text, s.seqincrement > 0, s.seqmin, s.seqmax,
-    has_sequence_privilege(s.seqrelid, 'SELECT'), has_sequence_privilege(s.seqrelid, 'UPDATE'),
-    pg_has_role((SELECT relowner FROM pg_class WHERE oid = s.seqrelid), 'USAGE') AND NOT EXISTS (
-        SELECT FROM pg_depend u JOIN pg_attrdef other ON other.oid = u.objid
-        WHERE u.refclassid = 'pg_class'::regclass AND u.refobjid = s.seqrelid
-          AND u.classid = 'pg_attrdef'::regclass AND other.adrelid <> $1::oid
-          AND other.adrelid NOT IN (SELECT relid FROM pg_partition_tree($1::oid))),
-    a.atttypid IN (20, 21, 23, 1700) AND has_column_privilege(a.attrelid, a.attnum, 'SELECT')))
-FROM (SELECT d.refobjsubid, d.objid FROM pg_depend d
-      WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = $1::oid
-        AND d.classid = 'pg_class'::regclass AND d.deptype IN ('a', 'i')
-      UNION
-      SELECT f.adnum, d.refobjid FROM pg_attrdef f JOIN pg_depend d ON d.classid = 'pg_attrdef'::regclass
-        AND d.objid = f.oid AND d.refclassid = 'pg_class'::regclass WHERE f.adrelid = $1::oid) used(number, oid)
-JOIN pg_sequence s ON s.seqrelid = used.oid
-JOIN pg_attribute a ON a.attrelid = $1::oid AND a.attnum = used.number
-"""
+from datatrans.databases.postgres.catalog.relation import read_sql
+from datatrans.databases.postgres.session import Query, Session, literal, qualify
+from datatrans.model.names import TableName, quote
 
 
-class SequenceState(NamedTuple):
+class Position(NamedTuple):
     value: int
     is_called: bool
 
 
 @dataclass(frozen=True)
-class _Sequence:
+class TableSequence:
+    """A sequence that a column owns or draws from."""
+
     column: str
-    sql: str
+    name: TableName
     ascends: bool
     minimum: int
     maximum: int
     is_readable: bool
     is_writable: bool
     is_private: bool
-    """This role may restart the sequence, and no other table draws from it."""
+    """This role may restart the sequence, and nothing else draws from it."""
     has_readable_numbers: bool
+    position: Position | None
+
+    @property
+    def sql(self) -> str:
+        return qualify(self.name)
+
+    def is_before(self, one: Position, other: Position) -> bool:
+        sign = 1 if self.ascends else -1
+        return (sign * one.value, one.is_called) < (sign * other.value, other.is_called)
 
 
-def has_sequences(table: Relation) -> bool:
-    return table.owns_sequences or any("nextval(" in (column.default or "") for column in table.columns)
+def ask_sequences(table: TableName) -> Query:
+    return read_sql("sequences"), qualify(table)
 
 
-def _list(session: Session, table: Relation) -> list[_Sequence]:
-    found = session.fetch_prepared(_SEQUENCES, table.oid) if has_sequences(table) else None
-    return [_Sequence(*sequence) for sequence in found or ()]
-
-
-def _read(session: Session, sequence: _Sequence) -> SequenceState:
-    return SequenceState(
-        *session.fetch_value(f"SELECT json_build_array(last_value, is_called) FROM {sequence.sql}")
-    )
-
-
-def read_states(session: Session, table: Relation) -> dict[str, SequenceState]:
-    return {found.column: _read(session, found) for found in _list(session, table) if found.is_readable}
-
-
-def move_sequences(
-    session: Session, table: Relation, loaded: set[str], states: dict[str, SequenceState], replaced: bool
-) -> list[str]:
-    """Returns a note for each that could not be moved."""
-    notes = []
-    for sequence in _list(session, table):
-        if sequence.column not in loaded:
-            continue
-        wanted = states.get(sequence.column) or _follow_rows(session, table, sequence)
-        if not (sequence.is_writable and sequence.is_readable):
-            notes.append(f"the position of sequence {sequence.sql} (it needs SELECT and UPDATE)")
-        elif wanted is None and not sequence.has_readable_numbers:
-            notes.append(
-                f"the position of sequence {sequence.sql} (the source has none that this role can read)"
+def list_sequences(session: Session, table: TableName) -> list[TableSequence]:
+    sequences = []
+    for column, name, *traits, last_value in session.fetch_prepared(*ask_sequences(table)) or ():
+        sequence = TableSequence(column, TableName(*name), *traits, position=None)  # type: ignore[misc]
+        if last_value is not None:
+            sequence = replace(sequence, position=Position(last_value, True))
+        elif sequence.is_readable:
+            found = session.fetch_value(
+                f"SELECT pg_catalog.json_build_array(last_value, is_called) FROM {sequence.sql}"
             )
-        elif wanted and not sequence.minimum <= wanted.value <= sequence.maximum:
-            notes.append(f"the position of sequence {sequence.sql} ({wanted.value} is outside its range)")
-        elif wanted:
-            move = f"SELECT setval({literal(sequence.sql)}, {wanted.value}, {wanted.is_called})"
-            if replaced and sequence.is_private:
-                # Alone, setval would survive a rollback; after a restart it is part of the transaction.
-                session.run(f"ALTER SEQUENCE {sequence.sql} RESTART", move)
-            elif _position(sequence, wanted) > _position(sequence, _read(session, sequence)):
-                session.run(move)
-    return notes
+            sequence = replace(sequence, position=Position(*found))
+        sequences.append(sequence)
+    return sequences
 
 
-def _position(sequence: _Sequence, state: SequenceState) -> tuple[int, bool]:
-    return (state.value if sequence.ascends else -state.value), state.is_called
+@dataclass
+class SequenceMoves:
+    rows: str
+    """What follows FROM, for the table's rows."""
+    is_replaced: bool
+    """The table ends with the source's rows and no others."""
+    statements: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    without_source: list[TableSequence] = field(default_factory=list)
+
+    def plan(
+        self,
+        ours: list[TableSequence],
+        theirs: Mapping[str, list[TableSequence]],
+        map_schema: Callable[[str], str],
+    ) -> None:
+        """`theirs` holds the source's sequences for each column that is loaded."""
+        planned = set()
+        for sequence in ours:
+            if sequence.column not in theirs:
+                continue
+            offered = theirs[sequence.column]
+            namesakes = [
+                s for s in offered if TableName(map_schema(s.name.schema), s.name.name) == sequence.name
+            ]
+            if not namesakes and len(offered) > 1:
+                namesakes = [s for s in offered if s.name.name == sequence.name.name]
+            is_only = len(offered) == 1 and sum(other.column == sequence.column for other in ours) == 1
+            source = next(iter(namesakes or (offered if is_only else ())), None)
+            if not (sequence.is_writable and sequence.position):
+                self._note(sequence, "it needs SELECT and UPDATE")
+            elif source and source.position:
+                if sequence.name not in planned:
+                    self._move(sequence, source.position, [s for s in ours if s.name == sequence.name])
+                planned.add(sequence.name)
+            elif sequence.has_readable_numbers:
+                self.without_source.append(sequence)
+            else:
+                self._note(sequence, "the source has none that this role can read")
+
+    def follow_rows(self, session: Session) -> None:
+        """Where the source has no sequence to read, go past the values that have arrived."""
+        self.statements = []
+        for sequence in self.without_source:
+            furthest = f"{'max' if sequence.ascends else 'min'}({quote(sequence.column)})"
+            value = session.fetch_value(f"SELECT to_json(ceil({furthest}::numeric)) FROM {self.rows}")
+            if isinstance(value, int):
+                self._move(sequence, Position(value, True), [sequence])
+        session.run(*self.statements)
+
+    def _move(self, sequence: TableSequence, wanted: Position, uses: list[TableSequence]) -> None:
+        assert sequence.position is not None
+        if not sequence.minimum <= wanted.value <= sequence.maximum:
+            self._note(sequence, f"{wanted.value} is outside its range")
+        elif sequence.is_before(sequence.position, wanted):
+            self.statements.append(move_forward(sequence.name, wanted, sequence.ascends))
+        elif wanted != sequence.position and self.is_replaced and sequence.is_private:
+            # Alone, setval would survive a rollback; after a restart it is part of the transaction.
+            self.statements += (f"ALTER SEQUENCE {sequence.sql} RESTART", _set(sequence.name, wanted))
+            self.statements += (self._pass_drawn_values(use) for use in uses if use.has_readable_numbers)
+
+    def _pass_drawn_values(self, sequence: TableSequence) -> str:
+        """A value beyond where the sequence stood is not one of its own, and may be a placeholder such as 999999999."""
+        assert sequence.position is not None
+        column, (furthest, within) = (
+            quote(sequence.column),
+            ("max", "<=") if sequence.ascends else ("min", ">="),
+        )
+        return (
+            f"SELECT pg_catalog.setval({literal(sequence.sql)}, held) FROM {sequence.sql}, (SELECT {furthest}({column})::bigint "
+            f"FROM {self.rows} WHERE {column} {within} {sequence.position.value}) t(held) WHERE last_value {within} held"
+        )
+
+    def _note(self, sequence: TableSequence, why: str) -> None:
+        if (note := f"the position of sequence {sequence.name} ({why})") not in self.notes:
+            self.notes.append(note)
 
 
-def _follow_rows(session: Session, table: Relation, sequence: _Sequence) -> SequenceState | None:
-    """Where the source has no sequence to read, go past the values that arrived."""
-    if not sequence.has_readable_numbers:
-        return None
-    furthest = f"{'max' if sequence.ascends else 'min'}({quote(sequence.column)})"
-    value = session.fetch_value(f"SELECT to_json(ceil({furthest}::numeric)) FROM {table.only}")
-    return SequenceState(value, True) if isinstance(value, int) else None
+def move_forward(name: TableName, wanted: Position, ascends: bool) -> str:
+    """Others may have drawn from the sequence since it was read."""
+    sign = "" if ascends else "-"
+    return f"{_set(name, wanted)} FROM {qualify(name)} WHERE ({sign}last_value::numeric, is_called) < ({sign}({wanted.value}), {wanted.is_called})"
+
+
+def _set(name: TableName, wanted: Position) -> str:
+    return f"SELECT pg_catalog.setval({literal(qualify(name))}, {wanted.value}, {wanted.is_called})"

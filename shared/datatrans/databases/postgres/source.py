@@ -5,12 +5,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from datatrans.databases.portable.table import PortableTable, Table
-from datatrans.databases.postgres.catalog.relation import PartitionTree, describe
+from datatrans.databases.postgres.catalog.dependencies import ask_dependencies
+from datatrans.databases.postgres.catalog.relation import PartitionTree, ask_tree, describe
+from datatrans.databases.postgres.catalog.versions import ask_version
 from datatrans.databases.postgres.endpoint import PostgresEndpoint
 from datatrans.databases.postgres.portable.export_table import to_portable_table
 from datatrans.databases.postgres.portable.rows import PostgresRows
+from datatrans.databases.postgres.sequences import ask_sequences
 from datatrans.databases.postgres.session import Session
-from datatrans.databases.postgres.snapshots import ExportedSnapshot, begin_snapshot, check_snapshot
+from datatrans.databases.postgres.snapshots import ExportedSnapshot, begin_snapshot, check_others_intact
 from datatrans.databases.requests import ReadRequest
 from datatrans.errors import DatatransError
 from datatrans.model.connections import LogPosition
@@ -36,7 +39,7 @@ class PostgresTable:
         return self.tree.select_rows([*self.request.conditions, *more_conditions])
 
     def open_path(self) -> None:
-        """Call this once the catalog has been read: filters and views may call users' functions."""
+        """Filters and views may call users' functions."""
         if self.request.conditions or self.tree.root.kind == "v":
             self.session.open_path()
 
@@ -68,9 +71,9 @@ class PostgresSource(PostgresEndpoint):
         """The standby of another server than the repository's can only replay what it has received."""
         if self.session.is_standby:
             position = read_position()
-            cluster, received = self.fetch_once(_RECEIVED)
+            cluster, received = self.session.fetch_alone(_RECEIVED)
             goal = position.position if position and position.cluster == cluster else received
-            while goal and not self.fetch_once(_HAS_REPLAYED, goal):
+            while goal and not self.session.fetch_alone(_HAS_REPLAYED, goal):
                 pause()
 
     def take_snapshot(self) -> ExportedSnapshot:
@@ -79,15 +82,18 @@ class PostgresSource(PostgresEndpoint):
     @contextmanager
     def open_table(self, request: ReadRequest) -> Iterator[PostgresTable]:
         session = self.session
-        begin_snapshot(session, request.table, request.session_name, request.snapshot)
+        questions = [ask_tree(request.table), ask_sequences(request.table)]
+        if request.is_created:
+            questions.append(ask_dependencies(request.table))
+        if request.is_compared:
+            questions.append(ask_version(request.table))
+        begin_snapshot(session, request.table, request.session_name, request.snapshot, questions)
         yield PostgresTable(
             session, request, _describe(session, request.table).without(request.excluded_partitions)
         )
-        if request.snapshot and session.has_open_path:
-            # A view or a filter may have read other tables.
-            session.close_path()
-            check_snapshot(session, request.table, request.snapshot)
-        session.commit()
+        if session.has_open_path:
+            check_others_intact(session, request.table, request.snapshot)
+        session.end_reading()
 
 
 def _describe(session: Session, name: TableName) -> PartitionTree:

@@ -1,29 +1,33 @@
 """PostgreSQL as a target."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any
 
 from datatrans.databases import checks
-from datatrans.databases.postgres.catalog.relation import describe
+from datatrans.databases.postgres.catalog.relation import ask_tree, describe, to_names
 from datatrans.databases.postgres.copy.parallel import list_left_over
 from datatrans.databases.postgres.ddl import links
 from datatrans.databases.postgres.ddl.partitions import exclude_same_partitions
 from datatrans.databases.postgres.endpoint import PostgresEndpoint
 from datatrans.databases.postgres.load import commits, receipts
 from datatrans.databases.postgres.load.dry_run import dry_run
-from datatrans.databases.postgres.load.load import PostgresLoad, begin_with_advisory_lock
+from datatrans.databases.postgres.load.hints import Hints
+from datatrans.databases.postgres.load.load import PostgresLoad
+from datatrans.databases.postgres.load.locking import begin_with_advisory_lock
 from datatrans.databases.postgres.load.plan import open_reader
 from datatrans.databases.postgres.session import qualify
 from datatrans.databases.postgres.snapshots import begin_snapshot
 from datatrans.databases.postgres.source import PostgresSource
-from datatrans.databases.protocol import FindDead, OpenTable, Progress, Source
+from datatrans.databases.postgres.sync.sweep import find_unchanged
+from datatrans.databases.protocol import FindDead, Loaded, OpenTable, Progress, Source
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
 from datatrans.model.inspection import Comparison, TablePlan
 from datatrans.model.names import TableName
-from datatrans.model.run_table import Placement
+from datatrans.model.run_table import Placement, Reference
 from datatrans.strategies import Recovery
 
 _SEES_LOCK = """
@@ -48,6 +52,12 @@ FROM reach WHERE oid IS NOT NULL GROUP BY oid HAVING count(DISTINCT side) = 2 LI
 """
 
 
+_REFERENCES = """
+SELECT json_agg((
+    SELECT json_agg(json_build_array(nspname, relname) ORDER BY place) FROM unnest(pair) WITH ORDINALITY t(oid, place)
+    JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace))
+FROM (SELECT DISTINCT ARRAY[conrelid, confrelid] FROM pg_constraint WHERE contype = 'f' AND conrelid <> confrelid) k(pair)
+"""
 _ATTEMPTS = """
 SELECT json_agg(found) FROM pg_stat_activity, regexp_match(application_name, '^datatrans (\\w+) #([0-9]{1,9})$') found
 WHERE found IS NOT NULL AND usename = session_user AND datname = current_database()
@@ -63,23 +73,41 @@ class PostgresTarget(PostgresEndpoint):
     keeps_partitions = True
     _load: PostgresLoad | None = None
 
+    @cached_property
+    def _hints(self) -> Hints:
+        return Hints(self.session)
+
+    def list_references(self) -> list[Reference]:
+        return [Reference(*to_names(pair)) for pair in self.session.fetch_alone(_REFERENCES) or ()]
+
     def is_same_database(self, source: Source) -> bool:
         """A restored clone has the same identifier and OIDs; only a lock seen from both sides proves it."""
         high, low = secrets.randbits(31), secrets.randbits(31)
-        self.session.begin(mode="READ ONLY", then=f"SELECT pg_advisory_xact_lock({high}, {low})")
-        same = isinstance(source, PostgresSource) and bool(source.fetch_once(_SEES_LOCK, high, low))
+        self.session.begin(mode="READ ONLY", then=[f"SELECT pg_advisory_xact_lock({high}, {low})"])
+        same = isinstance(source, PostgresSource) and bool(source.session.fetch_alone(_SEES_LOCK, high, low))
         self.session.commit()
         return same
 
     def find_overlap(
         self, source: Source, placements: Sequence[Placement]
     ) -> tuple[Placement, Placement] | None:
-        numbers = self.fetch_once(_OVERLAP, [[qualify(p.source), qualify(p.target)] for p in placements])
+        numbers = self.session.fetch_alone(
+            _OVERLAP, [[qualify(p.source), qualify(p.target)] for p in placements]
+        )
         return (placements[numbers[0] - 1], placements[numbers[1] - 1]) if numbers else None
+
+    def find_unchanged(
+        self, source: Source, requests: Sequence[LoadRequest]
+    ) -> Iterable[tuple[LoadRequest, Loaded]]:
+        return (
+            find_unchanged(source.session, self.session, requests)
+            if isinstance(source, PostgresSource)
+            else ()
+        )
 
     @contextmanager
     def open_load(self, request: LoadRequest, progress: Progress) -> Iterator[PostgresLoad]:
-        self._load = load = PostgresLoad(self.session, request, progress)
+        self._load = load = PostgresLoad(self.session, request, progress, self._hints)
         try:
             yield load
         except DatatransError as error:
@@ -94,7 +122,7 @@ class PostgresTarget(PostgresEndpoint):
         if load and load.staging:
             # If this fails too, the next attempt or the table's next split load drops it.
             with suppress(DatatransError):
-                self.session.begin(then=f"DROP TABLE IF EXISTS {load.staging}")
+                self.session.begin(then=[f"DROP TABLE IF EXISTS {load.staging}"])
                 self.session.commit()
         self.session.rollback()
 
@@ -122,9 +150,11 @@ class PostgresTarget(PostgresEndpoint):
         )
 
     def end_dead_attempts(self, find_dead: FindDead) -> None:
-        attempts = {(token, int(number)) for token, number in self.fetch_once(_ATTEMPTS) or ()}
+        attempts = {(token, int(number)) for token, number in self.session.fetch_alone(_ATTEMPTS) or ()}
         if attempts and (dead := find_dead(attempts)):
-            self.fetch_once(_END_SESSIONS, [f"datatrans {token} #{number}" for token, number in dead])
+            self.session.fetch_alone(
+                _END_SESSIONS, [f"datatrans {token} #{number}" for token, number in dead]
+            )
 
     def clean_up(self, request: LoadRequest) -> None:
         begin_with_advisory_lock(self.session, request)
@@ -135,13 +165,13 @@ class PostgresTarget(PostgresEndpoint):
         return links.complete_link(self.session, detail)
 
     def has_table(self, name: TableName) -> bool:
-        return bool(self.fetch_once("SELECT to_json(to_regclass($1) IS NOT NULL)", qualify(name)))
+        return bool(self.session.fetch_alone("SELECT to_json(to_regclass($1) IS NOT NULL)", qualify(name)))
 
     def dry_run(self, request: LoadRequest, table: OpenTable, plan: TablePlan) -> None:
-        dry_run(self.session, request, table, plan)
+        dry_run(self.session, request, table, plan, self._hints)
 
     def compare(self, request: LoadRequest, table: OpenTable) -> Comparison:
-        begin_snapshot(self.session, request.target)
+        begin_snapshot(self.session, request.target, ask=[ask_tree(request.target)])
         ours = describe(self.session, request.target)
         if ours is None:
             raise DatatransError(f"The target has no table {request.target}.")

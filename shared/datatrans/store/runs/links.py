@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from datatrans.model.link import Link
 from datatrans.model.states import RunState
+from datatrans.store.frequent import Frequent
 from datatrans.store.schema.runs import links, run_tables, runs, tasks
 from datatrans.store.statements import Db, insert
 
@@ -23,6 +24,9 @@ _OF_RUN = links.c.run_id == sa.bindparam("run")
 _LINKS = sa.select(links).where(_OF_RUN).order_by(links.c.id)
 
 
+_LABELS = sa.select(links.c.label).where(links.c.child_key == sa.bindparam("key"))
+
+
 def is_due() -> sa.ColumnElement[bool]:
     """Changed since it was last tried, and with neither table queued or being loaded."""
     loading = sa.exists().where(tasks.c.run_id == links.c.run_id, tasks.c.finished_at.is_(None))
@@ -31,7 +35,7 @@ def is_due() -> sa.ColumnElement[bool]:
 
 
 _DUE = _LINKS.where(is_due())
-_TOUCH = (
+_TOUCH = Frequent(
     links.update()
     .where(
         _OF_RUN, sa.or_(links.c.child_key == sa.bindparam("key"), links.c.parent_key == sa.bindparam("key"))
@@ -46,7 +50,7 @@ def save_links(db: Db, run_id: int, target_key: str, new: Iterable[Link]) -> Non
         row = insert(db, links).values(run_id=run_id, **vars(link))
         again = {"run_id": run_id, "detail": link.detail}
         db.execute(row.on_conflict_do_update(index_elements=["child_key", "label"], set_=again))
-    db.execute(_TOUCH, {"run": run_id, "key": target_key})
+    _TOUCH.change(db, {"run": run_id, "key": target_key})
 
 
 def adopt_links(db: Db, run_id: int) -> None:
@@ -65,6 +69,10 @@ def list_links(db: Db, run_id: int, *, due: bool = False) -> list[StoredLink]:
         StoredLink(row.id, row.changes, row.error, Link(row.child_key, row.parent_key, row.label, row.detail))
         for row in db.execute(_DUE if due else _LINKS, {"run": run_id})
     ]
+
+
+def list_labels(db: Db, child_key: str) -> set[str]:
+    return set(db.scalars(_LABELS, {"key": child_key}))
 
 
 def complete_link(db: Db, stored: StoredLink) -> None:

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from datatrans.job import Job
 from datatrans.model.run_table import Placement
+from datatrans.store.frequent import Frequent
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import loaded_columns
 from datatrans.store.statements import Db
@@ -15,8 +16,10 @@ _KEPT_SECONDS = 400 * 86400
 _FIND = sa.select(loaded_columns.c.names).where(loaded_columns.c.key == sa.bindparam("key"))
 
 
-_RENEW = loaded_columns.update().where(loaded_columns.c.key == sa.bindparam("pair")).values(loaded_at=now())
-_ADD = loaded_columns.insert().values(loaded_at=now())
+_RENEW = Frequent(
+    loaded_columns.update().where(loaded_columns.c.key == sa.bindparam("pair")).values(loaded_at=now())
+)
+_ADD = Frequent(loaded_columns.insert().values(loaded_at=now()))
 
 
 def _to_key(job: Job, placement: Placement) -> str:
@@ -30,8 +33,8 @@ def find_loaded_columns(db: Db, job: Job, placement: Placement) -> frozenset[str
 def save_loaded_columns(db: Db, job: Job, placement: Placement, names: Collection[str]) -> None:
     """Only one transfer at a time has the target table, so none can race this."""
     key, row = _to_key(job, placement), {"names": sorted(names)}
-    if not db.execute(_RENEW, {"pair": key, **row}).rowcount:
-        db.execute(_ADD, {"key": key, **row})
+    if not _RENEW.change(db, {"pair": key, **row}):
+        _ADD.change(db, {"key": key, **row})
 
 
 def prune_loaded_columns(db: Db) -> None:

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from datatrans.model.states import RunState, TaskState
 from datatrans.store.runs.links import is_due
 from datatrans.store.runs.outages import is_unhindered
+from datatrans.store.runs.run_tables import is_past_parents
 from datatrans.store.runs.runs import RECORDS, RunRecord
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import links, outages, runs, tasks
@@ -30,7 +31,11 @@ _TAKEN = sa.select(sa.func.coalesce(sa.func.sum(1 + tasks.c.borrowed), 0)).where
 _STATUSES = RECORDS.add_columns(
     sa.exists().where(_ITS, tasks.c.finished_at.is_(None)),
     sa.exists().where(
-        _ITS, tasks.c.state == TaskState.QUEUED, tasks.c.not_before <= now(), is_unhindered(tasks)
+        _ITS,
+        tasks.c.state == TaskState.QUEUED,
+        tasks.c.not_before <= now(),
+        is_unhindered(tasks),
+        is_past_parents(tasks),
     ),
     _TAKEN.scalar_subquery() < sa.func.coalesce(runs.c.slot_limit, runs.c.degree),
     sa.exists().where(links.c.run_id == runs.c.id, is_due()),

@@ -1,14 +1,15 @@
 """A run's tables, and how far each has got."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import sqlalchemy as sa
 
 from datatrans.model.run_table import Placement, RunTable
 from datatrans.model.states import TaskOutcome, TaskState
+from datatrans.store.frequent import Frequent
 from datatrans.store.schema.columns import now
-from datatrans.store.schema.runs import run_tables, tasks
+from datatrans.store.schema.runs import run_tables, table_parents, tasks
 from datatrans.store.statements import Db
 
 
@@ -19,7 +20,7 @@ class RunTableRecord:
     label: str
     target_key: str
     row_key: str | None
-    size: int
+    rank: int
     finished_count: int
     """How many of its transfers have ended as completed, failed or skipped."""
     written_status: str | None
@@ -30,7 +31,7 @@ class RunTableRecord:
 _TABLES = sa.select(*(run_tables.c[field.name] for field in fields(RunTableRecord)))
 
 
-def add_run_tables(db: Db, run_id: int, tables: Iterable[RunTable]) -> None:
+def add_run_tables(db: Db, run_id: int, tables: Sequence[RunTable]) -> None:
     rows = [
         {
             "run_id": run_id,
@@ -41,11 +42,31 @@ def add_run_tables(db: Db, run_id: int, tables: Iterable[RunTable]) -> None:
             "row_key": run_table.row_key,
             "size": run_table.size,
             "expected_rows": run_table.expected_rows,
+            "rank": run_table.rank,
         }
         for run_table in tables
     ]
     if rows:
         db.execute(run_tables.insert(), rows)
+    if pairs := [(table.key, parent) for table in tables for parent in table.parents]:
+        ids = {table.key: table.id for table in list_run_tables(db, run_id)}
+        db.execute(
+            table_parents.insert(),
+            [{"run_table_id": ids[key], "parent_id": ids[parent]} for key, parent in pairs],
+        )
+
+
+def is_past_parents(task: sa.FromClause) -> sa.ColumnElement[bool]:
+    """A table waits for those of its parents that were queued before it, unless they have to wait themselves."""
+    parent = tasks.alias("parent")
+    goes_first = sa.exists().where(
+        table_parents.c.run_table_id == task.c.run_table_id,
+        parent.c.run_table_id == table_parents.c.parent_id,
+        parent.c.finished_at.is_(None),
+        parent.c.id + 0 < task.c.id,
+        parent.c.waits + parent.c.faults == 0,
+    )
+    return sa.or_(task.c.begun, ~goes_first.correlate(task))
 
 
 def list_run_tables(db: Db, run_id: int) -> list[RunTableRecord]:
@@ -71,14 +92,26 @@ def list_unfinished(db: Db, run_id: int, limit: int | None = None) -> list[str]:
     return list(db.scalars(waiting.order_by(run_tables.c.id).limit(limit)))
 
 
+def _count_finished(name: str) -> sa.ScalarSelect[int]:
+    table = run_tables.alias(name)
+    return sa.select(table.c.finished_count).where(table.c.id == sa.bindparam(f"{name}_id")).scalar_subquery()
+
+
+_IS_PENDING = Frequent(
+    sa.select(
+        sa.or_(
+            _count_finished("other") <= _count_finished("own"),
+            sa.exists().where(
+                tasks.c.run_table_id == sa.bindparam("other_id"), tasks.c.finished_at.is_(None)
+            ),
+        )
+    )
+)
+
+
 def is_pending(db: Db, run_table_id: int, beside: int) -> bool:
     """Whether a table is still to be loaded in the round that the table `beside` is in."""
-    finished_count = sa.select(run_tables.c.id, run_tables.c.finished_count).where(
-        run_tables.c.id.in_((run_table_id, beside))
-    )
-    counts = {row.id: row.finished_count for row in db.execute(finished_count)}
-    is_open = sa.select(tasks.c.id).where(tasks.c.run_table_id == run_table_id, tasks.c.finished_at.is_(None))
-    return bool(counts[run_table_id] <= counts[beside]) or db.scalar(is_open) is not None
+    return bool(_IS_PENDING.select(db, {"other_id": run_table_id, "own_id": beside})[0][0])
 
 
 def set_notice(db: Db, run_table_id: int, notice: str | None) -> None:
@@ -99,7 +132,7 @@ _TABLE = (
 )
 _FINISHED = _TABLE.values(finished_count=run_tables.c.finished_count + 1, last_task_id=sa.bindparam("task"))
 _OF_TASK = tasks.c.id == sa.bindparam("task")
-_COUNT = {
+_SUMS = {
     TaskState.COMPLETED: _FINISHED.values(
         completed_count=run_tables.c.completed_count + 1,
         total_rows=run_tables.c.total_rows + sa.select(tasks.c.rows).where(_OF_TASK).scalar_subquery(),
@@ -109,6 +142,7 @@ _COUNT = {
     TaskState.SKIPPED: _FINISHED.values(skipped_count=run_tables.c.skipped_count + 1),
     TaskState.UNKNOWN: _FINISHED,
 }
+_COUNT = {state: Frequent(update) for state, update in _SUMS.items()}
 
 
 def count_transfer(
@@ -118,8 +152,8 @@ def count_transfer(
     if outcome.state is TaskState.WITHDRAWN:
         db.execute(_TABLE, {"table": table_id})
     else:
-        db.execute(
-            _COUNT[outcome.state], {"table": table_id, "task": task_id, "written_status": written_status}
+        _COUNT[outcome.state].change(
+            db, {"table": table_id, "task": task_id, "written_status": written_status}
         )
 
 

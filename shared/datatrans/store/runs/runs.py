@@ -108,7 +108,7 @@ class RunRecord:
         return min(self.degree, self.slot_limit or self.degree)
 
     def read_snapshot(self) -> Snapshot | None:
-        return Snapshot(**self.snapshot) if self.snapshot else None
+        return Snapshot.from_json(self.snapshot)
 
     def read_job(self, cipher: Cipher) -> Job:
         if self.definition is None:

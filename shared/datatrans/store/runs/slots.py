@@ -8,6 +8,7 @@ from datatrans.model.states import TaskKind, TaskState
 from datatrans.store.processes import ALIVE
 from datatrans.store.runs.outages import is_unhindered
 from datatrans.store.runs.run_status import SERVED
+from datatrans.store.runs.run_tables import is_past_parents
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import holds_table, run_tables, runs, tasks
 from datatrans.store.statements import Db, SearchUpdate
@@ -33,7 +34,7 @@ _FREE = [
 _NEXT = (
     sa.select(_next.c.id)
     .where(_next.c.run_id == sa.bindparam("run"), _next.c.state == TaskState.QUEUED)
-    .where(_next.c.not_before <= now(), *_FREE, is_unhindered(_next))
+    .where(_next.c.not_before <= now(), *_FREE, is_unhindered(_next), is_past_parents(_next))
     .order_by(_next.c.rank, _next.c.id)
     .limit(1)
 )
@@ -102,8 +103,8 @@ def can_send(db: Db, run_id: int) -> bool:
 
 def fill_slot(db: Db, run_id: int, run_name: str, slot: int) -> TaskMessage | None:
     """Give the slot to the run's next task. Raises IntegrityError if another process was quicker."""
-    for row in _SEND.execute(db, {"run": run_id}, {"free": slot}):
-        return TaskMessage(row.id, row.kind, row.attempt, row.label, run_name)
+    for task_id, kind, attempt, label in _SEND.execute(db, {"run": run_id}, {"free": slot}):
+        return TaskMessage(task_id, kind, attempt, label, run_name)
     return None
 
 

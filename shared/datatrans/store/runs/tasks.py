@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from datatrans.model.states import STOPPED, RunState, TaskKind, TaskState
+from datatrans.model.changes import Changes
+from datatrans.model.states import STOPPED, RunState, TaskKind, TaskOutcome, TaskState
 from datatrans.model.status_row import StatusRow
-from datatrans.store.runs.run_tables import RunTableRecord
+from datatrans.store.frequent import Frequent
+from datatrans.store.processes import name_process
+from datatrans.store.runs.run_tables import RunTableRecord, count_transfer
 from datatrans.store.runs.unsettled import Unsettled
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import holds_table, run_tables, runs, tasks
@@ -53,13 +56,13 @@ def queue_run_tasks(db: Db, kinds: Mapping[int, TaskKind]) -> None:
 
 
 def queue_transfers(db: Db, run_id: int, transfers: Iterable[NewTransfer], by_hand: bool = False) -> None:
-    """The largest tables will start first. A table that has an open transfer gets no second one."""
+    """A table that has an open transfer gets no second one."""
     rows: list[dict[str, object]] = [
         {
             "run_id": run_id,
             "kind": TaskKind.TRANSFER,
             "label": table.label,
-            "rank": -table.size,
+            "rank": table.rank,
             "run_table_id": table.id,
             "target_key": table.target_key,
             "row_key": table.row_key,
@@ -69,11 +72,41 @@ def queue_transfers(db: Db, run_id: int, transfers: Iterable[NewTransfer], by_ha
             "message": problem,
             **(predecessor.inherit() if predecessor else {}),
         }
-        for table, status_row, problem, predecessor in transfers
+        for table, status_row, problem, predecessor in sorted(transfers, key=lambda new: new.table.rank)
     ]
     # Rows that are inserted together must have the same keys.
     for has_predecessor in (False, True):
         _queue(db, [row for row in rows if ("token" in row) == has_predecessor])
+
+
+_ADD_COMPLETED = Frequent(
+    tasks.insert().values(
+        kind=TaskKind.TRANSFER, state=TaskState.COMPLETED, outcome=TaskState.COMPLETED, attempt=1,
+        worker=sa.bindparam("by"), queued_at=now(), started_at=now(), finished_at=now(),
+    )
+)  # fmt: skip
+
+
+def add_completed(
+    db: Db, run_id: int, table: RunTableRecord, rows: int, changes: Changes, as_of: float
+) -> None:
+    """Add a transfer that has been found to have nothing to write."""
+    row = {
+        "run_id": run_id,
+        "token": secrets.token_hex(8),
+        "label": table.label,
+        "rank": table.rank,
+        "by": name_process(),
+    }
+    row |= {
+        "run_table_id": table.id,
+        "target_key": table.target_key,
+        "rows": rows,
+        "changes": vars(changes),
+        "as_of": as_of,
+    }
+    task_id = _ADD_COMPLETED.insert(db, row)
+    count_transfer(db, table.id, task_id, TaskOutcome(TaskState.COMPLETED, rows), None)
 
 
 def list_open_transfers(db: Db, run_id: int) -> list[OpenTransfer]:

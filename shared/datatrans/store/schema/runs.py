@@ -87,8 +87,17 @@ run_tables = sa.Table(
     counter("skipped_count"),
     counter("total_rows"),
     counter("total_bytes"),
+    counter("rank"),
     sa.UniqueConstraint("run_id", "key", name="one_row_per_run_and_table"),
     sqlite_autoincrement=True,
+)
+
+
+table_parents = sa.Table(
+    "table_parents",
+    metadata,
+    sa.Column("run_table_id", ID, sa.ForeignKey("run_tables.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("parent_id", ID, primary_key=True),
 )
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from datatrans.errors import UsageError
 from datatrans.model.status_row import COMPLETED, FAILED
-from datatrans.repository import AttemptMark, Repository
+from datatrans.repository.status_table import AttemptMark, Repository
 from tests.support.inline import make_job
 
 STATUS = (

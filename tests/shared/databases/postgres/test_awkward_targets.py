@@ -97,7 +97,7 @@ def test_sequences_outside_a_plain_default_are_positioned_or_listed(source, targ
         CREATE SEQUENCE invoices; CREATE TABLE t (n int, code text DEFAULT 'INV-' || nextval('invoices'));
         CREATE SEQUENCE owned OWNED BY t.n; SELECT setval('owned', 9)""")
     reader = source.add_role("GRANT SELECT ON t, owned TO {role}")
-    assert "position of sequence invoices" in notes(copy(source=reader))
+    assert "position of sequence public.invoices" in notes(copy(source=reader))
     assert target.value("SELECT nextval('owned')") == 10
 
 
@@ -149,7 +149,7 @@ def test_a_key_that_was_dropped_after_it_failed_stays_dropped(source, target, co
     target.run(
         "CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (parent int CONSTRAINT k REFERENCES parent)"
     )
-    copy(table_action="TRUNCATE", fails="is not valid")
+    copy(table_action="TRUNCATE", snapshot="table", fails="is not valid")
     target.run("ALTER TABLE child DROP CONSTRAINT k")
     copy(table_action="TRUNCATE")
     assert target.column("SELECT conname FROM pg_constraint WHERE contype = 'f'") == []

@@ -86,7 +86,11 @@ def test_a_kill_loses_no_key_and_the_next_start_validates(datatrans, source, tar
 def test_a_key_that_stays_invalid_fails_the_run_until_a_later_one_fixes_it(source, target, copy):
     source.run("CREATE TABLE parent AS SELECT 1 AS id; CREATE TABLE child AS SELECT 2 AS parent")
     target.run("CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (parent int REFERENCES parent)")
-    copy(table_action="TRUNCATE", fails="foreign key child_parent_fkey of public.child is not valid")
+    copy(
+        table_action="TRUNCATE",
+        snapshot="table",
+        fails="foreign key child_parent_fkey of public.child is not valid",
+    )
     source.run("INSERT INTO parent VALUES (2)")
     copy(table_action="TRUNCATE", tables="public.parent")
     assert target.column(INVALID) == []

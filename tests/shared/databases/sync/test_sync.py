@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from datatrans.databases.postgres.sync.marks import Version
+from datatrans.databases.postgres.catalog.versions import Version
 from datatrans.databases.postgres.sync.row_versions import find_newer
 from datatrans.model.changes import Changes
 from datatrans.operations.inspection import verify_job

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from datatrans.databases.postgres.catalog.relation import PartitionTree, read_sql
-from datatrans.databases.postgres.session import Session
+from datatrans.databases.postgres.session import Query, Session, qualify
 from datatrans.model.names import TableName
 
 _USES = """
 SELECT json_agg(json_build_array(part, owner::bigint, number, catalog::regclass, oid::bigint))
-FROM json_array_elements_text($1) member(relation), LATERAL (
+FROM (SELECT to_regclass($1) UNION SELECT relid FROM pg_partition_tree(to_regclass($1))) member(relation), LATERAL (
     SELECT CASE WHEN refclassid IN ('pg_type'::regclass, 'pg_collation'::regclass) THEN 'column' ELSE 'default' END,
            objid, objsubid, refclassid, refobjid
     FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = relation::oid AND deptype = 'n'
@@ -61,6 +61,10 @@ class Dependencies:
         return self.by_part.get((kind, oid, number), [])
 
 
+def ask_dependencies(table: TableName) -> Query:
+    return _USES, qualify(table)
+
+
 def read_dependencies(session: Session, tree: PartitionTree) -> Dependencies:
     known: dict[tuple[str, int], Dependency] = {}
 
@@ -87,7 +91,6 @@ def read_dependencies(session: Session, tree: PartitionTree) -> Dependencies:
         return known[catalog, oid]
 
     by_part = defaultdict(list)
-    members = [member.oid for member in (tree.root, *tree.every_partition)]
-    for kind, owner, number, catalog, oid in session.fetch_prepared(_USES, members) or ():
+    for kind, owner, number, catalog, oid in session.fetch_prepared(*ask_dependencies(tree.root.name)) or ():
         by_part[kind, owner, number].append(read(catalog, oid))
     return Dependencies(by_part)

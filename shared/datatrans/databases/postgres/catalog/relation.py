@@ -6,7 +6,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from datatrans.databases.postgres.session import Session, qualify
+from datatrans.databases.postgres.session import Query, Session, qualify
 from datatrans.model.names import TableName
 
 
@@ -83,7 +83,6 @@ class Relation:
     parents: tuple[TableName, ...] = ()
     children: tuple[TableName, ...] = ()
     """The tables that inherit from it."""
-    owns_sequences: bool = False
     replica_identity: str = "d"
     is_owned: bool = True
     is_readable: bool = False
@@ -173,8 +172,12 @@ def read_sql(name: str) -> str:
     return files(__package__).joinpath(f"{name}.sql").read_text()
 
 
+def ask_tree(table: TableName) -> Query:
+    return read_sql("relation"), qualify(table)
+
+
 def describe(session: Session, table: TableName) -> PartitionTree | None:
-    found = session.fetch_prepared(read_sql("relation"), qualify(table))
+    found = session.fetch_prepared(*ask_tree(table))
     if found is None:
         return None
     root, *partitions = map(_relation, found)

@@ -17,9 +17,6 @@ SELECT json_agg(json_build_object(
   'children', CASE WHEN c.relkind = 'r' AND c.relhassubclass THEN (
      SELECT json_agg(json_build_array(hn.nspname, h.relname)) FROM pg_inherits i JOIN pg_class h ON h.oid = i.inhrelid
      JOIN pg_namespace hn ON hn.oid = h.relnamespace WHERE i.inhparent = c.oid) END,
-  'owns_sequences', EXISTS (
-     SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid AND classid = 'pg_class'::regclass
-       AND (SELECT true FROM pg_sequence WHERE seqrelid = objid)),
   'replica_identity', c.relreplident,
   'is_owned', pg_has_role(c.relowner, 'USAGE'),
   'is_readable', has_table_privilege(c.oid, 'SELECT'),
@@ -45,8 +42,9 @@ SELECT json_agg(json_build_object(
        'type_oid', a.atttypid::bigint,
        'not_null', a.attnotnull,
        'collation', CASE WHEN a.attcollation <> t.typcollation THEN a.attcollation::regcollation::text END,
-       'default', CASE WHEN a.atthasdef THEN (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
-                                              WHERE adrelid = c.oid AND adnum = a.attnum) END,
+       -- Given a table, pg_get_expr compares all its columns' names with each other. A default needs none.
+       'default', CASE WHEN a.atthasdef THEN (SELECT pg_get_expr(adbin, CASE WHEN a.attgenerated = '' THEN 0 ELSE adrelid END)
+                                              FROM pg_attrdef WHERE adrelid = c.oid AND adnum = a.attnum) END,
        'identity', a.attidentity,
        'generated', a.attgenerated,
        'storage', nullif(a.attstorage, t.typstorage),

@@ -1,9 +1,10 @@
 """What a column's type is underneath, which decides how its values can travel."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from datatrans.databases.postgres.catalog.relation import Column
-from datatrans.databases.postgres.session import Session
+from datatrans.databases.postgres.session import Query, Session
 
 FIRST_USER_OID = 10000
 # Down through domains and arrays.
@@ -49,6 +50,10 @@ class BaseType:
         if self.is_builtin:
             return not self.element.startswith("reg") and self.element not in ("aclitem", "gtsvector")
         return self.kind == "e" and not self.is_array
+
+
+def ask_bases(columns: Iterable[Column]) -> list[Query]:
+    return [(_BOTTOM, column.type_oid) for column in columns if column.type_oid >= FIRST_USER_OID]
 
 
 def find_base(session: Session, column: Column) -> BaseType:

@@ -15,7 +15,7 @@ from datatrans.databases.postgres.pipe import copy_in
 from datatrans.databases.postgres.portable.export_table import to_portable_columns
 from datatrans.databases.postgres.portable.import_table import build_tree
 from datatrans.databases.postgres.portable.rows import PostgresRows, encode_batch
-from datatrans.databases.postgres.sequences import SequenceState
+from datatrans.databases.postgres.sequences import TableSequence
 from datatrans.databases.postgres.session import Session
 from datatrans.databases.protocol import OpenTable, Progress
 from datatrans.databases.requests import LoadRequest
@@ -70,7 +70,7 @@ class ConvertingCopier:
         stream, columns = Prefetcher(self._rows, loaded, with_checksum), loaded.targets
         with stream as batches:
             blocks = ((encode_batch(batch, columns), batch.rows) for batch in batches)
-            written = copy_in(self._target, self.build_copy_in(into), blocks, progress)
+            written = copy_in(self._target, self.build_copy_in(into), blocks, progress, into.then or ())
         checks.check_counts(stream.rows, written)
         self._checksum = stream.checksum
         return written
@@ -105,5 +105,5 @@ class ConvertingCopier:
             column.name for column in self._column_mapping.only([column.name for column in columns]).sources
         ]
 
-    def read_sequences(self) -> dict[str, SequenceState]:
-        return {}
+    def read_sequences(self) -> dict[str, list[TableSequence]]:
+        return {column.name: [] for column in self.columns}

@@ -1,15 +1,15 @@
 """From PostgreSQL to PostgreSQL: no value is ever decoded here."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from datatrans.databases import checks
 from datatrans.databases.postgres import sequences
 from datatrans.databases.postgres.catalog.dependencies import Dependencies, read_dependencies
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
-from datatrans.databases.postgres.catalog.types import FIRST_USER_OID, BaseType, find_base
+from datatrans.databases.postgres.catalog.types import FIRST_USER_OID, BaseType, ask_bases, find_base
+from datatrans.databases.postgres.catalog.versions import Version, read_version
 from datatrans.databases.postgres.copy.checksum import HashedTable, compare_tables
 from datatrans.databases.postgres.copy.conversion import INTEGERS, ColumnCast, choose_cast
 from datatrans.databases.postgres.copy.parallel import ParallelCopy
@@ -24,7 +24,6 @@ from datatrans.errors import DatatransError, PassingError
 from datatrans.model.inspection import Comparison
 from datatrans.model.names import quote
 
-_Answer = TypeVar("_Answer")
 _TYPE_OID = "SELECT to_json(to_regtype($1)::oid::bigint)"
 
 
@@ -48,6 +47,8 @@ class NativeReader:
     def match(self, columns: Sequence[Column], is_new: bool = False) -> "NativeCopier":
         own, pairs = self.tree.root.columns, []
         positions = checks.match_columns([column.name for column in own], [column.name for column in columns])
+        self._table.session.prefetch(*ask_bases(own))
+        self._target.prefetch(*ask_bases([] if is_new else columns))
         for source, target in zip(own, (columns[position] for position in positions), strict=True):
             base = find_base(self._table.session, source)
             other = self._find_new_base(target, base) if is_new else find_base(self._target, target)
@@ -104,8 +105,9 @@ class NativeCopier:
 
     def copy_into(self, into: CopyTarget, progress: Progress) -> int:
         def copy_range(source: Session, target: Session, table: CopyTarget, *conditions: str) -> int:
-            reading = CopyOut(source, self._build_copy_out(*conditions))
-            written = copy_in(target, self.build_copy_in(table), reading, progress)
+            is_last = table.then is not None and not source.has_open_path
+            reading = CopyOut(source, self._build_copy_out(*conditions), then_commit=is_last)
+            written = copy_in(target, self.build_copy_in(table), reading, progress, table.then or ())
             checks.check_counts(reading.rows, written)
             return written
 
@@ -185,11 +187,8 @@ class NativeCopier:
         """Rows that a scan has found. They have passed the job's filters already."""
         return replace(self._table, request=replace(self._table.request, conditions=(condition,)))
 
-    def ask_catalog(self, question: Callable[[Session, PartitionTree], _Answer]) -> _Answer:
-        self._source.close_path()
-        answer = question(self._source, self._table.tree)
-        self._table.open_path()
-        return answer
+    def read_version(self) -> Version:
+        return read_version(self._source, self._table.tree)
 
     @property
     def has_stable_values(self) -> bool:
@@ -251,8 +250,6 @@ class NativeCopier:
         names = [[quote(pair.target.name) for pair in pairs] for pairs in (self._pairs, key)]
         return HashedTable(self._target, rows, names[0], names[1])
 
-    def read_sequences(self) -> dict[str, sequences.SequenceState]:
-        states = sequences.read_states(self._source, self._root)
-        return {
-            pair.target.name: states[pair.source.name] for pair in self._pairs if pair.source.name in states
-        }
+    def read_sequences(self) -> dict[str, list[sequences.TableSequence]]:
+        found = sequences.list_sequences(self._source, self._root.name)
+        return {pair.target.name: [s for s in found if s.column == pair.source.name] for pair in self._loaded}

@@ -88,8 +88,8 @@ class ParallelCopy:
         may_log_in = target.client.watch.may_log_in and self._table.session.client.watch.may_log_in
         if not (may_log_in and target.fetch_prepared(_MAY_STAGE, self._request.target.schema)):
             return self._copy_range(self._table.session, target, into)
-        snapshot = self._table.session.fetch_value("SELECT to_json(pg_export_snapshot())")
-        backend = target.fetch_value("SELECT to_json(pg_backend_pid())")
+        snapshot = self._table.session.fetch_prepared("SELECT to_json(pg_export_snapshot())")
+        backend = target.fetch_prepared("SELECT to_json(pg_backend_pid())")
         with ThreadPoolExecutor(_MAX_STREAMS, "stream") as pool:
             try:
                 adding = pool.submit(self._add_streams, pool, snapshot, backend)
@@ -191,7 +191,7 @@ class ParallelCopy:
         name = self._request.session_name
         with self._open(self._table.session) as source, self._open(self._target) as target:
             try:
-                source.begin(name, SNAPSHOT, f"SET TRANSACTION SNAPSHOT {literal(snapshot)}")
+                source.begin(name, SNAPSHOT, [f"SET TRANSACTION SNAPSHOT {literal(snapshot)}"])
                 target.begin(name)
             except DatatransError as error:
                 self._target.client.watch.may_log_in &= not isinstance(error, LoginRefusedError)

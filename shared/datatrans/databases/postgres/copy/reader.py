@@ -6,7 +6,7 @@ from typing import Protocol
 
 from datatrans.databases.postgres.catalog.dependencies import Dependencies
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
-from datatrans.databases.postgres.sequences import SequenceState
+from datatrans.databases.postgres.sequences import TableSequence
 from datatrans.databases.protocol import OpenTable, Progress
 from datatrans.model.inspection import Comparison
 
@@ -17,6 +17,8 @@ class CopyTarget:
     freeze: bool = False
     """The table is new or emptied in this transaction. Frozen rows are there even for older snapshots."""
     may_split: bool = False
+    then: Sequence[str] | None = None
+    """If given, the source is not needed after the COPY, and these statements follow it in the same request."""
 
 
 class RowCopier(Protocol):
@@ -57,8 +59,8 @@ class RowCopier(Protocol):
     def name_sources(self, columns: Sequence[Column]) -> list[str]:
         """The source's names for these columns of the target."""
 
-    def read_sequences(self) -> dict[str, SequenceState]:
-        """The source's sequences, by the target column that draws from each."""
+    def read_sequences(self) -> dict[str, list[TableSequence]]:
+        """The source's sequences for each of `columns`."""
 
 
 class TableReader(Protocol):

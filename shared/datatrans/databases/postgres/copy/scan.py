@@ -1,6 +1,6 @@
 """Reads a little about every row of a table, in page ranges, so that each answer is a few large values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -31,11 +31,14 @@ class Scan:
     def select_rows(self, *more_conditions: str) -> str:
         return self.tree.select_rows([*self.conditions, *more_conditions])
 
-    def count_rows(self, *conditions: str) -> list[int]:
-        """The number of rows, then the number that meet each condition."""
+    def count_rows(self) -> int:
+        return self.start_count()()[0]
+
+    def start_count(self, *conditions: str) -> Callable[[], list[int]]:
+        """Its result is the number of rows, then the number that meet each condition."""
         counts = "".join(f", count(*) FILTER (WHERE {condition})" for condition in conditions)
-        return list(
-            self.session.fetch_value(f"SELECT json_build_array(count(*){counts}) FROM {self.select_rows()}")
+        return self.session.start_fetch(
+            f"SELECT json_build_array(count(*){counts}) FROM {self.select_rows()}"
         )
 
     def read_ranges(self, before: str, after: str) -> Iterator[list[bytes]]:

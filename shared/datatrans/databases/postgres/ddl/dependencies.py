@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.dependencies import Dependency
-from datatrans.databases.postgres.session import Session, has_state, literal, qualify
+from datatrans.databases.postgres.session import Query, Session, has_state, literal, qualify
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableName, quote
 from datatrans.scope.naming import Naming
@@ -22,6 +22,10 @@ _TOKEN = re.compile(rf"(?P<text>'(?:[^']|'')*')(?P<is_name>::reg(?:class|type)\b
 ALREADY_EXISTS = ("23505", "42P06", "42P07", "42710")
 
 
+def ask_schema(schema: str) -> Query:
+    return _HAS_SCHEMA, schema
+
+
 class DependencyPlanner:
     """A planner collects the statements for what is missing, and rewrites the source's SQL to use the target's names."""
 
@@ -36,7 +40,7 @@ class DependencyPlanner:
         self._renamed: dict[str, str] = {}
 
     def require_schema(self, schema: str) -> None:
-        if schema not in self._schemas and not self._session.fetch_prepared(_HAS_SCHEMA, schema):
+        if schema not in self._schemas and not self._session.fetch_prepared(*ask_schema(schema)):
             self.statements.append(f"CREATE SCHEMA {quote(schema)}")
         self._schemas.add(schema)
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from datatrans.databases.postgres.catalog.handle import TableHandle, find_handle
 from datatrans.databases.postgres.catalog.relation import to_names
-from datatrans.databases.postgres.locks import Mode, TableHandle, find_handle, lock_tables
+from datatrans.databases.postgres.locks import Mode, lock_tables
 from datatrans.databases.postgres.session import Session, literal, qualify
 from datatrans.model.link import Link
 from datatrans.model.names import TableName, quote
@@ -22,12 +23,16 @@ JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace WHERE re
 """
 
 
+def label_key(child: TableName, name: str) -> str:
+    return f"foreign key {name} of {child}"
+
+
 def build_key_link(
     child_key: str, parent_key: str, child: TableName, parent: TableName, name: str, definition: str,
     comment: str | None, is_added: bool = False,
 ) -> Link:  # fmt: skip
     detail = {"child": child, "parent": parent, "name": name, "definition": definition, "comment": comment}
-    return Link(child_key, parent_key, f"foreign key {name} of {child}", {**detail, "is_added": is_added})
+    return Link(child_key, parent_key, label_key(child, name), {**detail, "is_added": is_added})
 
 
 def build_inherit_link(child: RunTable, parent: RunTable) -> Link:

@@ -6,6 +6,7 @@ from datatrans.databases.postgres.catalog.dependencies import Dependencies, Depe
 from datatrans.databases.postgres.catalog.relation import Column, Constraint, Index, PartitionTree, Relation
 from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner, describe_missing
 from datatrans.databases.postgres.ddl.links import build_inherit_link, build_key_link
+from datatrans.databases.postgres.ddl.partitions import map_partitions
 from datatrans.databases.postgres.session import Session, literal, qualify
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
@@ -84,6 +85,7 @@ class Builder:
         below = {tree.root.name: request.run_table.placement.ancestors}
         self._target_names[tree.root.name] = request.target
         created = [tree.root]
+        self._prefetch_names(tree)
         for part in parts:
             if part.name in request.run_table.placement.excluded or part.parents[0] not in below:
                 continue
@@ -109,6 +111,19 @@ class Builder:
                     self._add_foreign_key(table, key)
         result.after += result.comments
         return result
+
+    def _prefetch_names(self, tree: PartitionTree) -> None:
+        """Ask in one round trip whether the names that will be wanted are free."""
+        wanted = []
+        for table, name in zip(
+            (tree.root, *tree.every_partition), map_partitions(self._request, tree).values(), strict=True
+        ):
+            old = self._request.scope.naming.translate(table.name.name)
+            wanted += [] if table is tree.root else [name]
+            wanted += (
+                TableName(name.schema, follow_rename(index.name, old, name.name)) for index in table.indexes
+            )
+        self._session.prefetch(*((_KIND, qualify(name)) for name in wanted))
 
     def _look_up(self, name: TableName) -> tuple[str, bool] | None:
         """The kind of the relation that has this name, and whether it is a partition."""

@@ -2,11 +2,18 @@
 
 from typing import NamedTuple
 
+from datatrans.databases.postgres.catalog.handle import TableHandle
+from datatrans.databases.postgres.catalog.keys import ForeignKey
 from datatrans.databases.postgres.load import suspend
-from datatrans.databases.postgres.load.foreign_keys import ForeignKey, check_droppable, list_keys, may_drop
+from datatrans.databases.postgres.load.foreign_keys import (
+    check_droppable,
+    drop_in_mid_load,
+    find_peer,
+    may_drop,
+)
 from datatrans.databases.postgres.load.plan import LoadPlan
-from datatrans.databases.postgres.locks import Mode, TableHandle, lock_tables
-from datatrans.databases.postgres.session import Session, has_state
+from datatrans.databases.postgres.locks import Mode, lock_tables
+from datatrans.databases.postgres.session import Session, get_constraint_name, has_state
 from datatrans.databases.postgres.sync.staging import INCOMING, STALE
 from datatrans.databases.postgres.sync.statements import ChangeStatements
 from datatrans.databases.requests import LoadRequest
@@ -89,7 +96,7 @@ class ChangeApplier:
             if acts or key.unindexed_pages:
                 # The row locks keep others from adding children between the question and the change.
                 scans += self._count(f"({values} FOR UPDATE OF t) r")
-            children = f"{'ONLY ' * (key.child.kind == 'r')}{key.child.sql} WHERE ({', '.join(map(quote, key.columns))})"
+            children = f"{key.child.only} WHERE ({', '.join(map(quote, key.columns))})"
             if acts and scans and self._count(f"{children} IN ({values})"):
                 check_droppable(self._request, key)
                 return True
@@ -108,7 +115,7 @@ class ChangeApplier:
             return
         if not has_state(error, "23503"):
             raise error
-        name = getattr(getattr(error.__cause__, "diag", None), "constraint_name", None)
+        name = get_constraint_name(error)
         # A key to a partitioned table is reported under another name.
         suspects = [key for key in self._kept if key.name == name] or self._kept
         unchecked = self._plan.source.root.list_unchecked()
@@ -117,24 +124,15 @@ class ChangeApplier:
             for key in suspects
             if key.is_droppable
             and may_drop(self._request, key, unchecked)
-            and (key.find_peer(self._request) or not key.is_valid)
+            and (find_peer(self._request, key) or not key.is_valid)
         ]:
             self._drop(keys)
-        elif any(key.find_peer(self._request) for key in suspects):
+        elif any(find_peer(self._request, key) for key in suspects):
             raise error
         else:
             raise DatatransError(f"{error} Copy both tables in one run, or fix the rows.")
 
     def _drop(self, keys: list[ForeignKey]) -> None:
-        if not keys:
-            return
-        session, names = self._session, {(key.child.oid, key.name) for key in keys}
-        session.close_path()
-        tables = [(table, Mode.ACCESS_EXCLUSIVE) for key in keys for table in (key.child, key.parent)]
-        lock_tables(session, tables, self._request.lock_wait)
-        # Until now, another task could still validate them.
-        current = [key for key in list_keys(session, self._handle) if (key.child.oid, key.name) in names]
-        session.run(*(key.drop for key in current))
-        session.open_path()
-        self._plan.dropped_keys += current
-        self._kept = [key for key in self._kept if key not in keys]
+        if keys:
+            self._plan.dropped_keys += drop_in_mid_load(self._session, self._request, keys)
+            self._kept = [key for key in self._kept if key not in keys]

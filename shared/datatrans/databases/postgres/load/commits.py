@@ -3,12 +3,12 @@
 import json
 
 from datatrans.databases.postgres.catalog.relation import describe
-from datatrans.databases.postgres.session import INCARNATION, Session, has_state
+from datatrans.databases.postgres.session import INCARNATION, Query, Session, has_state
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableName
 
-MARK = f"SELECT to_json(json_build_array(pg_current_xact_id()::text, {INCARNATION})::text)"
-"""This statement selects the transaction's commit mark."""
+ASK_MARK: Query = (f"SELECT to_json(json_build_array(pg_current_xact_id()::text, {INCARNATION})::text)",)
+"""It selects the transaction's commit mark."""
 
 _STATUS = f"SELECT json_build_array(pg_xact_status($1::xid8), {INCARNATION})"
 _HAS_CHANGED = """
@@ -22,7 +22,7 @@ def has_committed(session: Session, table: TableName, mark: str) -> bool | None:
     xid, incarnation = json.loads(mark)
     try:
         with session.savepoint():
-            status, current = session.fetch_value(_STATUS, xid)
+            status, current = session.fetch_prepared(_STATUS, xid)
     except DatatransError as error:
         # The id is in this server's future: the transaction never reached its log.
         if has_state(error, "22023"):
@@ -40,7 +40,7 @@ def _has_left_traces(session: Session, table: TableName, xid: str) -> bool:
     tree = describe(session, table)
     if tree is None:
         return False
-    if session.fetch_value(_HAS_CHANGED, [member.oid for member in tree.members], xid):
+    if session.fetch_prepared(_HAS_CHANGED, [member.oid for member in tree.members], xid):
         return True
     may_read = session.fetch_value("SELECT to_json(has_table_privilege($1::oid, 'SELECT'))", tree.root.oid)
     return bool(

@@ -1,11 +1,15 @@
 """What `plan` can tell about a load into PostgreSQL."""
 
 from datatrans.databases import checks
-from datatrans.databases.postgres.catalog.relation import describe
+from datatrans.databases.postgres.catalog.handle import ask_handle, find_handle
+from datatrans.databases.postgres.catalog.keys import ForeignKey, ask_keys, list_keys
+from datatrans.databases.postgres.catalog.relation import ask_tree, describe
 from datatrans.databases.postgres.ddl.links import describe_link
-from datatrans.databases.postgres.load.foreign_keys import ForeignKey, choose_keys, define_restore, list_keys
+from datatrans.databases.postgres.load import key_checks
+from datatrans.databases.postgres.load.foreign_keys import choose_keys, define_restore
+from datatrans.databases.postgres.load.hints import Hints
+from datatrans.databases.postgres.load.locking import choose_for_table
 from datatrans.databases.postgres.load.plan import LoadPlan, plan_load
-from datatrans.databases.postgres.locks import find_handle
 from datatrans.databases.postgres.session import Session
 from datatrans.databases.postgres.sync.staging import INCOMING, define_like
 from datatrans.databases.protocol import OpenTable
@@ -25,13 +29,20 @@ SELECT to_json(bool_and(has_column_privilege($1::oid, name, $2))) FROM json_arra
 _HIDES_ROWS = "SELECT to_json(row_security_active($1::oid))"
 
 
-def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: TablePlan) -> None:
-    session.begin(mode="READ ONLY")
+def dry_run(
+    session: Session, request: LoadRequest, table: OpenTable, result: TablePlan, hints: Hints
+) -> None:
+    name = request.target
+    session.begin(
+        mode="READ ONLY", ask=[ask_handle(name), ask_keys(name), ask_tree(name), (_MAY, name.schema)]
+    )
     keys: list[ForeignKey] = []
     if handle := find_handle(session, request.target):
         checks.check_is_table(handle.name, handle.kind in "rp")
-        keys = list_keys(session, handle)
-    plan = plan_load(session, request, table, describe(session, request.target), choose_keys(request, keys))
+        keys = list_keys(session, name)
+    old = describe(session, name)
+    plan = plan_load(session, request, table, old, choose_for_table(session, request, keys, hints))
+    unchecked = plan.source.root.list_unchecked()
     changes = plan.changes
     result.statements = [
         *plan.shared,
@@ -41,10 +52,13 @@ def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: Ta
         *([*changes.define_pairing("true"), changes.build_change("true")] if changes else ()),
         *plan.after,
         *plan.analyze,
+        *filter(None, (key_checks.define_check(request, key, unchecked) for key in plan.checked_keys)),
         *(statement for key in plan.dropped_keys for statement in define_restore(request, key)),
         *(describe_link(link.detail) for link in plan.links),
     ]
     result.notes = [f"Not carried over: {note}" for note in plan.notes]
+    if choose_keys(request, keys, lambda: True).checked_later and not (changes or hints.may_suspend_keys()):
+        result.notes.append(key_checks.advise_grant(session))
     if changes:
         result.notes.append(
             "Where the rows that differ can be found beforehand, only those are copied and compared."

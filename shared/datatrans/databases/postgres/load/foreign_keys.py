@@ -1,100 +1,79 @@
-"""Foreign keys that are in a load's way: dropped, and added back in the same transaction."""
+"""How a load gets past foreign keys: it drops those that are in its way, and adds them back in the same transaction."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from datatrans.databases.postgres.ddl.links import add_key, build_key_link, list_leaves
-from datatrans.databases.postgres.locks import TableHandle, select_handle, to_handle
+from datatrans.databases.postgres.catalog.keys import ForeignKey, list_keys
+from datatrans.databases.postgres.ddl.links import add_key, build_key_link, label_key, list_leaves
+from datatrans.databases.postgres.locks import Mode, lock_tables
 from datatrans.databases.postgres.session import Session, has_state
-from datatrans.databases.requests import LoadRequest
+from datatrans.databases.requests import LoadRequest, Standing
 from datatrans.errors import DatatransError
 from datatrans.model.link import Link
-from datatrans.model.names import quote
 from datatrans.model.run_table import RunTable
 
-_NAMES = """ARRAY(SELECT attname FROM unnest(k.{1}) WITH ORDINALITY u(number, place)
-    JOIN pg_attribute ON attrelid = k.{0} AND attnum = number ORDER BY place)"""
-# pg_partition_tree would wait for locks, so the partitions are found through pg_inherits.
-_KEYS = f"""
-WITH RECURSIVE member(oid) AS (
-    SELECT $1::oid
-    UNION ALL
-    SELECT inhrelid FROM member JOIN pg_inherits ON inhparent = member.oid
-    WHERE (SELECT relispartition FROM pg_class WHERE oid = inhrelid)
-), touching(oid, parent, outgoing, incoming) AS (
-    SELECT k.oid, k.conparentid, k.conrelid IN (SELECT oid FROM member), k.confrelid IN (SELECT oid FROM member)
-    FROM member, LATERAL (SELECT DISTINCT tgconstraint FROM pg_trigger WHERE tgrelid = member.oid) t,
-         LATERAL (SELECT * FROM pg_constraint WHERE oid = t.tgconstraint AND contype = 'f' OFFSET 0) k
-    UNION
-    SELECT k.oid, k.conparentid, outgoing, incoming
-    FROM touching, LATERAL (SELECT * FROM pg_constraint WHERE oid = touching.parent OFFSET 0) k
-)
-SELECT json_agg(json_build_array(
-    k.oid::bigint, {select_handle("k.conrelid")}, {select_handle("k.confrelid")},
-    k.conname, pg_get_constraintdef(k.oid), obj_description(k.oid, 'pg_constraint'), k.convalidated, outgoing, incoming,
-    has_any_column_privilege(k.confrelid, 'REFERENCES'),
-    k.confdeltype <> 'a', k.confupdtype <> 'a', {_NAMES.format("conrelid", "conkey")}, {_NAMES.format("confrelid", "confkey")},
-    (SELECT greatest(relpages, 0) * (NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indkey[0] = ANY (k.conkey)))::int
-     FROM pg_class c WHERE c.oid = k.conrelid)
-) ORDER BY k.conrelid, k.conname)
-FROM (SELECT oid, bool_or(outgoing) AS outgoing, bool_or(incoming) AS incoming FROM touching
-      WHERE parent = 0 GROUP BY oid) top, LATERAL (SELECT * FROM pg_constraint WHERE oid = top.oid OFFSET 0) k
-"""
+# So many checks of single rows take a few seconds. Beyond that, readers of the parents are asked to wait instead.
+_MAX_ROW_CHECKS = 400_000
+_BYTES_PER_ROW = 200
 
 
 @dataclass(frozen=True)
-class ForeignKey:
-    oid: int
-    child: TableHandle
-    parent: TableHandle
-    name: str
-    definition: str
-    comment: str | None
-    is_valid: bool
-    is_outgoing: bool
-    is_incoming: bool
-    may_refer: bool
-    acts_on_delete: bool
-    acts_on_update: bool
-    """Whether the key does more than check at the statement's end: it cascades, sets a value or restricts."""
-    columns: list[str]
-    parent_columns: list[str]
-    unindexed_pages: int
-    """The child's size, if no index serves the key. Otherwise 0."""
-
-    @property
-    def is_droppable(self) -> bool:
-        return self.child.is_owned and self.may_refer
-
-    @property
-    def drop(self) -> str:
-        return f"ALTER TABLE {self.child.sql} DROP CONSTRAINT {quote(self.name)}"
-
-    def find_peer(self, request: LoadRequest) -> RunTable | None:
-        """The other table, if it is in the run."""
-        if self.is_outgoing and self.is_incoming:
-            return None
-        other = self.parent if self.is_outgoing else self.child
-        return request.scope.find_by_target(*other.names)
+class KeyChoice:
+    dropped: list[ForeignKey] = field(default_factory=list)
+    checked_later: list[ForeignKey] = field(default_factory=list)
+    """These stay in place. A load that locks out readers does not set them off, and checks each with one query."""
 
 
-def list_keys(session: Session, table: TableHandle) -> list[ForeignKey]:
-    found = session.fetch_prepared(_KEYS, table.oid) or ()
-    return [
-        ForeignKey(oid, to_handle(child), to_handle(parent), *rest) for oid, child, parent, *rest in found
-    ]
+def find_peer(request: LoadRequest, key: ForeignKey) -> RunTable | None:
+    """The key's other table, if it is in the run."""
+    if key.is_outgoing and key.is_incoming:
+        return None
+    return request.scope.find_by_target(*(key.parent if key.is_outgoing else key.child).names)
 
 
-def choose_keys(request: LoadRequest, keys: list[ForeignKey]) -> list[ForeignKey]:
-    """The foreign keys to drop for the load. One that writes only changes decides once it has seen them."""
-    strategy, chosen = request.strategy, []
-    for key in [] if strategy.finds_changes else keys:
+def may_agree_later(request: LoadRequest, key: ForeignKey) -> bool:
+    """Whether rows that break the key now may be right once the run has loaded its other table."""
+    peer = find_peer(request, key)
+    return peer is not None and not (
+        key.is_outgoing and request.rest_of_run.find_standing(peer) is Standing.FINAL
+    )
+
+
+def is_meant_valid(request: LoadRequest, key: ForeignKey) -> bool:
+    """Whether the key is valid, or was until a load of its other table."""
+    return key.is_valid or request.rest_of_run.has_open_link(label_key(key.child.name, key.name))
+
+
+def choose_keys(
+    request: LoadRequest, keys: list[ForeignKey], can_check_later: Callable[[], bool]
+) -> KeyChoice:
+    """A load that writes only changes drops nothing until it has seen them."""
+    strategy, dropped = request.strategy, []
+    for key in keys:
         if key.is_incoming and (strategy.drops_table or strategy.empties) and not key.is_outgoing:
             check_droppable(request, key)
-            chosen.append(key)
-        elif key.is_outgoing and key.is_droppable and _is_better_dropped(request, key):
-            chosen.append(key)
-    return chosen
+            dropped.append(key)
+    if strategy.drops_table:
+        return KeyChoice(dropped)
+    own = [key for key in keys if key.is_outgoing]
+    in_the_way = [
+        key
+        for key in own
+        if not strategy.finds_changes and key.is_droppable and _is_in_the_way(request, key, len(own))
+    ]
+    # A key of the table to itself locks no other, and keeps an index from being rebuilt.
+    to_itself = [key for key in in_the_way if key.is_incoming]
+    others = [key for key in own if key not in to_itself]
+    if (
+        others
+        and (strategy.finds_changes or not strategy.keeps_rows)
+        and not (request.job.fire_triggers or request.lock_wait.drops_keys)
+        and all(key.condition for key in others)
+        and can_check_later()
+    ):
+        return KeyChoice(dropped + to_itself, others)
+    return KeyChoice(dropped + in_the_way)
 
 
 def check_droppable(request: LoadRequest, key: ForeignKey) -> None:
@@ -107,43 +86,61 @@ def check_droppable(request: LoadRequest, key: ForeignKey) -> None:
 
 def may_drop(request: LoadRequest, key: ForeignKey, unchecked: set[str]) -> bool:
     """Rows may break a key that is NOT VALID only where the source has it so too, among its `unchecked`."""
-    return bool(key.is_valid or key.is_incoming or key.name in unchecked or key.find_peer(request))
+    return bool(key.is_valid or key.is_incoming or key.name in unchecked or find_peer(request, key))
 
 
-def _is_better_dropped(request: LoadRequest, key: ForeignKey) -> bool:
-    """Whether one of the table's own keys could refuse rows that are right."""
-    if request.strategy.drops_table:
-        return False
-    if not key.is_valid or (key.is_incoming and not request.strategy.keeps_rows):
+def _is_in_the_way(request: LoadRequest, key: ForeignKey, own_keys: int) -> bool:
+    """Whether one of the table's own keys could refuse rows that are right, or would take long over them."""
+    table = request.run_table
+    is_slow = max(table.expected_rows, table.size // _BYTES_PER_ROW) * own_keys > _MAX_ROW_CHECKS
+    if not key.is_valid or ((key.is_incoming or is_slow) and not request.strategy.keeps_rows):
         return True
-    peer = key.find_peer(request)
-    return peer is not None and request.rest_of_run.is_pending(peer)
+    peer = find_peer(request, key)
+    return peer is not None and request.rest_of_run.find_standing(peer) is Standing.PENDING
+
+
+def drop_in_mid_load(session: Session, request: LoadRequest, keys: list[ForeignKey]) -> list[ForeignKey]:
+    """Returns the keys as they stood when they were dropped: until then, another task could still validate them."""
+    tables = [(table, Mode.ACCESS_EXCLUSIVE) for key in keys for table in (key.child, key.parent)]
+    lock_tables(session, tables, request.lock_wait)
+    wanted = {key.identity for key in keys}
+    current = [key for key in list_keys(session, request.target) if key.identity in wanted]
+    session.run(*(key.drop for key in current))
+    return current
 
 
 def define_restore(request: LoadRequest, key: ForeignKey) -> list[str]:
-    """A key to another table of the run comes back NOT VALID, except on a partitioned table, which takes none."""
-    is_deferred = key.is_valid and key.find_peer(request) and key.child.kind != "p"
-    return add_key(
-        key.child.name,
-        key.name,
-        f"{key.definition} NOT VALID" if is_deferred else key.definition,
-        key.comment,
+    """A key whose rows may yet come to agree comes back NOT VALID, except on a partitioned table."""
+    definition = key.definition
+    if not may_agree_later(request, key):
+        definition = definition.removesuffix(" NOT VALID") if is_meant_valid(request, key) else definition
+    elif key.is_valid and key.child.kind != "p":
+        definition += " NOT VALID"
+    return add_key(key.child.name, key.name, definition, key.comment)
+
+
+def explain_violation(request: LoadRequest, key: ForeignKey, cause: object) -> DatatransError:
+    advice = (
+        "Fix the rows, or the filter that leaves their parents out."
+        if find_peer(request, key)
+        else "Copy both tables in one run, or fix the rows."
     )
+    return DatatransError(f"{cause} {advice}")
 
 
 def restore_key(session: Session, request: LoadRequest, key: ForeignKey) -> Link | None:
     """Returns the link that is left to validate, if there is one."""
-    peer, add = key.find_peer(request) if key.is_valid else None, define_restore(request, key)
+    peer = find_peer(request, key) if key.is_valid and may_agree_later(request, key) else None
     try:
         with session.savepoint() if peer and key.child.kind == "p" else nullcontext():
-            session.run(*add)
+            session.run(*define_restore(request, key))
         if peer is None or key.child.kind == "p":
             return None
     except DatatransError as error:
         if not has_state(error, "23503"):
             raise
         if peer is None:
-            raise DatatransError(f"{error} Copy both tables in one run, or fix the rows.") from None
+            raise explain_violation(request, key, error) from None
         # The rows do not agree yet, so the partitions hold the key in their table's place.
         for child in list_leaves(session, key.child):
             session.run(*add_key(child, key.name, f"{key.definition} NOT VALID", key.comment))

@@ -1,21 +1,24 @@
 """One table's load, in one transaction of the target."""
 
-import hashlib
 from dataclasses import replace
 
 from datatrans.databases import checks
-from datatrans.databases.postgres import sequences
-from datatrans.databases.postgres.catalog.relation import PartitionTree, describe
+from datatrans.databases.postgres.catalog.keys import ForeignKey
+from datatrans.databases.postgres.catalog.relation import PartitionTree, ask_tree, describe
 from datatrans.databases.postgres.copy.parallel import can_split, locate_staging
 from datatrans.databases.postgres.ddl.dependencies import ALREADY_EXISTS, create_shared_objects
 from datatrans.databases.postgres.ddl.partitions import exclude_same_partitions
 from datatrans.databases.postgres.load import commits, receipts
 from datatrans.databases.postgres.load.apply_changes import ChangeApplier
-from datatrans.databases.postgres.load.foreign_keys import ForeignKey, choose_keys, list_keys, restore_key
-from datatrans.databases.postgres.load.plan import LoadPlan, plan_load
+from datatrans.databases.postgres.load.foreign_keys import KeyChoice, may_agree_later, restore_key
+from datatrans.databases.postgres.load.hints import Hints
+from datatrans.databases.postgres.load.key_checks import check_keys
+from datatrans.databases.postgres.load.locking import LockedTable, Locker
+from datatrans.databases.postgres.load.plan import CHECK_NOW, LoadPlan, plan_load
 from datatrans.databases.postgres.load.sync import Sync
-from datatrans.databases.postgres.locks import Mode, TableHandle, find_handle, lock_tables
-from datatrans.databases.postgres.session import Session, has_state, qualify
+from datatrans.databases.postgres.locks import Mode, lock_tables
+from datatrans.databases.postgres.sequences import SequenceMoves, ask_sequences, list_sequences
+from datatrans.databases.postgres.session import Session, get_constraint_name, has_state
 from datatrans.databases.protocol import Loaded, OpenTable, Progress
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import BusyError, DatatransError, PassingError, name_some
@@ -28,68 +31,37 @@ from datatrans.strategies import Recovery
 _ANALYZE_ABOVE = 0.1
 
 
-def begin_with_advisory_lock(session: Session, request: LoadRequest) -> None:
-    """Begin once no other load of this table is open. This lock needs no privilege, and no table."""
-    number = int.from_bytes(hashlib.sha256(qualify(request.target).encode()).digest()[:7])
-    session.begin(request.session_name, then=f"SELECT pg_advisory_xact_lock({number})")
-
-
 class PostgresLoad:
-    def __init__(self, session: Session, request: LoadRequest, progress: Progress) -> None:
-        self._session, self._request, self._progress = session, request, progress
-        self._handle: TableHandle | None = None
+    def __init__(self, session: Session, request: LoadRequest, progress: Progress, hints: Hints) -> None:
+        self._session, self._request, self._progress, self._hints = session, request, progress, hints
+        self._locker = Locker(session, request, hints)
+        self._locked: LockedTable | None = None
         self._table: PartitionTree | None = None
-        self._keys: list[ForeignKey] = []
-        self._keys_to_drop: list[ForeignKey] = []
         self._shared_tried: list[str] = []
         self._plan: LoadPlan | None = None
         self._rows = 0
         self._sync: Sync | None = None
         self._changes: Changes | None = None
-        self._sequence_states: dict[str, sequences.SequenceState] = {}
+        self._moves: SequenceMoves | None = None
+        self._commit_mark: str | None = None
+        self._has_run_after = False
         self.staging: str | None = None
         """A table that may have to be dropped if this load is rolled back."""
 
+    @property
+    def _keys(self) -> list[ForeignKey]:
+        return self._locked.keys if self._locked else []
+
     def begin(self) -> bool:
-        begin_with_advisory_lock(self._session, self._request)
-        self._handle = find_handle(self._session, self._request.target)
-        self._table, self._keys, self._keys_to_drop = None, [], []
-        return self._handle is not None
+        return self._locker.begin()
 
     def lock(self) -> None:
-        session, strategy, table = self._session, self._request.strategy, self._handle
-        if table is None:
-            return
-        checks.check_is_table(table.name, table.kind in "rp")
-        keys = list_keys(session, table)
-        dropped = choose_keys(self._request, keys)
-        wanted = [(table, Mode.SHARE_ROW_EXCLUSIVE if strategy.keeps_rows else Mode.ACCESS_EXCLUSIVE)]
-        for key in keys:
-            if key in dropped or strategy.drops_table:
-                wanted += [(key.child, Mode.ACCESS_EXCLUSIVE), (key.parent, Mode.ACCESS_EXCLUSIVE)]
-            elif strategy.finds_changes and self._request.lock_wait.since and key.find_peer(self._request):
-                # It may have met that table's load, with each in the other's way. Now the two take turns.
-                wanted += [
-                    (key.child, Mode.SHARE_UPDATE_EXCLUSIVE),
-                    (key.parent, Mode.SHARE_UPDATE_EXCLUSIVE),
-                ]
-            elif key.is_outgoing or strategy.finds_changes:
-                wanted += [(key.child, Mode.ROW_SHARE), (key.parent, Mode.ROW_SHARE)]
-        lock_tables(session, wanted, self._request.lock_wait)
-
-        # While we waited, another transfer may have validated a key, or made it NOT VALID.
-        self._keys, self._table = list_keys(session, table), describe(session, table.name)
-        if (
-            self._table is None
-            or self._table.root.oid != table.oid
-            or _identify(self._keys) != _identify(keys)
-        ):
-            raise BusyError("the table or its foreign keys were changed meanwhile")
-        self._keys_to_drop = [key for key in self._keys if _identify([key]) <= _identify(dropped)]
+        self._locked = self._locker.lock()
 
     def prepare(self, table: OpenTable) -> bool:
         session, request = self._session, self._request
-        plan = plan_load(session, request, table, self._table, self._keys_to_drop)
+        old, keys = (self._locked.tree, self._locked.choice) if self._locked else (None, KeyChoice())
+        plan = plan_load(session, request, table, old, keys)
         if plan.old and request.read.conditions:
             self._check_filter(plan)
         plan.copier.check_before_copy()
@@ -99,26 +71,17 @@ class PostgresLoad:
             )
             self._shared_tried = plan.shared
             return False
+        if plan.keeps_marks:
+            self._hints.schemas_with_marks.add(request.target.schema)
         self._plan, self._table = plan, plan.old
         return True
 
     def copy_rows(self) -> None:
         session, request, plan = self._session, self._request, self._plan
         assert plan is not None
-        if request.strategy.recovery is Recovery.RECEIPT and not receipts.write_receipt(session, request):
-            raise PassingError(checks.ALREADY_ADDED)
-        if plan.locks_out_readers and self._handle:
-            lock_tables(session, [(self._handle, Mode.ACCESS_EXCLUSIVE)], request.lock_wait)
-        if plan.uses_functions:
-            session.open_path()
-        session.run(*plan.before)
-
         suspects = plan.copier.list_needing_checksum()
         needs_checksum = request.job.verify is Verify.CHECKSUM or bool(suspects)
-        if plan.is_new:
-            is_needed = needs_checksum or plan.keeps_marks or sequences.has_sequences(plan.source.root)
-            new = describe(session, request.target) if is_needed else None
-            self._table = new and exclude_same_partitions(request, plan.source, new)
+        self._run_before(plan, needs_checksum)
         checked = None
         if self._table and needs_checksum:
             checked = (
@@ -128,42 +91,69 @@ class PostgresLoad:
             )
         has_old_rows = request.strategy.keeps_rows and not (plan.is_new or plan.changes)
         before = self._sum_target(plan, checked) if checked and has_old_rows else 0
-
         if request.strategy.finds_changes:
             self._sync = Sync(session, request, plan, self._progress)
-        if self._sync and plan.changes and self._handle:
-            applier = ChangeApplier(session, request, plan, self._handle, self._keys)
+        if self._sync and plan.changes and self._locked:
+            applier = ChangeApplier(session, request, plan, self._locked.handle, self._keys)
             self._rows, self._changes = self._sync.write_changes(applier, needs_checksum)
         else:
-            self._rows = plan.copier.copy_into(
-                replace(plan.into, may_split=self._allow_split(plan)), self._progress
-            )
+            into = replace(plan.into, may_split=self._allow_split(plan))
+            if not (checked or into.may_split) and plan.is_small:
+                into, self._has_run_after = replace(into, then=[*plan.after, *plan.analyze]), True
+            self._rows = plan.copier.copy_into(into, self._progress)
             self._changes = Changes.of_first_load(self._rows) if self._sync else None
         if checked:
             checks.check_sums(plan.copier.sum_source(), self._sum_target(plan, checked) - before, suspects)
-        self._sequence_states = plan.copier.read_sequences()
+
+    def _run_before(self, plan: LoadPlan, needs_checksum: bool) -> None:
+        """What was prefetched is read first, since running a statement forgets it."""
+        session, request = self._session, self._request
+        theirs = plan.copier.read_sequences()
+        ours = [] if plan.is_new else list_sequences(session, request.target)
+        if not request.strategy.finds_changes:
+            self._commit_mark = session.fetch_prepared(*commits.ASK_MARK)
+        if request.strategy.recovery is Recovery.RECEIPT and not receipts.write_receipt(session, request):
+            raise PassingError(checks.ALREADY_ADDED)
+        if plan.locks_out_readers and self._locked:
+            lock_tables(session, [(self._locked.handle, Mode.ACCESS_EXCLUSIVE)], request.lock_wait)
+        session.open_path()
+        session.defer(*plan.before)
+        if plan.is_new and (needs_checksum or plan.keeps_marks or plan.has_sequences):
+            session.prefetch(ask_tree(request.target), ask_sequences(request.target))
+            new, ours = describe(session, request.target), list_sequences(session, request.target)
+            self._table = new and exclude_same_partitions(request, plan.source, new)
+        if (table := self._table) and ours:
+            is_replaced = (
+                plan.is_new or not request.strategy.keeps_rows or request.strategy.deletes
+            ) and not table.left_out
+            self._moves = SequenceMoves(table.root.only, is_replaced)
+            self._moves.plan(ours, theirs, request.scope.naming.map_schema)
+            plan.after += self._moves.statements
 
     def finish(self) -> Loaded:
         session, request, plan = self._session, self._request, self._plan
         assert plan is not None
-        is_much = not self._changes or self._changes.written > _ANALYZE_ABOVE * self._rows
-        mark = session.run_and_fetch(*plan.after, *(plan.analyze if is_much else ()), commits.MARK)
+        is_idle = self._sync is not None and self._sync.is_idle and plan.before + plan.after == [CHECK_NOW]
+        if not (self._has_run_after or is_idle):
+            is_much = not self._changes or self._changes.written > _ANALYZE_ABOVE * self._rows
+            session.run(*plan.after, *(plan.analyze if is_much else ()))
+        plan.dropped_keys += check_keys(
+            session, request, plan.checked_keys, plan.source.root.list_unchecked()
+        )
         links = [link for key in plan.dropped_keys if (link := restore_key(session, request, key))]
-        loaded = {column.name for column in plan.copier.columns}
-        if table := self._table:
-            is_replaced = (plan.is_new or not request.strategy.keeps_rows) and not table.left_out
-            plan.notes += sequences.move_sequences(
-                session, table.root, loaded, self._sequence_states, is_replaced
-            )
-            if self._sync:
-                self._sync.leave_mark(table, self._rows)
+        if self._moves:
+            self._moves.follow_rows(session)
+            plan.notes += self._moves.notes
+        if self._sync and self._table:
+            self._sync.leave_mark(self._table, self._rows)
         return Loaded(
             self._rows,
             notes=plan.notes,
             links=[*plan.links, *links],
-            columns=sorted(loaded),
-            commit_mark=mark,
+            columns=sorted(column.name for column in plan.copier.columns),
+            commit_mark=self._commit_mark or (None if is_idle else session.fetch_prepared(*commits.ASK_MARK)),
             changes=self._changes,
+            is_idle=is_idle,
         )
 
     def reclassify(self, error: DatatransError) -> DatatransError:
@@ -177,7 +167,7 @@ class PostgresLoad:
             kept = [
                 key
                 for key in self._keys
-                if key.is_outgoing and key not in plan.dropped_keys and key.find_peer(request)
+                if key.is_outgoing and key not in plan.dropped_keys and may_agree_later(request, key)
             ]
             if plan.changes:
                 return (
@@ -233,13 +223,9 @@ class PostgresLoad:
 
 def _list_checked_columns(plan: LoadPlan, error: DatatransError) -> list[str]:
     """The server names only the check that a row breaks."""
-    name = getattr(getattr(error.__cause__, "diag", None), "constraint_name", None)
+    name = get_constraint_name(error)
     for table in (plan.old if plan.old and not plan.is_new else plan.source).members:
         for check in table.constraints:
             if check.name == name:
                 return [quote(column.name) for column in table.columns if column.number in check.columns]
     return []
-
-
-def _identify(keys: list[ForeignKey]) -> set[tuple[int, str]]:
-    return {(key.child.oid, key.name) for key in keys}

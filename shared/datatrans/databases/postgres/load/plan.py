@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from datatrans.databases import checks
 from datatrans.databases.incremental import Increment
+from datatrans.databases.postgres.catalog.keys import ForeignKey
 from datatrans.databases.postgres.catalog.relation import PartitionTree
 from datatrans.databases.postgres.copy.converting import ConvertingReader
 from datatrans.databases.postgres.copy.native import NativeCopier, NativeReader
@@ -11,8 +12,8 @@ from datatrans.databases.postgres.copy.reader import CopyTarget, RowCopier, Tabl
 from datatrans.databases.postgres.ddl import partitions
 from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
 from datatrans.databases.postgres.ddl.tables import Builder
-from datatrans.databases.postgres.load import receipts, suspend
-from datatrans.databases.postgres.load.foreign_keys import ForeignKey, may_drop
+from datatrans.databases.postgres.load import key_checks, receipts, suspend
+from datatrans.databases.postgres.load.foreign_keys import KeyChoice, may_drop
 from datatrans.databases.postgres.session import Session, qualify
 from datatrans.databases.postgres.source import PostgresTable
 from datatrans.databases.postgres.sync import marks
@@ -26,6 +27,9 @@ from datatrans.strategies import Recovery
 
 # Below this size, dropping and rebuilding indexes costs more than it saves.
 _REBUILD_ABOVE = 1024 * 1024
+_ENOUGH_FOR_AUTOVACUUM = 500
+# Deferred checks must run before their table can be altered, and fail here rather than at the commit.
+CHECK_NOW = "SET CONSTRAINTS ALL IMMEDIATE"
 
 
 @dataclass
@@ -50,8 +54,18 @@ class LoadPlan:
     dropped_keys: list[ForeignKey] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    uses_functions: bool = True
-    """Whether users' code may run during the load, and expect its usual search path."""
+    checked_keys: list[ForeignKey] = field(default_factory=list)
+    """The keys that the rows do not set off, and that are checked at the end."""
+    has_sequences: bool = False
+    """Whether the table that is created may draw from any."""
+
+    @property
+    def is_small(self) -> bool:
+        return not _is_large(self.source)
+
+
+def _is_large(source: PartitionTree) -> bool:
+    return source.size > _REBUILD_ABOVE or source.root.kind == "v"
 
 
 def open_reader(request: LoadRequest, table: OpenTable, target: Session) -> TableReader:
@@ -65,23 +79,24 @@ def plan_load(
     request: LoadRequest,
     table: OpenTable,
     old: PartitionTree | None,
-    keys: list[ForeignKey],
+    choice: KeyChoice,
 ) -> LoadPlan:
-    """`keys` are those that `choose_keys` would drop."""
     increment = Increment.find(request, table)
     reader, shared = open_reader(request, table, session), DependencyPlanner(session, request.scope.naming)
-    keys = [key for key in keys if may_drop(request, key, reader.tree.root.list_unchecked())]
+    keys = [key for key in choice.dropped if may_drop(request, key, reader.tree.root.list_unchecked())]
     if old is None:
         plan = _plan_creation(session, request, reader, None, shared)
     else:
         old = partitions.exclude_same_partitions(request, reader.tree, old)
-        planner = _TablePlanner(session, request, reader, old, shared, keys)
+        planner = _TablePlanner(session, request, reader, old, shared, replace(choice, dropped=keys))
         request.strategy.plan(planner)
         plan = planner.plan
     plan.dropped_keys = keys
     plan.before[:0] = (key.drop for key in keys)
-    # Deferred checks must run before their table can be altered, and fail here rather than at the commit.
-    plan.after.insert(0, "SET CONSTRAINTS ALL IMMEDIATE")
+    plan.after.insert(0, CHECK_NOW)
+    if plan.checked_keys:
+        plan.before += key_checks.SUSPENSION.before
+        plan.after[:0] = key_checks.SUSPENSION.after
     if request.strategy.recovery is Recovery.RECEIPT:
         shared.statements += receipts.plan_receipts(session, request)
     if request.keeps_marks:
@@ -91,11 +106,29 @@ def plan_load(
     for child in reader.tree.root.children:
         if not request.scope.find_by_source(child):
             plan.notes.append(f"the rows of {child}, which inherits from it and is not in this run")
-    if plan.is_new or (old and old.root.is_owned):
+    _plan_statistics(session, request, plan)
+    return plan
+
+
+def _plan_statistics(session: Session, request: LoadRequest, plan: LoadPlan) -> None:
+    """ANALYZE would be a quarter of a small table's load. Autovacuum gets to one within a minute, unless it has few rows."""
+    table = plan.old.root if plan.old and not plan.is_new else plan.source.root
+    is_watched = session.client.server.has_autovacuum and not any(
+        "autovacuum" in option for option in table.options or ()
+    )
+    is_all_new = plan.is_new or not request.strategy.keeps_rows
+    if (
+        plan.is_small
+        and is_watched
+        and is_all_new
+        and table.kind == "r"
+        and request.run_table.expected_rows >= _ENOUGH_FOR_AUTOVACUUM
+    ):
+        return
+    if plan.is_new or table.is_owned:
         plan.analyze.append(f"ANALYZE {qualify(request.target)}")
     else:
         plan.notes.append("fresh statistics (only the table's owner can ANALYZE)")
-    return plan
 
 
 def _plan_marks(
@@ -130,10 +163,10 @@ class _TablePlanner:
 
     def __init__(
         self, session: Session, request: LoadRequest, reader: TableReader, old: PartitionTree,
-        shared: DependencyPlanner, dropped_keys: list[ForeignKey],
+        shared: DependencyPlanner, keys: KeyChoice,
     ) -> None:  # fmt: skip
         self._session, self._request, self._reader, self._old = session, request, reader, old
-        self._shared, self._dropped_keys = shared, dropped_keys
+        self._shared, self._keys = shared, keys
         # Children that only the target has are where it keeps this table's rows.
         self._has_own_children = bool(old.root.children) and not reader.tree.root.children
         self._emptying: list[str] = []
@@ -158,7 +191,8 @@ class _TablePlanner:
     def insert(self) -> None:
         self._plan_rows()
         self._suspend_checks()
-        if not self._request.strategy.keeps_rows and self._is_large:
+        self.plan.checked_keys = self._keys.checked_later
+        if not self._request.strategy.keeps_rows and not self.plan.is_small:
             self._suspend_indexes()
 
     def merge(self) -> None:
@@ -174,11 +208,6 @@ class _TablePlanner:
     def recreate(self) -> None:
         self.plan = _plan_creation(self._session, self._request, self._reader, self._old, self._shared)
 
-    @property
-    def _is_large(self) -> bool:
-        source = self._reader.tree
-        return source.size > _REBUILD_ABOVE or source.root.kind == "v"
-
     def _has_rows(self) -> bool:
         rows = self._old.root.sql if self._has_own_children else self._old.select_rows()
         return bool(self._session.fetch_value(f"SELECT to_json(true) FROM {rows} LIMIT 1"))
@@ -187,9 +216,11 @@ class _TablePlanner:
         self._plan_rows()
         plan, old = self.plan, self._old
         changes = ChangeStatements(old, plan.copier.columns, deletes)
-        # Rows that refer to others are staged all the same: a key that is in their way would lock its parent for the whole copy.
+        # Otherwise rows that refer to others are staged: a key that is in their way would lock its parent for the whole copy.
+        checked_keys = self._keys.checked_later if old.root.is_owned else []
         refers = any(key.kind == "f" for member in old.members for key in member.constraints)
-        if self._is_large and not refers and not self._has_rows():
+        if not plan.is_small and (checked_keys or not refers) and not self._has_rows():
+            plan.checked_keys = checked_keys
             self._suspend_checks()
             self._suspend_indexes()
             plan.locks_out_readers = old.root.is_owned
@@ -202,7 +233,7 @@ class _TablePlanner:
         self.plan.after += suspended.after
 
     def _suspend_indexes(self) -> None:
-        indexes = suspend.suspend_indexes(self._session, self._old, [key.oid for key in self._dropped_keys])
+        indexes = suspend.suspend_indexes(self._session, self._old, [key.oid for key in self._keys.dropped])
         self.plan.before += indexes.before
         self.plan.after[:0] = indexes.after
 
@@ -234,11 +265,11 @@ def _plan_creation(
     made = Builder(request, session, shared, dependencies, to_be_dropped).build(source)
     columns = [replace(column, type=shared.rewrite(column.type)) for column in made.columns]
     # Freezing costs one more file, which a small table that has had no readers yet can do without.
-    is_worth_freezing = old is not None or source.size > _REBUILD_ABOVE or source.root.kind == "v"
+    is_worth_freezing = old is not None or _is_large(source)
     into = CopyTarget(qualify(request.target), freeze=is_worth_freezing and source.root.kind != "p")
     plan = LoadPlan(source, old, reader.match(columns, is_new=True), into, is_new=True)
     plan.before, plan.after, plan.links, plan.notes = made.before, made.after, made.links, made.notes
-    plan.uses_functions = bool(dependencies.by_part)
+    plan.has_sequences = bool(dependencies.by_part)
     target_names = partitions.map_partitions(request, source)
     members = [target_names[member.name] for member in source.members]
     if old:

@@ -1,6 +1,6 @@
 """Receipts make APPEND commit once: each is written in the transaction that adds the rows."""
 
-from datatrans.databases.postgres.session import Session, qualify
+from datatrans.databases.postgres.session import Query, Session, qualify
 from datatrans.databases.protocol import RECEIPTS
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
@@ -21,9 +21,13 @@ def define_receipts(request: LoadRequest) -> str:
     return f"CREATE TABLE {locate_receipts(request)} ({columns})"
 
 
+def ask_access(request: LoadRequest) -> Query:
+    return _ACCESS, locate_receipts(request)
+
+
 def plan_receipts(session: Session, request: LoadRequest) -> list[str]:
     """The statement that creates the table, if it is missing."""
-    is_allowed = session.fetch_prepared(_ACCESS, locate_receipts(request))
+    is_allowed = session.fetch_prepared(*ask_access(request))
     if is_allowed is False:
         raise DatatransError(
             f"{request.strategy.name} needs SELECT, INSERT and UPDATE on {locate_receipts(request)}."

@@ -5,20 +5,23 @@ from dataclasses import replace
 from datatrans.databases import checks
 from datatrans.databases.incremental import Increment
 from datatrans.databases.postgres.catalog.relation import PartitionTree
+from datatrans.databases.postgres.catalog.versions import Version, read_version
 from datatrans.databases.postgres.copy.native import NativeCopier
 from datatrans.databases.postgres.copy.scan import Scan
 from datatrans.databases.postgres.load.apply_changes import Applied, ChangeApplier
 from datatrans.databases.postgres.load.plan import LoadPlan
 from datatrans.databases.postgres.session import Session
 from datatrans.databases.postgres.sync.find import Finder, Found, Since
-from datatrans.databases.postgres.sync.marks import Mark, Version, read_mark, write_mark
-from datatrans.databases.postgres.sync.row_versions import find_newer, read_version
+from datatrans.databases.postgres.sync.marks import Mark, read_mark, write_mark
+from datatrans.databases.postgres.sync.row_versions import find_newer, is_aging
 from datatrans.databases.postgres.sync.staging import KEYS, Staging, join_by
 from datatrans.databases.postgres.sync.statements import ChangeStatements
 from datatrans.databases.protocol import Progress
 from datatrans.databases.requests import LoadRequest
 from datatrans.model.changes import Changes, FoundBy
 from datatrans.model.names import quote
+
+_TRANSACTION = "SELECT to_json(pg_current_xact_id()::xid::text)"
 
 
 class Sync:
@@ -28,11 +31,13 @@ class Sync:
         self._native = plan.copier if isinstance(plan.copier, NativeCopier) else None
         self._increment: Increment | None = plan.increment if plan.keeps_marks else None
         self._source: Version | None = None
-        self._target_rows, self._writer = 0, ""
+        self._written: tuple[int, str] | None = None
+        """The target's row count and the transaction that wrote its changes, unless this is a first load."""
+        self._is_mark_fresh = self.is_idle = False
         if self._increment:
             self._increment.read_highest()
         elif plan.keeps_marks and self._native and self._has_row_versions(self._native):
-            self._source = self._native.ask_catalog(read_version)
+            self._source = self._native.read_version()
         self._subject = request.digest(
             [column.name for column in plan.copier.columns], self._increment and self._increment.subject
         )
@@ -49,32 +54,40 @@ class Sync:
         if staging.is_used:
             self._check_keys(sql, found)
             applied = applier.apply(found.is_stale, staging.rows)
-        self._target_rows, self._writer = (
-            found.target_rows - applied.deleted + applied.inserted,
-            applied.writer,
+        target_rows = found.target_rows - applied.deleted + applied.inserted
+        self._written, self.is_idle = (
+            (target_rows, applied.writer),
+            found.is_untouched and self._is_mark_fresh,
         )
         if sql.deletes:
-            checks.check_counts(found.source_rows, self._target_rows)
+            checks.check_counts(found.source_rows, target_rows)
         return found.source_rows, Changes.of(
             found.source_rows, found.by, applied.inserted, applied.updated, applied.deleted
         )
 
     def leave_mark(self, table: PartitionTree, rows: int) -> None:
-        if not (self._source or self._increment):
+        if self.is_idle or not (self._source or self._increment):
             return
         session = self._session
-        if not self._writer:
-            self._target_rows, self._writer = (
-                rows,
-                session.fetch_prepared("SELECT to_json(pg_current_xact_id()::xid::text)"),
-            )
-        session.close_path()
-        target = replace(read_version(session, table), rows=self._target_rows, writer=self._writer)
+        session.forget_answers()
+        target_rows, writer = self._written or (rows, session.fetch_prepared(_TRANSACTION))
+        target = replace(read_version(session, table), rows=target_rows, writer=writer)
         source, highest = (
             self._source and replace(self._source, rows=rows),
             self._increment.highest if self._increment else None,
         )
-        write_mark(session, self._request, Mark(self._subject, target, source, highest))
+        write_mark(
+            session,
+            self._request,
+            Mark(self._subject, target, source, highest, self._list_plain_columns(table)),
+        )
+
+    def _list_plain_columns(self, table: PartitionTree) -> list[str] | None:
+        plan, columns = self._plan, [column.name for column in self._plan.copier.columns]
+        is_plain = table.root.kind == plan.source.root.kind == "r" and len(columns) == len(table.root.columns)
+        # What a new table was not given is said only once.
+        has_notes = plan.notes and not (plan.is_new and not plan.source.root.children)
+        return columns if is_plain and not has_notes and not plan.copier.list_needing_checksum() else None
 
     def _has_row_versions(self, copier: NativeCopier) -> bool:
         """MERGE keeps a row that has left the filter, and would trust it when it comes back."""
@@ -92,9 +105,7 @@ class Sync:
             staging.is_edited = f"({is_edited} OR {sql.find_off_default()})"
             rows = self._increment.stage(staging, mark.highest, self._plan.copier.name_sources(sql.key))
             is_stale = f"NOT EXISTS (SELECT FROM {KEYS} k WHERE {join_by(sql.key, 'k', 't')})"
-            return (
-                None if rows is None else Found(FoundBy.INCREMENTAL, rows, target.count_rows()[0], is_stale)
-            )
+            return None if rows is None else Found(FoundBy.INCREMENTAL, rows, target.count_rows(), is_stale)
         if not (self._native and (source := self._native.scan(self._progress)).has_places):
             return None
         finder = Finder(self._native, source, target, staging, sql)
@@ -110,14 +121,16 @@ class Sync:
         session = self._session
         if not (self._source or self._increment):
             return None, None
-        session.close_path()
-        mark = read_mark(session, self._request, self._subject)
-        is_edited = find_newer(mark.target, read_version(session, table)) if mark else None
-        session.open_path()
-        return mark, is_edited
+        if not (mark := read_mark(session, self._request, self._subject)):
+            return None, None
+        now = read_version(session, table)
+        if mark.source and self._source:
+            is_old = is_aging(mark.target, now) or is_aging(mark.source, self._source)
+            self._is_mark_fresh = not is_old and mark.columns == self._list_plain_columns(table)
+        return mark, find_newer(mark.target, now)
 
     def _read_all(self, sql: ChangeStatements, staging: Staging) -> Found:
-        return Found(FoundBy.ALL_ROWS, staging.add_rows(), Scan(self._session, sql.table).count_rows()[0])
+        return Found(FoundBy.ALL_ROWS, staging.add_rows(), Scan(self._session, sql.table).count_rows())
 
     def _check_keys(self, sql: ChangeStatements, found: Found) -> None:
         if sql.key and not (self._native and self._native.is_source_key(sql.key)):

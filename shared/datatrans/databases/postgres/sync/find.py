@@ -7,7 +7,6 @@ from datatrans.databases.postgres.copy.native import NativeCopier
 from datatrans.databases.postgres.copy.scan import PAGE, Scan
 from datatrans.databases.postgres.sync.staging import STALE, Staging
 from datatrans.databases.postgres.sync.statements import ChangeStatements
-from datatrans.databases.together import ask_together
 from datatrans.model.changes import FoundBy
 
 # Past this share of the rows, reading them one by one costs more than the next way.
@@ -24,6 +23,8 @@ class Found:
     target_rows: int
     is_stale: str = "true"
     """A condition for the target's rows `t` that the source may lack. Rows whose key is staged need not meet it."""
+    is_untouched: bool = False
+    """Neither table has been written since the last load."""
 
 
 @dataclass(frozen=True)
@@ -48,14 +49,18 @@ class Finder:
         self._needs_stale = sql.deletes or not copier.is_source_key(sql.key)
 
     def find_by_row_versions(self, since: Since) -> Found | None:
-        share, is_edited = self._sample(since.source), f"({since.target} OR {self._is_off})"
+        is_edited, is_small = (
+            f"({since.target} OR {self._is_off})",
+            self._source.tree.size <= _SAMPLED_PAGES * PAGE,
+        )
+        share = 0 if is_small and not self._source.conditions else self._sample(since.source)
         # A filter may let other rows through than last time, with none of them written.
         if not share and not self._source.conditions:
-            counts = ask_together(
-                lambda: self._source.count_rows(since.source), lambda: self._target.count_rows(is_edited)
-            )
-            if counts == ([since.source_rows, 0], [since.target_rows, 0]):
-                return Found(FoundBy.ROW_VERSIONS, since.source_rows, since.target_rows, "false")
+            counting = self._source.start_count(since.source), self._target.start_count(is_edited)
+            (rows, newer), theirs = (finish() for finish in counting)
+            if [rows, newer, *theirs] == [since.source_rows, 0, since.target_rows, 0]:
+                return Found(FoundBy.ROW_VERSIONS, rows, since.target_rows, "false", is_untouched=True)
+            share = newer / max(rows, 1)
         key = self._target.tree.root.primary_key
         if share > _MAX_SHARE or not self._copier.is_source_key(key):
             return None
@@ -63,8 +68,10 @@ class Finder:
             found := self._compare_bitmaps(names, since.source, is_edited)
         ):
             return found
-        ours, theirs = self._copier.build_hashes(self._seed, key)
-        return self._compare_hashes(FoundBy.ROW_VERSIONS, f"{ours} # {since.source}::int", theirs, is_edited)
+        source_key, target_key = self._copier.build_hashes(self._seed, key)
+        return self._compare_hashes(
+            FoundBy.ROW_VERSIONS, f"{source_key} # {since.source}::int", target_key, is_edited
+        )
 
     def find_by_hashes(self) -> Found | None:
         return self._compare_hashes(FoundBy.HASHES, *self._copier.build_hashes(self._seed), self._is_off)

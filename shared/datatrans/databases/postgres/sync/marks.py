@@ -2,8 +2,10 @@
 
 import json
 from dataclasses import dataclass
+from typing import Any
 
-from datatrans.databases.postgres.session import Session, qualify
+from datatrans.databases.postgres.catalog.versions import Version
+from datatrans.databases.postgres.session import Query, Session, qualify
 from datatrans.databases.protocol import MARKS
 from datatrans.databases.requests import LoadRequest
 from datatrans.model.names import TableName
@@ -17,18 +19,6 @@ SELECT json_build_array(
 
 
 @dataclass(frozen=True)
-class Version:
-    """One table's state at the time of a load."""
-
-    signature: str
-    """It changes with anything that can alter values without making new row versions."""
-    snapshot: str
-    rows: int = 0
-    writer: str = "0"
-    """The transaction in which the load itself wrote the rows."""
-
-
-@dataclass(frozen=True)
 class Mark:
     subject: str
     """A digest of what was asked for. A load that asks for anything else ignores the mark."""
@@ -36,6 +26,15 @@ class Mark:
     source: Version | None = None
     highest: str | None = None
     """The highest value of the `incremental` column."""
+    columns: list[str] | None = None
+    """The loaded columns, if a load that finds no new row version has nothing else to do or to say."""
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Mark":
+        source = stored["source"] and Version(**stored["source"])
+        return cls(
+            stored["subject"], Version(**stored["target"]), source, stored["highest"], stored.get("columns")
+        )
 
 
 def locate_marks(request: LoadRequest) -> str:
@@ -47,22 +46,27 @@ def define_marks(request: LoadRequest) -> str:
     return f"CREATE TABLE {locate_marks(request)} ({columns})"
 
 
+def ask_access(request: LoadRequest) -> Query:
+    return _ACCESS, locate_marks(request), request.target.schema
+
+
+def ask_mark(request: LoadRequest) -> Query:
+    return f"SELECT mark FROM {locate_marks(request)} WHERE target = $1", request.target.name
+
+
 def plan_marks(session: Session, request: LoadRequest) -> list[str] | None:
     """The statement that creates the table, if it is missing. None if this role can keep no marks."""
-    may_use, may_create = session.fetch_prepared(_ACCESS, locate_marks(request), request.target.schema)
+    may_use, may_create = session.fetch_prepared(*ask_access(request))
     if may_use is None:
         return None if may_create is False else [define_marks(request)]
     return [] if may_use else None
 
 
 def read_mark(session: Session, request: LoadRequest, subject: str) -> Mark | None:
-    found = session.fetch_prepared(
-        f"SELECT mark FROM {locate_marks(request)} WHERE target = $1", request.target.name
-    )
+    found = session.fetch_prepared(*ask_mark(request))
     if request.job.reset or not found or found.get("subject") != subject:
         return None
-    source = found["source"] and Version(**found["source"])
-    return Mark(subject, Version(**found["target"]), source, found["highest"])
+    return Mark.from_json(found)
 
 
 def write_mark(session: Session, request: LoadRequest, mark: Mark) -> None:

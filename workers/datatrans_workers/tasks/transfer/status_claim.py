@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datatrans.errors import OutageError, PassingError, StoreUnavailableError
 from datatrans.model.states import TaskOutcome, TaskState
 from datatrans.model.status_row import COMPLETED, FAILED, StatusRow
-from datatrans.repository import AttemptMark, Repository
+from datatrans.repository.status_table import AttemptMark, Repository
 from datatrans_workers.tasks.lease import Lease
 
 
@@ -33,13 +33,16 @@ class StatusClaim:
             return self.row and self.row.status
         return FAILED if outcome.state is TaskState.FAILED else COMPLETED
 
-    def release(self, outcome: TaskOutcome) -> None:
+    def release(self, outcome: TaskOutcome, is_final: bool) -> None:
+        """`is_final` says that no other attempt of this transfer can come to write another status."""
         if self.row and self.is_held and self._repository:
             rows = outcome.rows if outcome.state is TaskState.COMPLETED else None
             message = None if outcome.state is TaskState.WITHDRAWN else outcome.message
             status = self.find_status(outcome)
             with _as_outage():
-                self._repository.release(self.row, self._mark, status, rows, message, self._lease.confirm)
+                self._repository.release(
+                    self.row, self._mark, status, rows, message, self._lease.confirm, is_final
+                )
 
     def _record(self) -> None:
         self._lease.record_claim()

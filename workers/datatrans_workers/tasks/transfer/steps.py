@@ -3,12 +3,12 @@
 import logging
 from contextlib import suppress
 
+from datatrans.databases.loading import load_table
 from datatrans.databases.protocol import Loaded
-from datatrans.errors import BusyError, DatatransError, OutageError, PassingError
-from datatrans.model.events import EventType
+from datatrans.errors import BusyError, DatatransError, OutageError, PassingError, SnapshotLostError
 from datatrans.model.states import STOPPED, TaskOutcome, TaskState
 from datatrans.store import Db
-from datatrans.store.events import record_events
+from datatrans.store.events import record_table_updated
 from datatrans.store.runs import leases, links, run_tables, runs
 from datatrans.store.runs.leases import LeaseLostError
 from datatrans.store.runs.loaded_columns import save_loaded_columns
@@ -25,12 +25,14 @@ from datatrans_workers.tasks.fault_policy import (
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.login import diagnose, log_in
 from datatrans_workers.tasks.run_context import RunContext
-from datatrans_workers.tasks.run_snapshot import load_in_snapshot
-from datatrans_workers.tasks.standby import wait_for_standby
-from datatrans_workers.tasks.status_claim import StatusClaim
-from datatrans_workers.tasks.transfer_scope import TransferScope
+from datatrans_workers.tasks.run_snapshot import take_snapshot
+from datatrans_workers.tasks.transfer.scope import TransferScope
+from datatrans_workers.tasks.transfer.standby import wait_for_standby
+from datatrans_workers.tasks.transfer.status_claim import StatusClaim
 
 log = logging.getLogger(__name__)
+
+_NEW_SNAPSHOTS = 3
 
 
 class _EndedEarly(Exception):
@@ -48,6 +50,7 @@ class Transfer:
         self._scope = TransferScope(lease, context)
         self._claim = StatusClaim(lease, context.connections.repository)
         self._is_in_doubt = lease.attempt.committing is not None
+        self._unnoted: Loaded | None = None
 
     def run(self) -> TaskOutcome:
         """The five steps of docs/guarantees.md. The state is QUEUED if the table waits for another attempt."""
@@ -99,25 +102,21 @@ class Transfer:
             else:
                 self._scope.check_placement()
                 wait_for_standby(self._lease, self._context)
-                loaded = load_in_snapshot(self._lease, self._scope, connections)
+                loaded = self._load_in_snapshot()
         if loaded.skipped:
             connections.rollback()
             raise _EndedEarly(TaskOutcome(TaskState.SKIPPED, message=loaded.skipped))
         return loaded
 
     def _confirm_and_commit(self, loaded: Loaded) -> TaskOutcome:
-        """Step 4."""
-        lease, target, request = self._lease, self._connections.target, self._scope.request
-
-        def remember(db: Db) -> None:
-            links.save_links(db, self._attempt.run_id, request.run_table.target_key, loaded.links)
-            save_loaded_columns(db, request.job, request.run_table.placement, loaded.columns)
-
-        snapshot = request.snapshot
-        lease.clear_to_commit(loaded, snapshot.as_of if snapshot and snapshot.name else None, remember)
-        self._is_in_doubt = True
+        """Step 4. A load that has written nothing needs no clearance, and is noted with its outcome."""
+        lease, target = self._lease, self._connections.target
+        if not loaded.is_idle:
+            lease.clear_to_commit(lambda db: self._note_load(db, loaded))
+            self._is_in_doubt = True
         with lease.interruptible_after(lease.store.settings.lease / 4, target.interrupt):
             target.commit()
+        self._unnoted = loaded if loaded.is_idle else None
         return TaskOutcome(TaskState.COMPLETED, loaded.rows)
 
     def _report(self, outcome: TaskOutcome) -> TaskOutcome:
@@ -132,13 +131,28 @@ class Transfer:
             seen = claim.row.normalised if claim.row and outcome.state is TaskState.FAILED else None
             lease.finish(outcome, lambda db: self._record(db, outcome), written_status=seen)
             return outcome
-        self._lease.write(lambda db: self._record(db, outcome))
+        is_recorded = self._lease.write(lambda db: self._record(db, outcome))
         try:
-            self._release(outcome)
+            self._release(outcome, is_final=is_recorded and outcome.state is TaskState.COMPLETED)
         except DatatransError as error:
             return self._handle_unwritten_status(outcome, error)
         lease.finish(outcome, written_status=claim.find_status(outcome))
         return outcome
+
+    def _load_in_snapshot(self) -> Loaded:
+        """A lost snapshot is no fault of the table's, unless new ones are lost as quickly as they are taken."""
+        lease, scope, source, target = (
+            self._lease,
+            self._scope,
+            self._connections.source,
+            self._connections.target,
+        )
+        for _ in range(_NEW_SNAPSHOTS):
+            with suppress(SnapshotLostError):
+                return load_table(scope.request, source, target, lease)
+            self._connections.rollback()
+            scope.snapshot, lease.rows = take_snapshot(lease, source, scope.snapshot), 0
+        return load_table(scope.request, source, target, lease)
 
     def _settle_earlier_attempts(self) -> None:
         """End their sessions, and find out whether one of them committed."""
@@ -170,10 +184,10 @@ class Transfer:
             if isinstance(error, OutageError) and not attempt.stop:
                 raise
 
-    def _release(self, outcome: TaskOutcome) -> None:
+    def _release(self, outcome: TaskOutcome, is_final: bool = False) -> None:
         if self._claim.is_held:
             log_in(self._lease, self._connections, ["repository"])
-            self._claim.release(outcome)
+            self._claim.release(outcome, is_final)
 
     def _handle(self, error: Exception) -> TaskOutcome:
         attempt, limits = self._attempt, Limits.of(self._context.job)
@@ -204,11 +218,21 @@ class Transfer:
         self._lease.requeue(decision)
         return TaskOutcome(TaskState.QUEUED, message=decision.message or "Handed back.")
 
-    def _record(self, db: Db, outcome: TaskOutcome) -> None:
-        if leases.record_outcome(db, self._attempt, outcome) and outcome.state is TaskState.COMPLETED:
-            table = self._scope.request.target
-            updated = (EventType.TABLE_UPDATED, f"{table.schema}.{table.name}")
-            record_events(db, updated, (EventType.DATA_UPDATED, self._context.run.name))
+    def _note_load(self, db: Db, loaded: Loaded) -> None:
+        request = self._scope.request
+        snapshot = request.snapshot
+        self._lease.record_load(db, loaded, snapshot.as_of if snapshot and snapshot.name else None)
+        links.save_links(db, self._attempt.run_id, request.run_table.target_key, loaded.links)
+        save_loaded_columns(db, request.job, request.run_table.placement, loaded.columns)
+
+    def _record(self, db: Db, outcome: TaskOutcome) -> bool:
+        """Returns whether this attempt was the one to record it."""
+        if self._unnoted:
+            self._note_load(db, self._unnoted)
+        is_recorded = leases.record_outcome(db, self._attempt, outcome)
+        if is_recorded and outcome.state is TaskState.COMPLETED:
+            record_table_updated(db, self._scope.request.target, self._context.run.name)
+        return is_recorded
 
     def _handle_unwritten_status(self, outcome: TaskOutcome, error: DatatransError) -> TaskOutcome:
         attempt, lease = self._attempt, self._lease

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from functools import cached_property, partial
 
-from datatrans.databases.requests import LoadRequest
+from datatrans.databases.requests import LoadRequest, Standing
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableReference
 from datatrans.model.run_table import RunTable
 from datatrans.model.snapshot import Snapshot
 from datatrans.model.states import LockWait
 from datatrans.scope import partitions
-from datatrans.store.runs import run_tables, slots
+from datatrans.store.runs import links, run_tables, slots
 from datatrans.store.runs.loaded_columns import find_loaded_columns
 from datatrans.strategies import LoadStrategy, choose_strategy
 from datatrans_workers.tasks.lease import Lease
@@ -23,14 +23,13 @@ class TransferScope:
         assert attempt.run_table_id is not None
         self._lease, self._context, self._attempt = lease, context, attempt
         self.table_id, self.table = attempt.run_table_id, context.tables[attempt.run_table_id]
-        self.snapshot = (
-            Snapshot(**attempt.snapshot) if attempt.snapshot and context.job.reads_one_instant else None
-        )
+        self.snapshot = Snapshot.from_json(attempt.snapshot) if context.job.reads_one_instant else None
+        self._standings: dict[str, Standing] = {}
 
     @property
     def request(self) -> LoadRequest:
         if self._request.snapshot != self.snapshot:
-            self._request = replace(self._request, snapshot=self.snapshot)
+            self._request, self._standings = replace(self._request, snapshot=self.snapshot), {}
         return self._request
 
     @cached_property
@@ -93,12 +92,25 @@ class TransferScope:
             self.table, self._context.scope, self._strategy, self._is_loaded
         )
 
-    def is_pending(self, other: RunTable) -> bool:
+    def find_standing(self, other: RunTable) -> Standing:
+        if other.key not in self._standings:
+            self._standings[other.key] = self._read_standing(self._context.get_id(other))
+        return self._standings[other.key]
+
+    def _read_standing(self, other_id: int) -> Standing:
+        if self._lease.read(lambda db: run_tables.is_pending(db, other_id, self.table_id)):
+            return Standing.PENDING
+        if self.snapshot and self.snapshot.name and self.snapshot.number == 1:
+            return Standing.FINAL
         # A later attempt may be the result of trusting a table that looked done.
-        other_id = self._context.get_id(other)
-        return self._attempt.attempt > 1 or self._lease.read(
-            lambda db: run_tables.is_pending(db, other_id, self.table_id)
-        )
+        return Standing.PENDING if self._attempt.attempt > 1 else Standing.LOADED
+
+    def has_open_link(self, label: str) -> bool:
+        return label in self._open_links
+
+    @cached_property
+    def _open_links(self) -> set[str]:
+        return self._lease.read(lambda db: links.list_labels(db, self.table.target_key))
 
     def borrow_slots(self) -> int:
         return self._lease.write_under_locks(

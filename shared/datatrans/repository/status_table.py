@@ -1,23 +1,20 @@
-"""The user's repository: which tables to watch, which are ready, and the status that each shows."""
+"""The repository's queries and its status table."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import sqlalchemy as sa
-
-from datatrans.drivers import load_driver, translating_errors
-from datatrans.errors import DatatransError, PassingError, ReadOnlyError, UsageError, did_you_mean
+from datatrans.errors import DatatransError, PassingError, UsageError, did_you_mean
 from datatrans.job import Job
 from datatrans.model.connections import LogPosition
 from datatrans.model.names import Identifier, TableReference, split_outside_quotes
 from datatrans.model.status_row import COMPLETED, FAILED, READY, RUNNING, StatusRow
+from datatrans.repository.session import RepositorySession
 
-_STATEMENT_SECONDS = 60
 _MAX_ROWS = 1_000_000
 _MARK_WIDTH = 32
+_UNWRITABLE = "The status table cannot be written: "
 
 
 @dataclass(frozen=True)
@@ -56,25 +53,16 @@ class _Layout:
 
 class Repository:
     def __init__(self, job: Job, lease: float) -> None:
-        connection = job.repository
-        assert connection is not None
-        self._job, self._kind, self._lease = job, connection.engine, lease
-        self._is_connected = False
-        self._driver = load_driver(connection.engine)
-        self._engine = sa.create_engine(
-            self._driver.SQLALCHEMY_URL,
-            creator=lambda: self._driver.connect(connection, "repository", lease),
-            pool_size=1,
-            pool_pre_ping=True,
-        )
+        assert job.repository is not None
+        self._job, self._session = job, RepositorySession(job.repository, lease)
+        self._driver = self._session.driver
 
     def close(self) -> None:
-        self._engine.dispose()
-        self._is_connected = False
+        self._session.close()
 
     @property
     def is_connected(self) -> bool:
-        return self._is_connected
+        return self._session.client is not None
 
     def check(self) -> Poll:
         """Find what would stop a poll or a claim, and change nothing."""
@@ -83,19 +71,21 @@ class Repository:
 
     def check_connection(self) -> None:
         layout = self._layout if self._job.writes_status else None
-        with self._transaction("The status table cannot be written: ") as db:
-            if layout:
-                _run(db, f"UPDATE {layout.table} SET {layout.status} = {layout.status} WHERE 1 = 0")
+        nothing = (
+            f"UPDATE {layout.table} SET {layout.status} = {layout.status} WHERE 1 = 0" if layout else None
+        )
+        with self._session.transaction(_UNWRITABLE, nothing, commits=True):
+            pass
 
     def read_log_position(self) -> LogPosition | None:
-        with self._transaction() as db:
-            return self._driver.read_log_position(db.connection.driver_connection)
+        with self._session.transaction(""):
+            return self._driver.read_log_position(self._session.client)
 
     def list_watched(self) -> list[TableReference] | None:
         """The tables that the repository lists, or None if the job's scope alone decides."""
         if query := self._job.completed_target_query:
-            with self._transaction("completed_target_query failed: ", snapshot=True) as db:
-                return _read_references(db, query, "completed_target_query")
+            with self._session.transaction("completed_target_query failed: ", is_snapshot=True) as cursor:
+                return _read_references(cursor, query, "completed_target_query")
         if not self._job.writes_status:
             return None
         return [_reference(rows[0][:2]) for rows in self.poll().rows.values()]
@@ -103,16 +93,18 @@ class Repository:
     def poll(self) -> Poll:
         layout = self._layout if self._job.writes_status else None
         rows: dict[str, list[StatusRow]] = {}
-        with self._transaction("working_target_query failed: ", snapshot=True) as db:
+        statuses = (
+            f"SELECT {layout.owner}, {layout.name}, {layout.status} FROM {layout.table}" if layout else None
+        )
+        with self._session.transaction("working_target_query failed: ", statuses, is_snapshot=True) as cursor:
             if layout:
-                found = _run(db, f"SELECT {layout.owner}, {layout.name}, {layout.status} FROM {layout.table}")
-                for owner, table, status in found:
+                for owner, table, status in cursor.fetchall():
                     if _is_name(owner) and _is_name(table):
                         row = StatusRow(owner, table, None if status is None else str(status))
                         rows.setdefault(_reference((owner, table)).key, []).append(row)
             if query := self._job.working_target_query:
                 return Poll(
-                    {table.key for table in _read_references(db, query, "working_target_query")}, rows
+                    {table.key for table in _read_references(cursor, query, "working_target_query")}, rows
                 )
         return Poll(
             {key for key, found in rows.items() if any(row.normalised == READY for row in found)}, rows
@@ -129,9 +121,12 @@ class Repository:
 
     def release(
         self, row: StatusRow, mark: AttemptMark, status: str | None, rows: int | None, message: str | None,
-        confirm: Callable[[], None],
+        confirm: Callable[[], None], is_final: bool = False,
     ) -> bool:  # fmt: skip
-        """Write the final status, unless someone has changed the row since the claim."""
+        """Write the final status, unless someone has changed the row since the claim.
+
+        A status that `is_final` is right whichever attempt writes it. So it needs no `confirm`, if the row bears the transfer's mark.
+        """
         if rows is None and status not in (COMPLETED, FAILED):
             stamps = {"STARTED_AT": "NULL"}
         else:
@@ -139,7 +134,8 @@ class Repository:
                 "FINISHED_AT": "CURRENT_TIMESTAMP",
                 "ROW_COUNT": "NULL" if rows is None else f"{rows:d}",
             }
-        return self._update(row, mark, self._is_ours, status, message, stamps, confirm)
+        is_marked = is_final and "MESSAGE" in self._layout.optional
+        return self._update(row, mark, self._is_ours, status, message, stamps, None if is_marked else confirm)
 
     @property
     def _is_ours(self) -> str:
@@ -149,7 +145,7 @@ class Repository:
 
     def _update(
         self, row: StatusRow, mark: AttemptMark, condition: str, status: str | None, message: str | None,
-        stamps: dict[str, str], confirm: Callable[[], None],
+        stamps: dict[str, str], confirm: Callable[[], None] | None,
     ) -> bool:  # fmt: skip
         """The status matters more than its details, which are made plainer if the table refuses them."""
         width = self._layout.message_width
@@ -166,7 +162,7 @@ class Repository:
 
     def _write(
         self, row: StatusRow, mark: AttemptMark, condition: str, status: str | None, message: str | None,
-        stamps: dict[str, str], confirm: Callable[[], None],
+        stamps: dict[str, str], confirm: Callable[[], None] | None,
     ) -> bool:  # fmt: skip
         layout = self._layout
         changes = [f"{layout.status} = :new_status"] + [
@@ -186,25 +182,21 @@ class Repository:
             "new_status": status,
             "new_message": message,
         }
-        # Untyped, so that the server reads each value as its column's type: CHAR, or an enum.
-        binds = [sa.bindparam(k, v, type_=sa.types.NullType()) for k, v in values.items() if f":{k}" in sql]
-        with self._transaction("The status table cannot be written: ") as db:
-            if not db.execute(sa.text(sql).bindparams(*binds)).rowcount:
-                return False
-            # With the row locked, a worker that was frozen and taken over finds out before it commits.
-            confirm()
-            db.commit()
-        return True
+        binds = {name: value for name, value in values.items() if f":{name}" in sql}
+        with self._session.transaction(_UNWRITABLE, sql, binds, commits=confirm is None) as cursor:
+            if (is_written := bool(cursor.rowcount)) and confirm:
+                # With the row locked, a worker that was frozen and taken over finds out before it commits.
+                confirm()
+                self._session.client.commit()
+        return is_written
 
     @cached_property
     def _layout(self) -> _Layout:
         words = map(Identifier.parse, split_outside_quotes(self._job.status_table, "."))
         table = ".".join(self._driver.quote_name(word.text, word.quoted) for word in words)
         try:
-            with self._transaction() as db:
-                result = _run(db, f"SELECT * FROM {table} WHERE 1 = 0")
-                widths = {column[0]: column[2] for column in result.cursor.description}
-                result.close()
+            with self._session.transaction("", f"SELECT * FROM {table} WHERE 1 = 0", commits=True) as cursor:
+                widths = {column[0]: column[2] for column in cursor.description}
         except (PassingError, UsageError):
             raise
         except DatatransError as error:
@@ -236,39 +228,13 @@ class Repository:
             f"Name its columns with status_columns=.{did_you_mean(word.text, columns)}"
         )
 
-    @contextmanager
-    def _transaction(self, failure: str = "", snapshot: bool = False) -> Iterator[sa.Connection]:
-        try:
-            with translating_errors(self._kind, "repository", failure), self._engine.connect() as db:
-                if snapshot:
-                    _run(db, self._driver.SNAPSHOT)
-                # A frozen worker must lose its row lock before its successor needs it. A poll locks nothing.
-                idle = _STATEMENT_SECONDS if snapshot else self._lease * 0.75
-                self._driver.limit_transaction(db.connection.driver_connection, _STATEMENT_SECONDS, idle)
-                self._is_connected = True
-                yield db
-        except PassingError as error:
-            # After a failover, a new connection may reach the new primary.
-            self.close()
-            # In a snapshot it is we who forbid writing, and the user's query that tries.
-            if snapshot and isinstance(error, ReadOnlyError):
-                raise DatatransError(str(error)) from None
-            raise
 
-
-def _run(db: sa.Connection, sql: str) -> sa.CursorResult[*tuple[Any, ...]]:
-    """Send SQL as it stands: % and : in it are no placeholders."""
-    return db.exec_driver_sql(sql, execution_options={"no_parameters": True})
-
-
-def _read_references(db: sa.Connection, query: str, key: str) -> list[TableReference]:
+def _read_references(cursor: Any, query: str, key: str) -> list[TableReference]:
     shapes = "two columns (OWNER, TABLE_NAME) or one ('OWNER.TABLE')"
-    result = _run(db, query)
-    if not result.returns_rows:
+    cursor.execute(query)
+    if cursor.description is None:
         raise UsageError(f"{key} returns no result. It must be a SELECT of {shapes}.")
-    width = len(result.keys())
-    rows = result.fetchmany(_MAX_ROWS + 1)
-    result.close()
+    width, rows = len(cursor.description), cursor.fetchmany(_MAX_ROWS + 1)
     if len(rows) > _MAX_ROWS:
         raise UsageError(f"{key} returns more than {_MAX_ROWS:,} rows. Narrow it.")
     if width > 2 and not rows:

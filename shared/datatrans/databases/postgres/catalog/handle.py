@@ -1,0 +1,65 @@
+"""A table's identity and this role's rights on it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from datatrans.databases.postgres.catalog.relation import to_names
+from datatrans.databases.postgres.session import Query, Session, qualify
+from datatrans.model.names import TableName
+
+
+@dataclass(frozen=True)
+class TableHandle:
+    """What can be known of a table without waiting for any lock on it."""
+
+    oid: int
+    root_oid: int
+    kind: str
+    is_owned: bool
+    is_lockable: bool
+    is_root_readable: bool
+    names: tuple[TableName, ...]
+    """The table's own name, then those of the partitioned tables above it."""
+
+    @property
+    def name(self) -> TableName:
+        return self.names[0]
+
+    @property
+    def sql(self) -> str:
+        return qualify(self.name)
+
+    @property
+    def only(self) -> str:
+        """Without the tables that inherit from it, but with its partitions."""
+        return f"ONLY {self.sql}" if self.kind == "r" else self.sql
+
+
+def select_handle(oid: str) -> str:
+    """A subquery for `to_handle`."""
+    return f"""(
+    SELECT json_build_array(h.oid::bigint, coalesce(pg_partition_root(h.oid)::oid, h.oid)::bigint, h.relkind,
+        pg_has_role(h.relowner, 'USAGE'), has_table_privilege(h.oid, 'UPDATE, DELETE, TRUNCATE'),
+        has_table_privilege(coalesce(pg_partition_root(h.oid)::oid, h.oid), 'SELECT'),
+        (SELECT json_agg((SELECT json_build_array((SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relname)
+                          FROM pg_class WHERE oid = up.oid) ORDER BY up.depth)
+         FROM (SELECT h.oid, 0 UNION ALL
+               SELECT * FROM pg_partition_ancestors(h.oid) WITH ORDINALITY a WHERE a.relid <> h.oid) up(oid, depth)))
+    FROM pg_class h WHERE h.oid = {oid})"""
+
+
+def to_handle(found: list[Any]) -> TableHandle:
+    oid, root_oid, kind, is_owned, is_lockable, is_root_readable, names = found
+    return TableHandle(oid, root_oid, kind, is_owned, is_lockable, is_root_readable, to_names(names))
+
+
+_HANDLE = f"SELECT {select_handle('to_regclass($1)')}"
+
+
+def ask_handle(table: TableName) -> Query:
+    return _HANDLE, qualify(table)
+
+
+def find_handle(session: Session, table: TableName) -> TableHandle | None:
+    found = session.fetch_prepared(*ask_handle(table))
+    return to_handle(found) if found else None

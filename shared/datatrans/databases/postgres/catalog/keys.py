@@ -1,0 +1,70 @@
+"""The foreign keys from and to a table."""
+
+import re
+from dataclasses import dataclass
+
+from datatrans.databases.postgres.catalog.handle import TableHandle, select_handle, to_handle
+from datatrans.databases.postgres.catalog.relation import read_sql
+from datatrans.databases.postgres.session import Query, Session, qualify
+from datatrans.model.names import TableName, quote
+
+_KEYS = re.sub(r"HANDLE\((k\.\w+)\)", lambda call: select_handle(call[1]), read_sql("keys"))
+
+
+_HAS_KEYS = """
+SELECT to_json(true) FROM pg_depend d WHERE refclassid = 'pg_class'::regclass AND refobjid = to_regclass($1)
+  AND classid = 'pg_constraint'::regclass AND (SELECT contype FROM pg_constraint WHERE oid = d.objid) = 'f' LIMIT 1
+"""
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    oid: int
+    child: TableHandle
+    parent: TableHandle
+    name: str
+    definition: str
+    comment: str | None
+    is_valid: bool
+    is_outgoing: bool
+    is_incoming: bool
+    may_refer: bool
+    acts_on_delete: bool
+    acts_on_update: bool
+    """Whether the key does more than check at the statement's end: it cascades, sets a value or restricts."""
+    columns: list[str]
+    parent_columns: list[str]
+    unindexed_pages: int
+    """The child's size, if no index serves the key. Otherwise 0."""
+    matches_full: bool
+    condition: str | None
+    """SQL that is true if the child's row `c` refers to the parent's row `p`. None if this role cannot ask that."""
+
+    @property
+    def identity(self) -> tuple[int, str]:
+        """It stays the same when the key is dropped and added again."""
+        return self.child.oid, self.name
+
+    @property
+    def is_droppable(self) -> bool:
+        return self.child.is_owned and self.may_refer
+
+    @property
+    def drop(self) -> str:
+        return f"ALTER TABLE {self.child.sql} DROP CONSTRAINT {quote(self.name)}"
+
+
+def ask_has_keys(table: TableName) -> Query:
+    """A quicker question, which leaves out the keys of partitions."""
+    return _HAS_KEYS, qualify(table)
+
+
+def ask_keys(table: TableName) -> Query:
+    return _KEYS, qualify(table)
+
+
+def list_keys(session: Session, table: TableName) -> list[ForeignKey]:
+    found = session.fetch_prepared(*ask_keys(table)) or ()
+    return [
+        ForeignKey(oid, to_handle(child), to_handle(parent), *rest) for oid, child, parent, *rest in found
+    ]

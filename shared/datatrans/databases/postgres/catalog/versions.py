@@ -1,0 +1,45 @@
+"""A table's version, which tells whether row versions can be compared across two loads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from datatrans.databases.postgres.catalog.relation import PartitionTree
+from datatrans.databases.postgres.catalog.types import FIRST_USER_OID
+from datatrans.databases.postgres.session import INCARNATION, Query, Session, qualify
+from datatrans.model.names import TableName
+
+# A restore, a failover and a clone all start the server anew, and a rewrite gives the table another file.
+# An enum's label can be renamed under every row that holds it.
+_VERSION = f"""
+SELECT json_build_array(md5(concat(
+    {INCARNATION}, (SELECT oid FROM pg_database WHERE datname = current_database()),
+    (SELECT array_agg(ROW(oid, relfilenode, relpersistence) ORDER BY oid) FROM pg_class
+     WHERE oid = ANY (to_regclass($1)::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(to_regclass($1))))
+       AND oid <> ALL ($2::oid[])),
+    columns, (SELECT md5(string_agg(concat(oid, ' ', enumlabel), ' ' ORDER BY oid)) FROM pg_enum WHERE has_own_types))),
+    pg_current_snapshot()::text)
+FROM (SELECT array_agg(ROW(attnum, attname, atttypid, atttypmod) ORDER BY attnum), bool_or(atttypid >= {FIRST_USER_OID})
+      FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0) a(columns, has_own_types)
+"""
+
+
+@dataclass(frozen=True)
+class Version:
+    """One table's state at the time of a load."""
+
+    signature: str
+    """It changes with anything that can alter values without making new row versions."""
+    snapshot: str
+    rows: int = 0
+    writer: str = "0"
+    """The transaction in which the load itself wrote the rows."""
+
+
+def ask_version(table: TableName, left_out: Sequence[int] = ()) -> Query:
+    return _VERSION, qualify(table), f"{{{','.join(map(str, left_out))}}}"
+
+
+def read_version(session: Session, tree: PartitionTree) -> Version:
+    return Version(
+        *session.fetch_prepared(*ask_version(tree.root.name, [partition.oid for partition in tree.left_out]))
+    )

@@ -1,0 +1,1 @@
+"""The user's repository: which tables to watch, which are ready, and the status that each shows."""

@@ -1,0 +1,69 @@
+"""The one connection to a repository, made when it is first needed and again after it breaks."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from datatrans.drivers import load_driver, translating_errors
+from datatrans.drivers.opening import Opening
+from datatrans.errors import BusyError, DatatransError, OutageError, PassingError, ReadOnlyError
+from datatrans.model.connections import Connection
+
+_STATEMENT_SECONDS = 60
+
+
+class RepositorySession:
+    def __init__(self, connection: Connection, lease: float) -> None:
+        self._connection, self._lease = connection, lease
+        self.driver = load_driver(connection.engine)
+        self.client: Any = None
+
+    def close(self) -> None:
+        client, self.client = self.client, None
+        if client is not None:
+            with suppress(self.driver.Error):
+                client.close()
+
+    @contextmanager
+    def transaction(
+        self, failure: str, sql: str | None = None, values: Mapping[str, object] | None = None, *,
+        is_snapshot: bool = False, commits: bool = False,
+    ) -> Iterator[Any]:  # fmt: skip
+        """Begins with `sql`, and yields its cursor. What the block does not commit is rolled back."""
+        # A frozen worker must lose its row lock before its successor needs it. A poll locks nothing.
+        idle = _STATEMENT_SECONDS if is_snapshot else self._lease * 0.75
+        try:
+            cursor = self._begin(
+                failure, Opening(_STATEMENT_SECONDS, idle, is_snapshot, sql, values or {}, commits)
+            )
+            with translating_errors(self._connection.engine, "repository", failure):
+                yield cursor
+        except PassingError as error:
+            # After a failover, a new connection may reach the new primary.
+            self.close()
+            # In a snapshot it is we who forbid writing, and the user's query that tries.
+            if is_snapshot and isinstance(error, ReadOnlyError):
+                raise DatatransError(str(error)) from None
+            raise
+        finally:
+            self._roll_back()
+
+    def _begin(self, failure: str, opening: Opening) -> Any:
+        if not (was_open := self.client is not None):
+            self.client = self.driver.connect(self._connection, "repository", self._lease)
+        try:
+            with translating_errors(self._connection.engine, "repository", failure):
+                return self.driver.begin(self.client, opening)
+        except PassingError as error:
+            # A connection that died while it was idle is no outage.
+            if not was_open or isinstance(error, BusyError | OutageError):
+                raise
+        self.close()
+        return self._begin(failure, opening)
+
+    def _roll_back(self) -> None:
+        try:
+            if self.client is not None:
+                self.client.rollback()
+        except self.driver.Error:
+            self.close()

@@ -1,0 +1,1 @@
+"""The task that copies one table. `steps` has its five steps."""
