@@ -162,7 +162,7 @@ def round_trips(rig):
         )
     target.drop()
     each = [link.round_trips / 100 for link in (out, into, status)]
-    measured = "**{:.1f}**: {:.1f} to the source, {:.1f} to the target, {:.1f} to the repository".format(
+    measured = "**{:.2f}**: {:.2f} to the source, {:.2f} to the target, {:.2f} to the repository".format(
         sum(each), *each
     )
     yield Figure(

@@ -15,7 +15,6 @@ from tests.support import http
 from tests.support.databases import Database
 from tests.support.inline import Inline
 from tests.support.oracle import OracleSchema, start_mirror
-from tests.support.waiting import wait_for
 
 _TRUNCATE, _SYNC = {"table_action": "TRUNCATE"}, {"table_action": "SYNC"}
 
@@ -125,9 +124,8 @@ def _list_interfaces(rig, source, target):
             partial(cluster.run, source=source, target=target, schemas="public", **_TRUNCATE),
         )
         cluster.start("web", f"--port={(port := find_free_port())}")
-        page = partial(http.get, f"http://127.0.0.1:{port}/runs/1")
-        wait_for(page, "the page")
-        yield "that run's page", page
+        http.wait_for_status(port, "/")
+        yield "that run's page", partial(http.wait_for_status, port, "/runs/1")
 
 
 def _list_distant(rig, source, target):

@@ -139,6 +139,7 @@ class Campaign:
         while (
             not self.workload.tend(go_on=False)
             or self.workload.list_staging()
+            or self.workload.list_invalid_keys()
             or self._databases.list_our_locks()
         ):
             if time.monotonic() > deadline:

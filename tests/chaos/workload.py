@@ -1,7 +1,7 @@
 """Tables that are loaded over and over, and the promises checked on them from outside.
 
 Each READY is a batch: all of a source table's rows carry its number. Each target row notes the
-transaction that wrote it, so a load that is partial, mixed or doubled shows.
+transaction that wrote it, so a load that is partial, mixed or doubled shows. The target's tables have foreign keys.
 """
 
 from contextlib import suppress
@@ -49,6 +49,15 @@ class Workload:
                 )
             if schema == "truncated":
                 self.target.run(f"INSERT INTO {schema}.{name} SELECT generate_series(1, {ROWS}), 0")
+        # Each table refers to one outside the runs, and one to another of its own run.
+        self.target.run(
+            "CREATE TABLE batches (batch int PRIMARY KEY); INSERT INTO batches SELECT generate_series(0, 100000)"
+        )
+        for table in TABLES:
+            self.target.run(f"ALTER TABLE {'.'.join(table)} ADD FOREIGN KEY (batch) REFERENCES batches")
+        self.target.run(
+            "ALTER TABLE truncated.t0 ADD PRIMARY KEY (n); ALTER TABLE truncated.t1 ADD FOREIGN KEY (n) REFERENCES truncated.t0"
+        )
 
     def describe_job(self, schema):
         """The filter passes every row, slowly, so that faults find copies under way and tables are split."""
@@ -66,6 +75,8 @@ class Workload:
         statuses = self.repository.statuses()
         self._staging_seen.update(self.list_staging())
         self.split_loads = len(self._staging_seen)
+        if self.target.value("SELECT count(*) FROM pg_constraint WHERE contype = 'f'") != len(TABLES) + 1:
+            self.violations.append("A foreign key is missing")
         for table in TABLES:
             with suppress(psycopg.errors.LockNotAvailable):
                 self._check(table, statuses[table[1]])
@@ -77,6 +88,9 @@ class Workload:
         return self.target.column(
             "SELECT relname FROM pg_class WHERE relname ~ '^datatrans_staging' AND relkind = 'r'"
         )
+
+    def list_invalid_keys(self):
+        return self.target.column("SELECT conname FROM pg_constraint WHERE NOT convalidated")
 
     def count_indexes(self):
         return self.target.value("SELECT count(*) FROM pg_indexes WHERE indexname ~ '_n_idx$'")

@@ -1,17 +1,24 @@
 """A job's three databases, as one process sees them."""
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
+from queue import SimpleQueue
+from typing import TypeVar
 
 from datatrans.databases.protocol import Source, Target
-from datatrans.errors import UsageError
+from datatrans.errors import DatatransError, UsageError
 from datatrans.job import Job
 from datatrans.model.connections import Connection, Engine
 from datatrans.model.run_table import Placement, RunTable
-from datatrans.repository.status_table import Repository
+from datatrans.repository.status_table import Poll, Repository
 from datatrans.scope.naming import Naming
 from datatrans.scope.selection import TableSelector
 
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 ROLES = ("source", "target", "repository")
 
 
@@ -38,7 +45,8 @@ def open_target(connection: Connection, patience: float) -> Target:
 
 class JobConnections:
     def __init__(self, job: Job, lease: float) -> None:
-        self.job = job
+        self.job, self._lease = job, lease
+        self._siblings: list[JobConnections] = []
         self.source = open_source(job.source, lease)
         self.target = open_target(job.target, lease)
         self.repository = Repository(job, lease) if job.repository else None
@@ -60,14 +68,19 @@ class JobConnections:
             elif self.repository:
                 self.repository.check_connection()
 
+    def connect(self, roles: Iterable[str]) -> None:
+        """The same, but whether the repository can be written is left for the next claim to show."""
+        for role in roles:
+            self.repository.connect() if role == "repository" and self.repository else self.check([role])
+
     def read_catalog(self) -> TableSelector:
         return TableSelector(self.job, self.source, self.naming)
 
-    def find_tables(self) -> tuple[list[RunTable], bool]:
+    def find_tables(self, poll: Poll | None = None) -> tuple[list[RunTable], bool]:
         """Find the watched tables, and whether source and target are one database. Changes nothing."""
         catalog = self.read_catalog()
         same_database = self.target.is_same_database(self.source)
-        tables = catalog.resolve(self.repository.list_watched() if self.repository else None)
+        tables = catalog.resolve(self.repository.list_watched(poll) if self.repository else None)
         if same_database:
             self.check_no_overlap([w.placement for w in tables if not w.placement.problem])
         return tables, same_database
@@ -82,9 +95,47 @@ class JobConnections:
                 "Give another target, or remap_schema or remap_table."
             )
 
+    def map_in_parallel(
+        self,
+        work: Callable[["JobConnections", _Item], _Result],
+        items: Sequence[_Item],
+        degree: int,
+        roles: Sequence[str],
+    ) -> Iterator[_Result]:
+        """The results in order. Up to `degree` threads have connections of their own, as far as the servers allow."""
+        free: SimpleQueue[JobConnections] = SimpleQueue()
+        free.put(self)
+
+        def take_turn(item: _Item) -> _Result:
+            connections = free.get()
+            try:
+                return work(connections, item)
+            finally:
+                free.put(connections)
+
+        def log_in() -> None:
+            # One after the other, so that a password which has just been changed is tried once.
+            with suppress(DatatransError):
+                while len(self._siblings) + 1 < min(degree, len(items)) and not is_over.is_set():
+                    self._siblings.append(sibling := JobConnections(self.job, self._lease))
+                    sibling.check(roles)
+                    free.put(sibling)
+
+        is_over, threads = threading.Event(), ThreadPoolExecutor(degree + 1, "parallel")
+        try:
+            threads.submit(log_in)
+            yield from threads.map(take_turn, items)
+        finally:
+            is_over.set()
+            threads.shutdown(cancel_futures=True)
+            while self._siblings:
+                self._siblings.pop().close()
+
     def interrupt(self) -> None:
         self.source.interrupt()
         self.target.interrupt()
+        for sibling in list(self._siblings):
+            sibling.interrupt()
 
     def rollback(self) -> None:
         self.target.rollback()

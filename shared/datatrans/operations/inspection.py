@@ -19,6 +19,7 @@ from datatrans.store.runs.loaded_columns import find_loaded_columns
 
 _Result = TypeVar("_Result")
 _DEFAULT_PATIENCE = 12
+_ENDS = ("source", "target")
 
 
 def plan_job(job: Job, store: Store | None = None) -> Iterator[TablePlan]:
@@ -28,22 +29,11 @@ def plan_job(job: Job, store: Store | None = None) -> Iterator[TablePlan]:
         requests = _list_requests(connections, store)
         collisions = find_collisions(request.run_table for request in requests)
         unwritable = _describe_unwritable(connections)
-        for request in requests:
-            table = request.run_table
-            plan = TablePlan(
-                str(request.source),
-                str(request.target),
-                table.size,
-                table.expected_rows,
-                problems=[*unwritable],
-            )
-            try:
-                _wait_for_locks(connections, partial(_dry_run, connections, request, plan))
-            except DatatransError as error:
-                plan.problems.append(str(error))
-            connections.rollback()
-            if table.key in collisions:
-                plan.problems.append(collisions[table.key])
+        for request, plan in zip(
+            requests, connections.map_in_parallel(_plan, requests, job.degree, _ENDS), strict=True
+        ):
+            collision = collisions.get(request.run_table.key)
+            plan.problems = [*unwritable, *plan.problems, *([collision] if collision else [])]
             yield plan
 
 
@@ -52,14 +42,30 @@ def verify_job(job: Job, store: Store | None = None) -> Iterator[Verification]:
         requests = _list_requests(connections, store)
         if collisions := find_collisions(request.run_table for request in requests):
             raise UsageError(next(iter(collisions.values())))
-        for request in requests:
-            try:
-                comparison = _wait_for_locks(connections, partial(_compare, connections, request))
-                verification = Verification(str(request.source), comparison)
-            except DatatransError as error:
-                verification = Verification(str(request.source), None, str(error))
-            connections.rollback()
-            yield verification
+        yield from connections.map_in_parallel(_verify, requests, job.degree, _ENDS)
+
+
+def _plan(connections: JobConnections, request: LoadRequest) -> TablePlan:
+    plan = TablePlan(
+        str(request.source), str(request.target), request.run_table.size, request.run_table.expected_rows
+    )
+    try:
+        _wait_for_locks(connections, partial(_dry_run, connections, request, plan))
+    except DatatransError as error:
+        plan.problems.append(str(error))
+    connections.rollback()
+    return plan
+
+
+def _verify(connections: JobConnections, request: LoadRequest) -> Verification:
+    try:
+        return Verification(
+            str(request.source), _wait_for_locks(connections, partial(_compare, connections, request))
+        )
+    except DatatransError as error:
+        return Verification(str(request.source), None, str(error))
+    finally:
+        connections.rollback()
 
 
 def _describe_unwritable(connections: JobConnections) -> list[str]:

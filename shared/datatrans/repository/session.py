@@ -18,6 +18,10 @@ class RepositorySession:
         self.driver = load_driver(connection.engine)
         self.client: Any = None
 
+    def connect(self) -> None:
+        if self.client is None:
+            self.client = self.driver.connect(self._connection, "repository", self._lease)
+
     def close(self) -> None:
         client, self.client = self.client, None
         if client is not None:
@@ -49,8 +53,8 @@ class RepositorySession:
             self._roll_back()
 
     def _begin(self, failure: str, opening: Opening) -> Any:
-        if not (was_open := self.client is not None):
-            self.client = self.driver.connect(self._connection, "repository", self._lease)
+        was_open = self.client is not None
+        self.connect()
         try:
             with translating_errors(self._connection.engine, "repository", failure):
                 return self.driver.begin(self.client, opening)

@@ -69,6 +69,9 @@ class Repository:
         self.check_connection()
         return self.poll()
 
+    def connect(self) -> None:
+        self._session.connect()
+
     def check_connection(self) -> None:
         layout = self._layout if self._job.writes_status else None
         nothing = (
@@ -81,28 +84,31 @@ class Repository:
         with self._session.transaction(""):
             return self._driver.read_log_position(self._session.client)
 
-    def list_watched(self) -> list[TableReference] | None:
+    def list_watched(self, poll: Poll | None = None) -> list[TableReference] | None:
         """The tables that the repository lists, or None if the job's scope alone decides."""
         if query := self._job.completed_target_query:
             with self._session.transaction("completed_target_query failed: ", is_snapshot=True) as cursor:
                 return _read_references(cursor, query, "completed_target_query")
         if not self._job.writes_status:
             return None
-        return [_reference(rows[0][:2]) for rows in self.poll().rows.values()]
+        return [_reference(rows[0][:2]) for rows in (poll or self.poll()).rows.values()]
 
     def poll(self) -> Poll:
         layout = self._layout if self._job.writes_status else None
+        query = self._job.working_target_query
         rows: dict[str, list[StatusRow]] = {}
         statuses = (
             f"SELECT {layout.owner}, {layout.name}, {layout.status} FROM {layout.table}" if layout else None
         )
-        with self._session.transaction("working_target_query failed: ", statuses, is_snapshot=True) as cursor:
+        with self._session.transaction(
+            "working_target_query failed: ", statuses, is_snapshot=True, commits=not query
+        ) as cursor:
             if layout:
                 for owner, table, status in cursor.fetchall():
                     if _is_name(owner) and _is_name(table):
                         row = StatusRow(owner, table, None if status is None else str(status))
                         rows.setdefault(_reference((owner, table)).key, []).append(row)
-            if query := self._job.working_target_query:
+            if query:
                 return Poll(
                     {table.key for table in _read_references(cursor, query, "working_target_query")}, rows
                 )

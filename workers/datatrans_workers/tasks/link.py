@@ -1,11 +1,14 @@
 """The task that completes foreign keys and inheritance between a run's tables, once both are loaded."""
 
+from collections import defaultdict
 from functools import partial
 
+from datatrans.databases.job_connections import JobConnections
 from datatrans.errors import DatatransError
 from datatrans.model.states import TaskOutcome, TaskState
-from datatrans.store.runs import links
-from datatrans_workers.tasks.fault_policy import Action, History, Limits, decide
+from datatrans.store.runs import links, slots
+from datatrans.store.runs.links import StoredLink
+from datatrans_workers.tasks.fault_policy import Action, Decision, History, Limits, decide
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.login import diagnose, log_in
 from datatrans_workers.tasks.run_context import RunContext
@@ -13,20 +16,43 @@ from datatrans_workers.tasks.run_context import RunContext
 
 def complete_links(lease: Lease, context: RunContext) -> None:
     """A link that fails is left for the next load of its tables, and the others go on."""
-    connections = context.connections
+    connections, attempt = context.connections, lease.attempt
     log_in(lease, connections, ["target"])
+    by_child = defaultdict(list)
     for stored in lease.read(lambda db: links.list_links(db, context.run.id, due=True)):
+        by_child[stored.link.child_key].append(stored)
+    # A link to a table that is itself being linked would wait for that one's lock.
+    parents = {stored.link.parent_key for own in by_child.values() for stored in own}
+    leaves = [own for key, own in by_child.items() if key not in parents]
+    inner = [stored for key, own in by_child.items() if key in parents for stored in own]
+    degree = 1 + (
+        lease.write(lambda db: slots.borrow_slots(db, attempt.run_id, attempt.id)) if len(leaves) > 1 else 0
+    )
+    with lease.interruptible(connections.interrupt):
+        waits = [_complete_all(lease, connections, inner)]
+        waits += connections.map_in_parallel(partial(_complete_all, lease), leaves, degree, ["target"])
+    if decision := next(filter(None, waits), None):
+        return lease.requeue(decision)
+    return lease.finish(TaskOutcome(TaskState.COMPLETED))
+
+
+def _complete_all(lease: Lease, connections: JobConnections, due: list[StoredLink]) -> Decision | None:
+    """Returns why the rest has to wait, if it does."""
+    for stored in due:
+        lease.check()
         try:
-            with lease.interruptible(connections.interrupt):
-                is_complete, message = connections.target.complete_link(stored.link.detail), None
+            is_complete, message = connections.target.complete_link(stored.link.detail), None
         except DatatransError as error:
+            lease.check()
             connections.rollback()
-            decision = decide(diagnose(error, connections), History.of(lease.attempt), Limits.of(context.job))
+            decision = decide(
+                diagnose(error, connections), History.of(lease.attempt), Limits.of(connections.job)
+            )
             if decision.action is not Action.FAIL:
-                return lease.requeue(decision)
+                return decision
             is_complete, message = False, decision.message
         if is_complete:
             lease.write(partial(links.complete_link, stored=stored))
         else:
             lease.write(partial(links.defer_link, stored=stored, error=message))
-    return lease.finish(TaskOutcome(TaskState.COMPLETED))
+    return None

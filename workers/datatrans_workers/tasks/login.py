@@ -24,11 +24,11 @@ def log_in(lease: Lease, connections: JobConnections, roles: Iterable[str] = ROL
 
     while missing and not lease.read(is_trusted):
         if lease.write(lambda db: outages.take_login_turn(db, run_id, lease.store.settings.lease)):
-            connections.check(missing)
+            connections.connect(missing)
             lease.write(lambda db: outages.record_login(db, run_id))
             return
         time.sleep(0.01)
-    connections.check(missing)
+    connections.connect(missing)
 
 
 def diagnose(error: Exception, connections: JobConnections) -> Exception:

@@ -26,7 +26,7 @@ def prepare_run(lease: Lease, context: RunContext) -> None:
     with lease.interruptible(connections.interrupt):
         connections.check()
         poll = connections.repository.check() if connections.repository else Poll(set(), {})
-        tables, same_database = connections.find_tables()
+        tables, same_database = connections.find_tables(poll)
         tables = order_tables(
             tables, connections.source.list_references(), connections.target.list_references()
         )

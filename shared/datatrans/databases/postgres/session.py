@@ -74,6 +74,11 @@ class Session:
     def encoding(self) -> str:
         return (self.wire.pgconn.parameter_status(b"server_encoding") or b"").decode()
 
+    @property
+    def database(self) -> bytes | None:
+        """Its name, where that is known without asking. A pooler may call it otherwise."""
+        return self.wire.pgconn.db if self.is_connected and not self.client.is_pooled else None
+
     def check(self, mode: str) -> None:
         """Raise what `begin` would. A new connection has told that already."""
         if self.is_connected:
@@ -200,7 +205,8 @@ class Session:
     @contextmanager
     def savepoint(self) -> Iterator[None]:
         """An error in the block leaves the transaction usable."""
-        self.run("SAVEPOINT datatrans")
+        # What has been deferred must not fail inside it.
+        (self.run if self._deferred else self.defer)("SAVEPOINT datatrans")
         was_path_set = self._is_path_set
         try:
             yield

@@ -82,10 +82,15 @@ class PostgresTarget(PostgresEndpoint):
 
     def is_same_database(self, source: Source) -> bool:
         """A restored clone has the same identifier and OIDs; only a lock seen from both sides proves it."""
+        if (
+            not isinstance(source, PostgresSource)
+            or len({source.session.database, self.session.database} - {None}) == 2
+        ):
+            return False
         high, low = secrets.randbits(31), secrets.randbits(31)
         self.session.begin(mode="READ ONLY", then=[f"SELECT pg_advisory_xact_lock({high}, {low})"])
-        same = isinstance(source, PostgresSource) and bool(source.session.fetch_alone(_SEES_LOCK, high, low))
-        self.session.commit()
+        same = bool(source.session.fetch_alone(_SEES_LOCK, high, low))
+        self.session.end_reading()
         return same
 
     def find_overlap(

@@ -4,7 +4,9 @@ import random
 
 import pytest
 
+from datatrans.operations.inspection import plan_job
 from tests.support.databases import Gate
+from tests.support.inline import make_job
 from tests.support.schemas import dump_schema
 from tests.support.waiting import wait_for
 
@@ -238,3 +240,38 @@ def test_replace_does_not_take_a_table_out_of_its_parent(source, target, copy):
         )
     copy(tables="public.saw", table_action="REPLACE", fails="out of public.tool")
     assert target.column("TABLE tool") == [1]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "DROP TABLE b",
+        "ALTER TABLE b RENAME TO old; CREATE TABLE b (n int)",
+        "CREATE TABLE child (n int REFERENCES b); INSERT INTO child VALUES (1)",
+        "ALTER TABLE b RENAME TO old; CREATE TABLE b (n int) PARTITION BY LIST (n); ALTER TABLE b ATTACH PARTITION old DEFAULT",
+    ],
+)
+def test_a_table_that_changes_after_the_run_has_looked_at_it_is_loaded_as_it_is(source, target, copy, change):
+    source.run(
+        "CREATE TABLE a AS SELECT generate_series(1, 1000) AS n; CREATE TABLE b AS SELECT generate_series(1, 2) AS n"
+    )
+    target.run(f"""
+        CREATE TABLE a (n int); CREATE TABLE b (n int PRIMARY KEY); INSERT INTO b VALUES (1);
+        CREATE FUNCTION change() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN {change}; RETURN NULL; END';
+        CREATE TRIGGER change AFTER INSERT ON a EXECUTE FUNCTION change()""")
+    copy(table_action="TRUNCATE", fire_triggers=True, degree=1)
+    assert target.texts("b") == source.texts("b")
+    assert target.column(INVALID) == []
+
+
+def test_statistics_are_left_to_autovacuum_only_where_it_will_gather_them(source, target, copy):
+    for table, rows, options in (
+        ("few", 10, ""),
+        ("many", 1000, ""),
+        ("off", 1000, "WITH (autovacuum_enabled = off)"),
+    ):
+        source.run(
+            f"CREATE TABLE {table} {options} AS SELECT generate_series(1, {rows}) AS n; ANALYZE {table}"
+        )
+    plans = plan_job(make_job(source=source, target=target, schemas="public"))
+    assert [plan.table for plan in plans if "ANALYZE" in plan.statements[-1]] == ["public.few", "public.off"]

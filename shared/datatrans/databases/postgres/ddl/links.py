@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from datatrans.databases.postgres.catalog.handle import TableHandle, find_handle
+from datatrans.databases.postgres.catalog.handle import TableHandle, ask_handle, find_handle
 from datatrans.databases.postgres.catalog.relation import to_names
 from datatrans.databases.postgres.locks import Mode, lock_tables
 from datatrans.databases.postgres.session import Session, literal, qualify
@@ -61,8 +61,9 @@ def list_leaves(session: Session, table: TableHandle) -> list[TableName]:
 
 
 def complete_link(session: Session, detail: dict[str, Any]) -> bool:
-    session.begin()
-    child, parent = (find_handle(session, name) for name in to_names([detail["child"], detail["parent"]]))
+    names = to_names([detail["child"], detail["parent"]])
+    session.begin(ask=[*map(ask_handle, names), (_IS_VALID, qualify(names[0]), detail.get("name", ""))])
+    child, parent = (find_handle(session, name) for name in names)
     if child is None or parent is None:
         session.commit()
         return False
@@ -91,16 +92,18 @@ def _complete_key(session: Session, child: TableHandle, parent: TableHandle, det
     stays_unchecked = definition.endswith(" NOT VALID")
     if is_valid(child.name) is None and child.kind != "p":
         lock_tables(session, [(child, Mode.SHARE_ROW_EXCLUSIVE), (parent, Mode.SHARE_ROW_EXCLUSIVE)])
-        session.run(*add_key(child.name, name, definition.removesuffix(" NOT VALID") + " NOT VALID", comment))
+        session.defer(
+            *add_key(child.name, name, definition.removesuffix(" NOT VALID") + " NOT VALID", comment)
+        )
         # The key guards new rows from here on, even if the old ones fail its validation.
         session.commit()
         detail["is_added"] = True
-        session.begin()
+        session.begin(ask=[(_IS_VALID, child.sql, name)])
     if stays_unchecked or is_valid(child.name):
         return
     if "p" not in (child.kind, parent.kind):
         lock_tables(session, [(child, Mode.SHARE_UPDATE_EXCLUSIVE), (parent, Mode.ROW_SHARE)])
-        session.run(f"ALTER TABLE {child.sql} VALIDATE CONSTRAINT {quote(name)}")
+        session.defer(f"ALTER TABLE {child.sql} VALIDATE CONSTRAINT {quote(name)}")
         return
     # VALIDATE does not reach the hidden copies that a key has for partitions, so it is made anew.
     lock_tables(session, [(child, Mode.ACCESS_EXCLUSIVE), (parent, Mode.ACCESS_EXCLUSIVE)])

@@ -93,7 +93,13 @@ def _find_missing_privileges(session: Session, request: LoadRequest, plan: LoadP
         missing.append(f"ownership of {request.target}")
     if old and not creates:
         oid, columns = old.root.oid, [column.name for column in plan.copier.columns]
-        for privilege in ("INSERT", *(("SELECT", "UPDATE") if plan.changes else ())):
+        on_columns = ("INSERT", *(("SELECT", "UPDATE") if plan.changes else ()))
+        session.prefetch(
+            *((_MAY_ON_COLUMNS, oid, privilege, columns) for privilege in on_columns),
+            *((_MAY_ON_TABLE, oid, privilege) for privilege in ("TRUNCATE", "DELETE")),
+            (_HIDES_ROWS, oid),
+        )
+        for privilege in on_columns:
             if session.fetch_prepared(_MAY_ON_COLUMNS, oid, privilege, columns) is False:
                 missing.append(f"{privilege} on {request.target}")
         if request.strategy.empties and not session.fetch_prepared(_MAY_ON_TABLE, oid, "TRUNCATE"):

@@ -67,12 +67,14 @@ def define_check(request: LoadRequest, key: ForeignKey, unchecked: set[str]) -> 
 def _select_violation(request: LoadRequest, key: ForeignKey) -> str:
     """It has no LIMIT, for which the planner would look each row up by itself."""
     values = [f"c.{quote(name)}" for name in key.columns]
-    is_set = f"num_nonnulls({', '.join(values)}) " + ("> 0" if key.matches_full else f"= {len(values)}")
+    is_set = (" OR " if key.matches_full else " AND ").join(
+        f"{value} IS DISTINCT FROM NULL" for value in values
+    )
     # The key may be that of the partitioned table above.
     rows = key.child.only if request.target in key.child.names else qualify(request.target)
     return (
         f"SELECT to_json(min(ROW({', '.join(values)})::text)) FROM {rows} c "
-        f"WHERE {is_set} AND NOT EXISTS (SELECT FROM {key.parent.only} p WHERE {key.condition})"
+        f"WHERE ({is_set}) AND NOT EXISTS (SELECT FROM {key.parent.only} p WHERE {key.condition})"
     )
 
 
