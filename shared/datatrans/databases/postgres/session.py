@@ -301,7 +301,10 @@ class Session:
             raise DatatransError(
                 f"The {self.role} is PostgreSQL {version}; {_MIN_SERVER_VERSION} or later is needed."
             )
-        path = ", ".join(filter(None, ("pg_catalog", server.search_path)))
+        # The built-in names come first, as they do unless the path says otherwise.
+        path = (
+            f"pg_catalog, {server.search_path}" if "pg_catalog" in server.search_path else server.search_path
+        )
         self._open_path = f"SELECT pg_catalog.set_config('search_path', {literal(path)}, true)"
         # We give up before the server would look for a deadlock, and pick the other session as its victim.
         self.lock_timeout = min(_MAX_LOCK_TIMEOUT, max(0.05, 0.8 * server.deadlock_timeout))

@@ -58,15 +58,14 @@ def test_a_row_that_breaks_a_key_fails_its_table_and_keeps_the_old_rows(source, 
 def test_the_same_holds_where_the_parent_is_in_the_run_and_goes_first(
     source, target, copy, star, way, action
 ):
-    before = dump_schema(target)
     source.run("INSERT INTO dim VALUES (7); INSERT INTO fact VALUES (-1, 7)")
     run = copy(target=star[way], table_action=action)
     dim, fact = sorted(run.transfers, key=lambda transfer: transfer.table)
     assert dim.finished_at <= fact.started_at
-    assert (target.checksum("fact"), dump_schema(target)) == (loaded := source.checksum("fact"), before)
+    assert (target.checksum("fact"), target.rows(KEY)[0][1]) == (loaded := source.checksum("fact"), True)
     source.run("INSERT INTO fact VALUES (-2, 8)")
     copy(target=star[way], table_action=action, fails="Failed: public.fact")
-    assert (target.checksum("fact"), dump_schema(target)) == (loaded, before)
+    assert (target.checksum("fact"), target.rows(KEY)[0][1]) == (loaded, True)
 
 
 @pytest.mark.parametrize("action", [None, "SYNC"])

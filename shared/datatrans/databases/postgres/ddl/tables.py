@@ -78,6 +78,7 @@ class Builder:
         self._target_names: dict[TableName, TableName] = {}
         self._chosen: set[TableName] = set()
         self._result = Definition()
+        self._ownerships: list[str] = []
 
     def build(self, tree: PartitionTree) -> Definition:
         request, result = self._request, self._result
@@ -98,6 +99,7 @@ class Builder:
                 created.append(part)
         for table in created:
             self._create(table, is_root=table is tree.root)
+        result.before += self._ownerships
         for part in parts:
             if part.name in self._target_names:
                 result.before.append(self._attach(part, self._target_names[part.parents[0]]))
@@ -222,7 +224,7 @@ class Builder:
         if target_name.name != table.name.name or not is_shared:
             name = self._choose_name(table, sequence.name.name)
             self._result.before.append(f"CREATE SEQUENCE {qualify(name)} {sequence.definition}")
-            self._result.after.append(
+            self._ownerships.append(
                 f"ALTER SEQUENCE {qualify(name)} OWNED BY {qualify(target_name)}.{column}"
             )
         self._planner.rename(sequence, name)
