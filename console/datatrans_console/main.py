@@ -13,7 +13,11 @@ from datatrans.redaction import describe_error, redact_connections
 from datatrans_console.commands import jobs, plan_verify, processes, runs, scheduler, schedules
 
 _TAKE_PARAMETERS = ("run", "plan", "verify", "submit")
-app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = typer.Typer(
+    context_settings={"help_option_names": ["--help", "-h"]},
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
 for commands in (runs, plan_verify, jobs, schedules, scheduler, processes):
     app.add_typer(commands.app)
 
@@ -23,6 +27,7 @@ def _describe_usage() -> str:
 
     parameters = {name: field.description for name, field in Job.model_fields.items()}
     parameters["parfile"] = "a file of key=value lines; the command line wins"
+    parameters["logfile"] = "a file to add the run's lines to"
     lines = "\n".join(f"  {name:<23} {description}" for name, description in parameters.items())
     return (
         "Copies tables between Oracle and PostgreSQL.\n\n"
@@ -51,6 +56,10 @@ def main() -> None:
         # A name that the terminal's encoding lacks must not end a run.
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:] or ["--help"]
+    if any(word.lower().replace(" ", "") in ("help=y", "help=yes") for word in arguments) or arguments == [
+        "help"
+    ]:
+        arguments = ["--help"]
     first = next((word for word in arguments if not word.startswith("-")), None)
     if first is None:
         if arguments == ["--version"]:
@@ -59,7 +68,7 @@ def main() -> None:
             print(f"datatrans {version('datatrans')}")
             return
         app.info.help = _describe_usage()
-    elif any(sign in first for sign in "=@/:"):
+    elif any(sign in first for sign in "=@/:") and not arguments[0].endswith("-completion"):
         arguments = ["run", *arguments]
     if any("=" in word and not word.startswith("-") for word in arguments):
         _hide_arguments(arguments)

@@ -4,7 +4,8 @@ import time
 
 from datatrans.broker.event_stream import EventStream
 from datatrans.store import Store, events, processes, stream_cursor
-from datatrans.store.runs import loaded_columns, runs, tasks
+from datatrans.store.alerts import troubles
+from datatrans.store.runs import loaded_columns, runs, successes, tasks
 from datatrans.store.schedules import firings
 
 _PAUSE, _PAUSE_WITH_MORE, _PAUSE_AFTER_FAULT = 60, 0.05, 10
@@ -38,6 +39,8 @@ def prune(store: Store, stream: EventStream | None) -> float:
         events.prune_arrivals(db)
         processes.prune_processes(db)
         loaded_columns.prune_loaded_columns(db)
+        successes.prune_successes(db)
+        troubles.prune_troubles(db, age)
         cursor = stream_cursor.read_cursor(db)
     if stream:
         stream.trim(cursor)

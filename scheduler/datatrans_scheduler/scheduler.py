@@ -1,4 +1,4 @@
-"""The whole scheduler: it fires schedules, reads the stream, serves the shared runs and prunes history."""
+"""The whole scheduler: it fires schedules, reads the stream, serves the shared runs, sends alerts and prunes history."""
 
 from contextlib import suppress
 from typing import Self
@@ -12,6 +12,7 @@ from datatrans.settings import Settings
 from datatrans.store import Store
 from datatrans.store.processes import Process, Role
 from datatrans.triggers.trigger import Duration
+from datatrans_scheduler.alerting import Alerter
 from datatrans_scheduler.loop import Loop
 from datatrans_scheduler.pool import Pool
 from datatrans_scheduler.pruning import Pruner
@@ -47,6 +48,7 @@ class Scheduler:
         self._owns_store, self._is_started, self._is_stopped = store is None, False, False
         process, broker = Process(Role.SCHEDULER), self.store.settings.broker
         self._service = RunService(self.store, process, self._pool)
+        self._alerter = Alerter(self.store)
         self._uptime = Uptime(self.store, process)
         self._stream = EventStream(broker) if broker else None
         self._event_reader = self._stream and EventReader(self.store, self._stream, self.wake)
@@ -57,6 +59,7 @@ class Scheduler:
         self._own_loops = [
             self._firing,
             *([Loop("events", self._event_reader.step)] if self._event_reader else []),
+            Loop("alerting", self._alerter.step),
             Loop("pruning", Pruner(self.store, self._stream).step),
         ]
         self.loops = [*self._own_loops, *self._service.loops]
@@ -98,6 +101,7 @@ class Scheduler:
         with suppress(StoreUnavailableError):
             self._service.stop()
         self._pool.close(self._termination_timeout)
+        self._alerter.close()
         if self._stream:
             self._stream.close()
         if self._owns_store:

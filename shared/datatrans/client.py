@@ -47,9 +47,12 @@ class Run:
         """
         runs.cancel_run(self._store, self.id, finish, force)
 
-    def retry(self) -> "Run":
-        """Copy the failed tables again. Returns this run while it lives or if none failed, and else a new one."""
-        return Run(runs.retry_run(self._store, self.id).id, self._store)
+    def retry(self, accept: bool = False) -> "Run":
+        """Copy the failed tables again. Returns this run while it lives or if none failed, and else a new one.
+
+        With `accept`, those that `max_shrink` or `min_rows` failed are let through once.
+        """
+        return Run(runs.retry_run(self._store, self.id, accept=accept).id, self._store)
 
 
 class Client:
@@ -97,6 +100,10 @@ class Client:
         """Compare source and target by content."""
         return list(inspection.verify_job(self._resolve(job), self.store))
 
+    def retry(self, run: Run | int | str, accept: bool = False) -> Run:
+        """`Run.retry`, for a run, its id, or the latest run of a job."""
+        return (run if isinstance(run, Run) else self.find_run(run)).retry(accept)
+
     def _resolve(self, job: Job | str) -> Job:
         return schedules.get_stored_job(self.store, job) if isinstance(job, str) else job
 
@@ -112,11 +119,11 @@ class Client:
         else:
             events.record_event(self.store, topic, event_id)
 
-    def apply(self, path: str | Path) -> list[Applied]:
+    def apply(self, path: str | Path, dry_run: bool = False, prune: bool = False) -> list[Applied]:
         """Store a YAML file's jobs and schedules. DefinitionError lists all its problems, and nothing is stored."""
         from datatrans.config.file import read_file
 
-        return apply_definitions(self.store, read_file(Path(path)))
+        return apply_definitions(self.store, read_file(Path(path)), dry_run=dry_run, prune=prune)
 
     def save_job(self, name: str, job: Job) -> Applied:
         definitions = Definitions()

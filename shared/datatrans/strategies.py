@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from enum import Enum, auto
 from typing import Protocol
 
-from datatrans.job import Job, TableAction
+from datatrans.job import TableAction
 
 
 class TablePlanner(Protocol):
@@ -160,6 +160,6 @@ STRATEGIES: dict[TableAction | None, LoadStrategy] = {
 }
 
 
-def choose_strategy(job: Job, is_catching_up: bool = False) -> LoadStrategy:
-    strategy = STRATEGIES[job.table_action]
+def choose_strategy(action: TableAction | None, is_catching_up: bool = False) -> LoadStrategy:
+    strategy = STRATEGIES[action]
     return (is_catching_up and strategy.catch_up()) or strategy

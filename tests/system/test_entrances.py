@@ -15,7 +15,16 @@ BASE = {"source": "postgresql://erp.example/erp", "target": "postgresql://dw.exa
 NARROWING = [
     *("repository", "schemas", "tables", "exclude_tables", "query", "remap_schema", "remap_table"),
     *("completed_target_query", "working_target_query", "status_table", "status_columns", "source_encoding"),
-    "incremental",
+    *(
+        "incremental",
+        "exclude_columns",
+        "remap_data",
+        "status_values",
+        "status_filter",
+        "max_shrink",
+        "min_rows",
+    ),
+    *("pre_sql", "post_sql", "final_sql", "notify", "deadline"),
 ]
 
 

@@ -8,34 +8,32 @@ import typer
 import datatrans
 from datatrans.model.events import EventType, Topic
 from datatrans_console.commands.options import AsJson, open_store
-from datatrans_console.display.output import print_json, print_table, say
+from datatrans_console.display.output import one_line, print_json, print_table, say
 
 app, job_app, event_app = typer.Typer(), typer.Typer(no_args_is_help=True), typer.Typer(no_args_is_help=True)
-app.add_typer(job_app, name="job", help="List and delete stored jobs.")
+app.add_typer(job_app, name="job", help="List, show and delete stored jobs.")
 app.add_typer(event_app, name="event", help="Publish and list events.")
 
 
 @app.command()
-def apply(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: AsJson = False) -> None:
+def apply(
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would change, and store nothing.")
+    ] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Delete the stored jobs and schedules that the file lacks.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Validate a YAML file, and store all its jobs and schedules or none."""
     from datatrans_console.display.schedules import print_applied, reporting_problems
 
     with reporting_problems():
-        applied = datatrans.Client().apply(file)
+        applied = datatrans.Client().apply(file, dry_run, prune)
     print_json(applied) if as_json else print_applied(applied)
-
-
-@app.command()
-def submit(
-    words: Annotated[list[str], typer.Argument(metavar="NAME | KEY=VALUE...")], as_json: AsJson = False
-) -> None:
-    """Start a stored job, or one given by its parameters, and print the run's id."""
-    from datatrans_console.commands.parameters import read_job
-
-    # A stray connection string is not a name, and must not be repeated in a message.
-    is_name = len(words) == 1 and not any(sign in words[0] for sign in "=@")
-    run = datatrans.Client().submit(words[0] if is_name else read_job(words))
-    print_json({"id": run.id}) if as_json else say(str(run.id))
+    if dry_run and not as_json:
+        say("This was a dry run. Nothing was stored.")
 
 
 @job_app.command("list")
@@ -50,6 +48,21 @@ def list_jobs(as_json: AsJson = False) -> None:
         print_table(("JOB", "SOURCE", "TARGET"), ((job.name, job.source, job.target) for job in stored))
     else:
         say("No jobs yet. `datatrans apply FILE` stores some.")
+
+
+@job_app.command("show")
+def show_job(name: str, as_json: AsJson = False) -> None:
+    """Print a stored job's parameters, without its passwords and URLs."""
+    from datatrans.job.descriptions import describe_end
+    from datatrans.operations.schedules import get_stored_job
+
+    job = get_stored_job(open_store(), name)
+    if as_json:
+        return print_json(job.to_public())
+    for key, value in job.to_public().items():
+        for item in value if isinstance(value, list) else [value]:
+            say(one_line(f"{key}={item}"))
+    return say(f"# {describe_end(job)}")
 
 
 @job_app.command("delete")

@@ -9,7 +9,24 @@ import typer
 if TYPE_CHECKING:
     from datatrans.store import Store
 
-Words = Annotated[list[str], typer.Argument(metavar="KEY=VALUE...", help="See `datatrans --help`.")]
+
+def complete_word(incomplete: str) -> list[str]:
+    from datatrans.job import Job
+
+    return [
+        f"{key}=" for key in (*Job.model_fields, "parfile", "logfile") if key.startswith(incomplete.lower())
+    ]
+
+
+Words = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="[NAME] [KEY=VALUE]...",
+        help="A stored job's name, or parameters; see `datatrans --help`.",
+        autocompletion=complete_word,
+    ),
+]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing unless something fails.")]
 RunName = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's id, or a job's name for its latest run.")
 ]

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from datatrans.errors import UsageError
 from datatrans.job import Job
+from datatrans.job.job import PER_TABLE
 from datatrans.parsing.problems import normalise_key
 from datatrans.parsing.text_files import read_text
+from datatrans_console.commands.options import open_store
 
 _PAIR = re.compile(r"\s*([A-Za-z_][\w-]*)\s*=(.*)", re.DOTALL)
 _MAX_PARFILE_CHARACTERS = 10_000_000
@@ -21,14 +23,53 @@ _NAME_KEYS = {
     "remap_table",
     "status_table",
     "status_columns",
+    "exclude_columns",
 }
 
 
+_REPEATABLE = {
+    "query",
+    "remap_data",
+    "final_sql",
+    "notify",
+    "exclude_columns",
+    "remap_schema",
+    "remap_table",
+    "incremental",
+    *PER_TABLE,
+}
+_WITH_SQL = {"status_filter", "remap_data", "pre_sql", "post_sql", "final_sql"}
+
+
+class Invocation(NamedTuple):
+    job: Job
+    logfile: Path | None
+
+
 def read_job(words: Sequence[str]) -> Job:
+    return read_invocation(words).job
+
+
+def read_invocation(words: Sequence[str]) -> Invocation:
+    """The words are key=value pairs. A first word that is none names a stored job, whose parameters they override."""
+    # A stray connection string is not a name, and must not be repeated in a message.
+    if words and not any(sign in words[0] for sign in "=@") and "://" not in words[0]:
+        from datatrans.operations.schedules import get_stored_job
+
+        given = _read_words(words[1:], first_number=2)
+        given = {**get_stored_job(open_store(), words[0]).to_dict(), **given}
+    else:
+        given = _read_words(words)
+    if (logfile := given.pop("logfile", None)) == "":
+        raise UsageError("logfile is empty, as if a variable were not set. Name a file, or leave it out.")
+    return Invocation(Job(**given), Path(logfile).expanduser() if logfile else None)
+
+
+def _read_words(words: Sequence[str], first_number: int = 1) -> dict[str, Any]:
     pairs: list[tuple[str, str, str]] = []
-    for number, word in enumerate(words, 1):
+    for number, word in enumerate(words, first_number):
         if match := _PAIR.fullmatch(word):
-            pairs.append((normalise_key(match[1]), match[2].strip(), f"word {number}"))
+            pairs.append((Job.name_key(match[1]), match[2].strip(), f"word {number}"))
         elif pairs and (pairs[-1][1].endswith(",") or word.startswith(",")):
             # The shell has split a list at its spaces.
             pairs[-1] = (pairs[-1][0], pairs[-1][1] + word, pairs[-1][2])
@@ -42,18 +83,18 @@ def read_job(words: Sequence[str]) -> Job:
         if not path:
             raise UsageError("parfile is empty, as if a variable were not set. Name a file, or leave it out.")
         given = {**_collect(_read_parfile(Path(path).expanduser())), **given}
-    return Job(**given)
+    return given
 
 
 def _collect(pairs: list[tuple[str, str, str]]) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for key, value, place in pairs:
         following = set(map(normalise_key, re.findall(r"\s([\w-]+)\s*=", value))) & Job.model_fields.keys()
-        if following and not key.endswith("query"):
+        if following and not key.endswith("query") and key not in _WITH_SQL:
             raise UsageError(
                 f"{key} in {place} runs on into {min(following)}=. Give each key=value a line or word of its own."
             )
-        if key == "query":
+        if key in _REPEATABLE:
             given.setdefault(key, []).append(value)
         elif given.setdefault(key, value) != value:
             raise UsageError(f"{key} is given twice, the second time in {place}. Give it once.")
@@ -70,7 +111,7 @@ def _read_parfile(path: Path) -> list[tuple[str, str, str]]:
         match = _PAIR.fullmatch(line)
         if match is None:
             raise UsageError(f"{place} is not of the form key=value. Quote a value that spans lines.")
-        key, value = normalise_key(match[1]), match[2].strip()
+        key, value = Job.name_key(match[1]), match[2].strip()
         if key == "parfile":
             raise UsageError(f"{place}: A parfile cannot name another.")
         parts = [value]
@@ -106,4 +147,4 @@ def _unquote(key: str, value: str) -> str:
     inside = value[1:-1]
     if mark == '"' and key in _NAME_KEYS and ('"' in inside or not re.search(r"[,.:*]", inside)):
         return value
-    return value if key == "query" and re.match(r'[^:]*"\s*[.:]', inside) else inside
+    return value if key in _REPEATABLE and re.match(r'[^:]*"\s*[.:]', inside) else inside

@@ -1,13 +1,14 @@
 """`plan` and `verify`, which change nothing."""
 
 import signal
+import sys
 from typing import TYPE_CHECKING
 
 import typer
 
 from datatrans_console.commands.options import AsJson, Words, open_store
 from datatrans_console.display.inspection import print_plan, print_verification
-from datatrans_console.display.output import count, print_json, say
+from datatrans_console.display.output import count, one_line, print_json, say
 
 if TYPE_CHECKING:
     from datatrans.job import Job
@@ -29,10 +30,13 @@ def plan(words: Words, as_json: AsJson = False) -> None:
     from datatrans.operations.inspection import plan_job
 
     tables = []
-    for table in plan_job(_read_job(words), open_store()):
+    notes: list[str] = []
+    for table in plan_job(_read_job(words), open_store(), notes.append):
         tables.append(table)
         if not as_json:
             print_plan(table)
+    for note in notes:
+        say(one_line(note), sys.stderr if as_json else None)
     troubled = sum(bool(table.problems) for table in tables)
     if as_json:
         print_json(tables)

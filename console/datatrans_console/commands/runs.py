@@ -3,13 +3,16 @@
 import os
 import sys
 import time
+from contextlib import redirect_stdout
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
-from datatrans_console.commands.options import AsJson, RunName, Words, open_store
+from datatrans.errors import UsageError
+from datatrans_console.commands.options import AsJson, Quiet, RunName, Words, open_store
 from datatrans_console.display.output import print_json, say
+from datatrans_console.display.transcript import copy_to_log, open_log
 
 if TYPE_CHECKING:
     from datatrans.operations.runs import Launcher
@@ -22,14 +25,15 @@ _CANCEL_LEASES = 5
 
 
 @app.command(hidden=True)
-def run(words: Words, as_json: AsJson = False) -> None:
+def run(words: Words, as_json: AsJson = False, quiet: Quiet = False) -> None:
     """Run a job and show its progress."""
     from datatrans.job import Until
     from datatrans.operations.runs import start_job
-    from datatrans_console.commands.parameters import read_job
+    from datatrans_console.commands.parameters import read_invocation
 
-    job = read_job(words).with_defaults(until=Until.STOPPED)
-    store, file = open_store(), _progress_file(as_json)
+    job, logfile = read_invocation(words)
+    job, log = job.with_defaults(until=Until.STOPPED), open_log(logfile)
+    store, file = open_store(), copy_to_log(None if quiet else _progress_file(as_json), log)
 
     def begin(owner: str | None) -> int:
         started = start_job(store, job, owner)
@@ -39,7 +43,30 @@ def run(words: Words, as_json: AsJson = False) -> None:
         )
         return started.id
 
-    _report_and_exit(store, _make_launcher(file)(store, begin, job.degree), as_json)
+    _report_and_exit(store, _make_launcher(file)(store, begin, job.degree), as_json, quiet, log)
+
+
+@app.command()
+def submit(
+    words: Words,
+    wait: Annotated[bool, typer.Option("--wait", help="Follow the run, and exit with its status.")] = False,
+    as_json: AsJson = False,
+    quiet: Quiet = False,
+) -> None:
+    """Start a stored job, or one given by its parameters, and print the run's id."""
+    from datatrans.operations.runs import submit_job
+    from datatrans_console.commands.parameters import read_invocation
+    from datatrans_console.local.launcher import follow
+
+    job, logfile = read_invocation(words)
+    if logfile and not wait:
+        raise UsageError("logfile: It is written by the command that follows the run. Add --wait.")
+    log, store = open_log(logfile), open_store()
+    run_id = submit_job(store, job)
+    if not wait:
+        return print_json({"id": run_id}) if as_json else say(str(run_id))
+    follow(store, run_id, copy_to_log(None if quiet else _progress_file(as_json), log), None)
+    return _report_and_exit(store, run_id, as_json, quiet, log)
 
 
 @app.command(hidden=True)
@@ -103,13 +130,21 @@ def cancel(
 
 
 @app.command()
-def retry(run: RunName, as_json: AsJson = False) -> None:
+def retry(
+    run: RunName,
+    accept: Annotated[
+        bool, typer.Option("--accept", help="Let tables past max_shrink and min_rows once.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Copy the failed tables of a run again."""
     from datatrans.operations import reports
     from datatrans.operations.runs import retry_run
 
     store = open_store()
-    retried = retry_run(store, reports.find_run(store, run).id, _make_launcher(_progress_file(as_json)))
+    retried = retry_run(
+        store, reports.find_run(store, run).id, _make_launcher(_progress_file(as_json)), accept
+    )
     if retried.is_new_run:
         _report_and_exit(store, retried.id, as_json)
     elif as_json:
@@ -133,7 +168,9 @@ def _make_launcher(file: TextIO, owner: str | None = None, patience: float | Non
     return partial(launch, file=file, owner=owner, patience=patience)
 
 
-def _report_and_exit(store: "Store", run_id: int, as_json: bool) -> None:
+def _report_and_exit(
+    store: "Store", run_id: int, as_json: bool, quiet: bool = False, log: TextIO | None = None
+) -> None:
     from datatrans.operations import reports
     from datatrans.store import wait_for_store
     from datatrans_console.display.runs import find_exit_status, print_summary
@@ -142,9 +179,11 @@ def _report_and_exit(store: "Store", run_id: int, as_json: bool) -> None:
     if as_json:
         print_json(result)
     if result.refused:
-        say(f"datatrans: {result.error}", sys.stderr)
-    elif not as_json:
-        print_summary(result)
+        say(f"datatrans: {result.error}", copy_to_log(sys.stderr, log))
+    else:
+        is_shown = not as_json and not (quiet and result.succeeded)
+        with redirect_stdout(copy_to_log(sys.stdout if is_shown else None, log)):
+            print_summary(result)
     # All is committed and closed, and unloading these libraries would take a quarter of a second.
     sys.stdout.flush()
     os._exit(find_exit_status(result))

@@ -1,7 +1,8 @@
 """A run and its transfers, in words."""
 
-from collections import Counter
-from collections.abc import Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 
 from datatrans.errors import name_some
 from datatrans.model.states import TaskState
@@ -9,6 +10,7 @@ from datatrans.parsing.durations import format_duration
 from datatrans.results import RunResult, TransferResult, describe_failures
 from datatrans_console.display.output import count, format_size, one_line, print_table, say
 
+_REASON = re.compile(r"^.*? \(the target lacks (.*)\)$")
 _SUMMED = (TaskState.COMPLETED, TaskState.FAILED, TaskState.SKIPPED)
 
 
@@ -20,7 +22,10 @@ def describe_transfer(transfer: TransferResult) -> str:
     """What follows a transfer's state on its line."""
     if transfer.state is TaskState.COMPLETED:
         took = f"{count(transfer.rows, 'row')} in {format_duration(transfer.seconds)}"
-        return one_line(f"{transfer.table}  {took}" + (f": {transfer.changes}" if transfer.changes else ""))
+        changes = f": {transfer.changes}" if transfer.changes else ""
+        return one_line(
+            f"{transfer.table}  {took}{changes}" + (f". {transfer.message}" if transfer.message else "")
+        )
     return one_line(f"{transfer.table}  {transfer.message or ''}".rstrip())
 
 
@@ -39,9 +44,10 @@ def print_summary(run: RunResult, max_notes: int = 5) -> None:
     for transfer in latest.values():
         if transfer.state is TaskState.UNKNOWN:
             say(f"  Unknown: {describe_transfer(transfer)}")
-    for table, notes in {transfer.table: transfer.notes for transfer in done if transfer.notes}.items():
-        more = f"; and more, which `datatrans status {run.id}` lists" if notes[max_notes:] else ""
-        say(one_line(f"  Not carried over to {table}: {'; '.join(notes[:max_notes])}{more}"))
+    for transfer in done:
+        if transfer.message:
+            say(one_line(f"  {transfer.table}: {transfer.message}"))
+    _print_notes(run.id, {transfer.table: transfer.notes for transfer in done if transfer.notes}, max_notes)
     if rewritten := [t.table for t in latest.values() if t.changes and t.changes.is_mostly_rewritten]:
         say(
             one_line(
@@ -59,6 +65,29 @@ def print_summary(run: RunResult, max_notes: int = 5) -> None:
     for remark in (*run.warnings, run.notice, rest):
         if remark:
             say(f"  {remark}")
+
+
+def _print_notes(run_id: int, notes: Mapping[str, Sequence[str]], limit: int) -> None:
+    """What many tables lack for one reason takes one line."""
+    by_reason: dict[str, dict[str, None]] = defaultdict(dict)
+    for table, own in notes.items():
+        for note in own:
+            by_reason[_REASON.sub(r"what needs \1, which the target lacks", note)][table] = None
+    common = {reason: tables for reason, tables in by_reason.items() if len(tables) > limit}
+    lines = [
+        f"{len(tables):,} tables ({name_some(tables, 3)}): {reason}" for reason, tables in common.items()
+    ]
+    is_cut = bool(lines)
+    for table, own in notes.items():
+        if rest := [
+            note for note in own if _REASON.sub(r"what needs \1, which the target lacks", note) not in common
+        ]:
+            lines.append(f"{table}: {'; '.join(rest[:limit])}")
+            is_cut |= len(rest) > limit
+    for line in lines[: 4 * limit]:
+        say(one_line(f"  Not carried over to {line}"))
+    if is_cut or len(lines) > 4 * limit:
+        say(f"  `datatrans status {run_id}` lists all that was not carried over.")
 
 
 def print_transfers(run: RunResult) -> None:

@@ -2,9 +2,10 @@
 
 import fcntl
 import shutil
+import sys
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import TextIO
 
 from datatrans.errors import StoreUnavailableError
@@ -14,6 +15,7 @@ from datatrans.operations.reports import RunRecord
 from datatrans.operations.runs import Begin, stop_run
 from datatrans.store import Store, processes
 from datatrans.store.processes import Process, Role
+from datatrans_console.display.output import count, say
 from datatrans_console.display.progress import ProgressReporter
 from datatrans_console.local.signals import count_signals
 from datatrans_console.local.worker_group import WorkerGroup
@@ -61,7 +63,27 @@ def launch(
         pruning = Loop("pruning", Pruner(store, None).step)
         pruning.start()
         stack.callback(pruning.stop, wait=5)
+        if (run := reports.get_run(store, run_id)).notifies or run.deadline:
+            stack.enter_context(_alerting(store, run.name))
         return follow(store, run_id, file, patience, workers.keep_alive, lambda: service.store_silence)
+
+
+@contextmanager
+def _alerting(store: Store, job: str) -> Iterator[None]:
+    from datatrans_scheduler.alerting import Alerter
+    from datatrans_scheduler.loop import Loop
+
+    loop = Loop("alerting", (alerter := Alerter(store)).step)
+    loop.start()
+    try:
+        yield
+    finally:
+        loop.stop(wait=5)
+    if left := alerter.flush(job):
+        say(
+            f"datatrans: {count(left, 'alert')} could not be sent. A scheduler, or this job's next run, will try again.",
+            sys.stderr,
+        )
 
 
 def follow(

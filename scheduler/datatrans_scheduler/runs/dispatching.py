@@ -86,7 +86,8 @@ class Dispatcher:
             kinds = [
                 TaskKind.TRANSFER,
                 TaskKind.PREPARE,
-                *([TaskKind.LINK, TaskKind.CALL] if run.stop is Stop.ABORT else []),
+                TaskKind.RESCAN,
+                *([TaskKind.LINK, TaskKind.CALL, TaskKind.FINAL] if run.stop is Stop.ABORT else []),
             ]
             with store.write() as db:
                 tasks.withdraw_unbegun(db, run.id, kinds)
@@ -98,6 +99,15 @@ class Dispatcher:
         wanted = [TaskKind.PROBE] if self._needs_probe(status, seen) else []
         if status.has_due_links and run.stop is not Stop.ABORT and not run.error and not seen:
             wanted.append(TaskKind.LINK)
+        if (
+            run.rescan
+            and run.until
+            and run.rescanned_at
+            and run.read_at > run.rescanned_at + run.rescan
+            and not (run.stop or run.error or seen)
+        ):
+            # An idle run ends, however often it could look again.
+            wanted += [TaskKind.RESCAN] if status.is_open or not ending.is_over(store, run) else []
         if status.has_room and (wanted or status.has_queued):
             self._send(partial(self._fill_slots, run=run, wanted=wanted))
         elif not status.is_open:

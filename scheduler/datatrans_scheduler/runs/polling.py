@@ -109,8 +109,7 @@ def _choose_transfer(table: RunTableRecord, job: Job, poll: Poll) -> NewTransfer
     if not job.writes_status:
         return None if table.finished_count else NewTransfer(table)
     rows = poll.rows.get(table.key, [])
-    if len(rows) != 1:
-        problem = f"{job.status_table} has {len(rows)} rows for {table.key}. It needs exactly one."
+    if problem := poll.find_row_problem(job, table.key):
         return (
             None if table.finished_count and not table.written_status else NewTransfer(table, problem=problem)
         )
@@ -128,7 +127,7 @@ def _report_unwatched(db: Db, run: RunRecord, job: Job, ready: set[str]) -> None
         runs.set_unwatched(db, run.id, unwatched)
         if run.owner is None and (new := set(unwatched).difference(run.unwatched or ())):
             log.warning(
-                "Run %d does not watch these ready tables. Start the job again: %s",
+                "Run %d does not watch these ready tables. Start the job again, or give it rescan=: %s",
                 run.id,
                 name_some(sorted(new)),
             )

@@ -40,7 +40,7 @@ class Definitions:
             self.jobs[name.upper()] = None
             if not isinstance(parameters, dict):
                 raise UsageError("A job is a mapping of parameters, such as source, target and schemas.")
-            given = {key: value for key, value in parameters.items() if normalise_key(key) != "jobname"}
+            given = {key: value for key, value in parameters.items() if Job.name_key(key) != "jobname"}
             if any(
                 str(parameters[key] or name).strip().upper() != name.upper()
                 for key in parameters.keys() - given

@@ -10,12 +10,15 @@ from typing import Any
 
 from datatrans.errors import UsageError, did_you_mean
 from datatrans.parsing.problems import BLANK, Location, Problems
+from datatrans.redaction import redact_connections
 
 _MAX_DEPTH = 20
 _MAX_CHARACTERS = 30_000_000
 _MAX_USES = 300_000
 _OPENING = re.compile(r"\$?\$\{")
 _BRACE = re.compile(r"[{}]")
+_EMBEDDED = re.compile(r"[^\s:/='\"$}]\$\{[^}]*|\$\{[^}]*\}[^\s@'\"$]")
+_IN_SECRET = "A password holds a ${ that cannot be filled. If it is part of the password, write $${."
 _NAME = re.compile(r"[\w.-]{1,200}")
 
 
@@ -33,7 +36,12 @@ class Placeholders:
 
         def fill_text(text: str, at: Location) -> Any:
             with problems.at(*at):
-                return self._fill_text(text, ())
+                try:
+                    return self._fill_text(text, ())
+                except UsageError:
+                    if _is_inside_secret(text, at):
+                        raise UsageError(_IN_SECRET) from None
+                    raise
             return text
 
         return _map_texts(value, location, fill_text)
@@ -88,6 +96,13 @@ class Placeholders:
                 f"The placeholders come to more than {_MAX_USES:,} values or {_MAX_CHARACTERS:,} characters."
             )
         return value
+
+
+def _is_inside_secret(text: str, location: Location) -> bool:
+    """Whether a ${ may be part of a password as it was typed. A whole password is taken to be meant as a placeholder."""
+    is_secret = any(str(key).lower().endswith("password") for key in location[-1:])
+    shown = "" if is_secret else redact_connections(text)
+    return any(found[0] not in shown for found in _EMBEDDED.finditer(text))
 
 
 def _map_texts(

@@ -1,11 +1,13 @@
 """What a load checks and refuses, in the same words for every database."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError, name_some
 from datatrans.job import SchemaChanges, TableAction
 from datatrans.model.names import TableName
+from datatrans.model.parts import Part
 
 EXISTS = "It exists, and table_action is SKIP."
 _ACTIONS = " or ".join(", ".join(TableAction).rsplit(", ", 1))
@@ -16,23 +18,43 @@ NO_INCREMENTAL_KEY = (
 ALREADY_ADDED = "An earlier attempt has already added these rows."
 
 
+def find_columns(
+    source: Sequence[str], target: Sequence[str], translate: Callable[[str], str] = str
+) -> list[int | None]:
+    """The place in `target` of each source column, if it has one. Letter case only counts where it has to."""
+    free = {name: position for position, name in enumerate(target)}
+    positions = [free.pop(translate(name), None) for name in source]
+    for at, name in enumerate(source):
+        alike = [other for other in free if other.upper() == name.upper()] if positions[at] is None else []
+        if len(alike) == 1:
+            positions[at] = free.pop(alike[0])
+    return positions
+
+
 def match_columns(
     source: Sequence[str], target: Sequence[str], translate: Callable[[str], str] = str
 ) -> list[int]:
-    """The place in `target` of each source column. Letter case only counts where it has to."""
-    free = {name: position for position, name in enumerate(target)}
-    exact = [free.pop(translate(name), None) for name in source]
-    positions = []
-    for name, position in zip(source, exact, strict=True):
-        if position is None:
-            alike = [other for other in free if other.upper() == name.upper()]
-            if len(alike) != 1:
-                raise DatatransError(
-                    f'The target has no column "{translate(name)}". Add it, or use table_action=REPLACE.'
-                )
-            position = free.pop(alike[0])
-        positions.append(position)
-    return positions
+    positions = find_columns(source, target, translate)
+    if None in positions:
+        raise DatatransError(f'The target has no column "{translate(source[positions.index(None)])}".')
+    return [position for position in positions if position is not None]
+
+
+def advise_change(statements: Iterable[str], may_follow: bool = True) -> str:
+    """What ends the message for a table that the source's definition has moved away from."""
+    return f"{'Give schema_changes=follow, or run' if may_follow else 'Run'} on the target: {'; '.join(statements)};"
+
+
+def fill_hook(sql: str, table: str) -> str:
+    """`table` is quoted. Other braces are left alone, since SQL has uses for them."""
+    return re.sub(r"(?i)\{table\}", lambda _: table, sql)
+
+
+def withhold(error_name: str) -> str:
+    return (
+        f"{error_name}. The error's text is withheld, since it may hold a value that the job hides. "
+        "Try the table's remap_data and query on the source."
+    )
 
 
 def check_is_table(name: TableName, is_table: bool) -> None:
@@ -51,10 +73,13 @@ def list_unfilled_columns(required: Iterable[str], loaded: Collection[str]) -> l
 
 def check_lost_columns(request: LoadRequest, existing: Iterable[str], loaded: Collection[str]) -> list[str]:
     """Refuse to leave empty what earlier loads filled. Where the job says to follow, return a note instead."""
-    unfilled = [name for name in existing if name not in loaded and not request.job.reset]
+    names, excludes = request.run_table.placement.names, request.job.column_rules.excludes
+    unfilled = [
+        name for name in existing if name not in loaded and not (request.job.reset or excludes(names, name))
+    ]
     loaded_before = request.list_loaded_before() if unfilled else ()
     lost = [f'"{name}"' for name in unfilled if name in loaded_before]
-    if lost and request.job.schema_changes is SchemaChanges.FAIL:
+    if lost and request.rules.schema_changes is SchemaChanges.FAIL:
         raise DatatransError(
             f"The source no longer has column {name_some(lost)}, which earlier runs loaded. Rename or drop it in "
             "the target too, or start the job with schema_changes=follow to leave it unfilled."
@@ -64,7 +89,22 @@ def check_lost_columns(request: LoadRequest, existing: Iterable[str], loaded: Co
 
 def check_replaceable(lost: Collection[str]) -> None:
     if lost:
-        raise DatatransError(f"REPLACE would also drop {name_some(lost)}. Use table_action=TRUNCATE.")
+        raise DatatransError(
+            f"REPLACE would also drop {name_some(lost)}. Drop that first, or use table_action=TRUNCATE with schema_changes=follow."
+        )
+
+
+def list_own_parts(request: LoadRequest, unmatched: Iterable[tuple[Part, str]]) -> list[str]:
+    """Of the parts of a target table that the source lacks, those that no load has put there, in words."""
+    if not (unmatched := list(unmatched)):
+        return []
+    ours, names = request.list_loaded_before(), request.run_table.placement.names
+    return [
+        f"{part} {name}"
+        for part, name in unmatched
+        if part.named(name) not in ours
+        and not (part is Part.COLUMN and (name in ours or request.job.column_rules.excludes(names, name)))
+    ]
 
 
 def check_merge_key(key: Sequence[str], loaded: Collection[str]) -> None:

@@ -37,7 +37,7 @@ class Increment:
         self._table, self._column, self.definition = table, column, definition
         self._is_time = column.type.kind in TIMES
         self._name = table.quote(column.name)
-        lookback = request.job.lookback
+        lookback = request.rules.lookback
         try:
             self._period = parse_seconds(lookback or "1h") if self._is_time else None
             self._distance = Decimal(0 if self._is_time else lookback or 0)

@@ -47,6 +47,8 @@ class JobConnections:
     def __init__(self, job: Job, lease: float) -> None:
         self.job, self._lease = job, lease
         self._siblings: list[JobConnections] = []
+        self.left_out: str | None = None
+        """What the job's schemas hold besides tables, once `find_tables` has looked."""
         self.source = open_source(job.source, lease)
         self.target = open_target(job.target, lease)
         self.repository = Repository(job, lease) if job.repository else None
@@ -81,6 +83,7 @@ class JobConnections:
         catalog = self.read_catalog()
         same_database = self.target.is_same_database(self.source)
         tables = catalog.resolve(self.repository.list_watched(poll) if self.repository else None)
+        self.left_out = catalog.describe_left_out(tables)
         if same_database:
             self.check_no_overlap([w.placement for w in tables if not w.placement.problem])
         return tables, same_database

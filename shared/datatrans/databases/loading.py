@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from datatrans.databases import checks
+from datatrans.databases import checks, guards
 from datatrans.databases.protocol import Loaded, Progress, Source, Target
 from datatrans.databases.requests import LoadRequest
 
@@ -14,11 +14,12 @@ def load_table(request: LoadRequest, source: Source, target: Target, progress: P
             if (exists := load.begin()) and request.strategy.skips_existing:
                 return Loaded(skipped=checks.EXISTS)
             load.lock()
+            old_rows = load.count_rows() if exists and guards.needs_old_rows(request) else 0
             with source.open_table(
                 request.read if exists else replace(request.read, is_created=True)
             ) as table:
                 if load.prepare(table):
-                    load.copy_rows()
+                    guards.check_guards(request, load.copy_rows(), old_rows)
                     break
         loaded = load.finish()
         loaded.notes += table.notes

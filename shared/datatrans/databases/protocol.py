@@ -44,6 +44,14 @@ class Loaded:
     changes: Changes | None = None
     is_idle: bool = False
     """It has written nothing, so its commit cannot be in doubt."""
+    followed: list[str] = field(default_factory=list)
+    """The statements with which it has followed the source's definition."""
+    parts: list[str] = field(default_factory=list)
+    """What else of the target's definition is from the source, as `Part` names it."""
+
+    @property
+    def message(self) -> str | None:
+        return f"Followed the source: {'; '.join(self.followed)}"[:4000] if self.followed else None
 
 
 class Database(Catalog, Protocol):
@@ -89,6 +97,9 @@ class OpenTable(Protocol):
     def narrow(self, condition: str) -> "OpenTable":
         """Only the rows that meet the condition too, in the same snapshot."""
 
+    def count_rows(self, limit: int | None = None) -> int:
+        """It may stop counting at the limit. An error leaves the snapshot usable."""
+
     def read_rows(self, aggregates: str = "") -> Rows:
         """The rows; or, given a select list of aggregates, their one row."""
 
@@ -125,11 +136,14 @@ class Load(Protocol):
     def lock(self) -> None:
         """Lock the table, if it exists."""
 
+    def count_rows(self) -> int:
+        """The rows that the locked table holds."""
+
     def prepare(self, table: OpenTable) -> bool:
         """Plan the load. Returns False if shared objects had to be committed first, which ended the transaction."""
 
-    def copy_rows(self) -> None:
-        """Stream the rows, and do whatever else needs the source's snapshot."""
+    def copy_rows(self) -> int:
+        """Stream the rows, and do whatever else needs the source's snapshot. Returns the source's row count."""
 
     def finish(self) -> Loaded:
         """Check the rows and build the indexes. The transaction stays open."""
@@ -171,6 +185,12 @@ class Target(Database, Protocol):
 
         How far it got is noted in `detail`, also when it fails.
         """
+
+    def run_statement(self, sql: str) -> None:
+        """Run a user's SQL, and commit."""
+
+    def count_rows(self, request: LoadRequest) -> int:
+        """The rows that a load would find. This changes nothing."""
 
     def has_table(self, name: TableName) -> bool:
         """Whether a table, a view or the like has this name."""

@@ -9,12 +9,14 @@ from functools import cached_property
 from typing import Protocol
 
 from datatrans.job import IncrementalColumn, Job, Verify
+from datatrans.job.column_rules import ColumnRules
+from datatrans.job.table_rules import TableRules
 from datatrans.model.names import TableName
 from datatrans.model.run_table import RunTable
 from datatrans.model.snapshot import Snapshot
 from datatrans.model.states import LockWait
 from datatrans.scope.scope import Scope
-from datatrans.strategies import STRATEGIES, LoadStrategy, choose_strategy
+from datatrans.strategies import STRATEGIES, LoadStrategy, Recovery, choose_strategy
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class ReadRequest:
     """The load will look for what has changed since the last one."""
     is_created: bool = False
     """The load will need the table's whole definition."""
+    ancestors: tuple[TableName, ...] = ()
+    column_rules: ColumnRules = ColumnRules()  # noqa: RUF009
 
     def narrow(self, condition: str) -> "ReadRequest":
         return replace(self, conditions=(*self.conditions, condition))
@@ -96,29 +100,42 @@ class LoadRequest:
     snapshot: Snapshot | None = None
     is_catching_up: bool = False
     """The run has loaded this table already, in a snapshot that it has since lost."""
+    run_id: int = 0
+    is_accepted: bool = False
+    """A retry has said to let it past `max_shrink` and `min_rows`."""
+
+    @cached_property
+    def rules(self) -> TableRules:
+        return self.job.choose_rules(self.run_table.placement.names)
+
+    @property
+    def recovery(self) -> Recovery:
+        """Loading again would run the hooks again."""
+        return Recovery.RECEIPT if self.rules.has_hooks else self.strategy.recovery
 
     @cached_property
     def strategy(self) -> LoadStrategy:
-        return choose_strategy(self.job, self.is_catching_up)
+        return choose_strategy(self.rules.table_action, self.is_catching_up)
 
     @property
     def keeps_marks(self) -> bool:
         """Whether later loads will look for changes, and so have use for a mark."""
-        return STRATEGIES[self.job.table_action].finds_changes
+        return STRATEGIES[self.rules.table_action].finds_changes
 
     @property
     def only_compares(self) -> bool:
         """Whether the load has nothing to do if neither table has been written since the last one."""
-        job, is_partial = (
-            self.job,
+        rules, is_partial = (
+            self.rules,
             self.read.conditions or self.incremental or self.run_table.placement.problem,
         )
-        return self.strategy.finds_changes and job.verify is Verify.COUNT and not (job.reset or is_partial)
+        does_more = rules.verify is Verify.CHECKSUM or rules.has_hooks or self.job.reset
+        return self.strategy.finds_changes and not (does_more or is_partial)
 
     @property
     def incremental(self) -> list[IncrementalColumn]:
         """The job's rules for this table, those that name it in full first."""
-        names = (self.source, *self.run_table.placement.ancestors)
+        names = self.run_table.placement.names if self.keeps_marks else ()
         rules = (rule for rule in self.job.incremental if any(map(rule.table.matches, names)))
         return sorted(rules, key=lambda rule: rule.table.is_wildcard)
 
@@ -126,7 +143,12 @@ class LoadRequest:
         """It is the same for two loads that ask the same source for the same rows and values."""
         job, read = self.job, self.read
         asked = (job.source.key, read.table, read.conditions, read.excluded_partitions, read.encoding)
-        given = (self.strategy.name, sorted(job.convert), job.fire_triggers)
+        given = (
+            self.strategy.name,
+            sorted(job.convert),
+            job.fire_triggers,
+            *map(str, (*job.exclude_columns, *job.remap_data)),
+        )
         return hashlib.sha256(json.dumps([asked, given, more]).encode()).hexdigest()
 
     @property
@@ -148,7 +170,7 @@ class LoadRequest:
     @cached_property
     def read(self) -> ReadRequest:
         placement = self.run_table.placement
-        names = (self.source, *placement.ancestors)
+        names = placement.names
         return ReadRequest(
             self.source,
             tuple(query.condition for query in self.job.query if any(map(query.table.matches, names))),
@@ -158,4 +180,6 @@ class LoadRequest:
             self.snapshot,
             bool(self.incremental),
             self.keeps_marks,
+            ancestors=placement.ancestors,
+            column_rules=self.job.column_rules,
         )

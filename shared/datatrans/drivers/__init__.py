@@ -24,6 +24,9 @@ class Driver(Protocol):
     def begin(self, session: Any, opening: Opening) -> Any:
         """Returns the cursor of the opening's statement."""
 
+    def find_broken_check(self, cursor: Any, table: str, column: str, value: str) -> str | None:
+        """The check on that column alone that refuses the value, in words. The two names are SQL."""
+
     def read_log_position(self, session: Any) -> LogPosition | None:
         """How far the server has written its log, if a standby of it can be compared with that."""
 

@@ -22,6 +22,7 @@ from datatrans.errors import (
     UsageError,
 )
 from datatrans.model.connections import Connection
+from datatrans.model.names import Identifier, split_outside_quotes
 from datatrans.redaction import redact
 
 Error = oracledb.Error
@@ -159,3 +160,26 @@ def quote_name(name: str, quoted: bool) -> str:
     if '"' in name or "\0" in name:
         raise DatatransError(f"Oracle allows no double quote in the name {name!r}. Rename or remap it.")
     return name if _ORDINARY.fullmatch(name) and not _RESERVED.fullmatch(name) else f'"{name}"'
+
+
+def find_broken_check(cursor: oracledb.Cursor, table: str, column: str, value: str) -> str | None:
+    """A table that is reached through a synonym shows no checks."""
+    *owner, name = (Identifier.parse(part).text for part in split_outside_quotes(table, "."))
+    cursor.execute(
+        "SELECT c.constraint_name, c.search_condition FROM all_constraints c "
+        "WHERE c.owner = NVL(:owner_name, USER) AND c.table_name = :table_name AND c.constraint_type = 'C' AND c.status = 'ENABLED' "
+        "AND :column_name = (SELECT CASE WHEN COUNT(*) = 1 THEN MIN(k.column_name) END FROM all_cons_columns k "
+        "WHERE k.owner = c.owner AND k.constraint_name = c.constraint_name)",
+        {
+            "owner_name": next(iter(owner), None),
+            "table_name": name,
+            "column_name": Identifier.parse(column).text,
+        },
+    )
+    for check, condition in cursor.fetchall():
+        cursor.execute(
+            f"SELECT 1 FROM (SELECT :word AS {column} FROM dual) t WHERE NOT ({condition})", {"word": value}
+        )
+        if cursor.fetchall():
+            return f"check {check} does not allow it"
+    return None

@@ -58,6 +58,11 @@ SELECT pg_catalog.pg_backend_pid(), pg_catalog.current_setting('search_path'), p
     extract(epoch FROM pg_catalog.current_setting('deadlock_timeout')::interval)::pg_catalog.float8,
     pg_catalog.version() OPERATOR(pg_catalog.~) 'linux', pg_catalog.current_setting('autovacuum')::pg_catalog.bool
 """
+_CHECKS = """
+SELECT format_type(atttypid, atttypmod), (SELECT json_agg(ARRAY[conname::text, pg_get_expr(conbin, conrelid)]) FROM pg_constraint
+                                          WHERE conrelid = attrelid AND contype = 'c' AND conkey = ARRAY[attnum])
+FROM pg_attribute WHERE attrelid = %s::regclass AND attname = (parse_ident(%s))[1]
+"""
 _Result = TypeVar("_Result")
 
 
@@ -258,6 +263,18 @@ def _select_limits(statement: float, idle: float, is_local: bool) -> str:
         f"set_config('idle_in_transaction_session_timeout', '{idle * 1000:.0f}', {is_local}), "
         f"set_config('synchronous_commit', 'on', {is_local})"
     )
+
+
+def find_broken_check(cursor: psycopg.ClientCursor[Any], table: str, column: str, value: str) -> str | None:
+    [(type_, checks)] = cursor.execute(_CHECKS, [table, column]).fetchall()
+    row = f"(SELECT CAST({cursor.mogrify('%s', [value])} AS {type_}) AS {column}) t"
+    cursor.execute(f"SELECT * FROM {row}")
+    broken = (
+        name
+        for name, condition in checks or ()
+        if cursor.execute(f"SELECT FROM {row} WHERE NOT ({condition})").rowcount
+    )
+    return next((f"check {name} does not allow it" for name in broken), None)
 
 
 def read_log_position(session: Client) -> LogPosition:

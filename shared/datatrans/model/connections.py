@@ -21,6 +21,7 @@ class Engine(StrEnum):
 
 _FORMS = "postgresql://USER:password@HOST/DB, host=HOST dbname=DB, USER/password@HOST:PORT/SERVICE, or a dict"
 _URL = re.compile(r"(?i)postgres(?:ql)?(?:\+\w+)?://")
+_JDBC_ORACLE = re.compile(r"(?i)jdbc:oracle:(?:thin|oci):")
 _KEYWORDS = re.compile(r"\w+\s*=")
 _ADDRESS = re.compile(r"(?://)?(?P<host>[\w.-]+|\[[0-9a-fA-F:]+\])(?::(?P<port>\d+))?/(?P<service>[^@\s]+)")
 _ORACLE_KEYS = [
@@ -85,6 +86,10 @@ def parse_connection(value: object) -> Connection:
     text = value.strip()
     if text.startswith("{"):
         return _from_mapping(_read_dict(text))
+    if jdbc := _JDBC_ORACLE.match(text):
+        return _easy_connect(text[jdbc.end() :], Engine.ORACLE)
+    if text.lower().startswith("jdbc:postgresql://"):
+        return _postgres_url(re.sub(r"(?<=[?&])ssl=true\b", "sslmode=verify-full", text[len("jdbc:") :]))
     if _URL.match(text):
         return _postgres_url(text)
     if _KEYWORDS.match(text):

@@ -14,10 +14,15 @@ class EventType(StrEnum):
     TABLE_UPDATED = "table_updated"
     DATA_UPDATED = "data_updated"
     JOB_SUCCEEDED = "job_succeeded"
+    TABLE_FAILED = "table_failed"
+    JOB_FAILED = "job_failed"
     NEW_LOGIC = "new_logic"
     SCHEDULE_SUCCEEDED = "schedule_succeeded"
     SCHEDULE_FAILED = "schedule_failed"
     MEDIA_SET_UPDATED = "media_set_updated"
+
+
+OF_TABLES = (EventType.TABLE_UPDATED, EventType.TABLE_FAILED)
 
 
 class Topic(NamedTuple):
@@ -29,7 +34,7 @@ class Topic(NamedTuple):
     @classmethod
     def parse(cls, type: object, subject: object) -> Self:
         kind, text = parse_choice(type, EventType, "event type"), parse_name(subject, "subject", 500)
-        if kind is EventType.TABLE_UPDATED and '"' in text:
+        if kind in OF_TABLES and '"' in text:
             text = ".".join(Identifier.parse(part).text for part in split_outside_quotes(text, ".", 1))
         return cls(kind, text.upper())
 

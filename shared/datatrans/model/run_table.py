@@ -17,6 +17,11 @@ class Placement:
     problem: str | None = None
     """Why the source's catalog did not give one table for its name. `source` is then only that name."""
 
+    @property
+    def names(self) -> tuple[TableName, ...]:
+        """The names by which a job's rules may mean it."""
+        return self.source, *self.ancestors
+
     def to_json(self) -> list[Any]:
         return [self.source, self.target, self.ancestors, self.excluded, self.problem]
 
@@ -60,6 +65,8 @@ class CatalogTable:
     """The partitioned tables above it, the root last."""
     size: int = 0
     rows: int = 0
+    is_system: bool = False
+    """It belongs to an extension."""
 
 
 class Reference(NamedTuple):

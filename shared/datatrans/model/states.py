@@ -43,6 +43,8 @@ class TaskKind(StrEnum):
     LINK = "link"
     CALL = "call"
     PROBE = "probe"
+    RESCAN = "rescan"
+    FINAL = "final"
 
 
 class TaskState(StrEnum):
@@ -71,6 +73,8 @@ class TaskOutcome:
     """The task was withdrawn because its run was stopped. Resuming the run queues it again."""
 
 
+ACCEPT_ADVICE = "If that is right, `datatrans retry {} --accept` lets it through once."
+"""How the message ends of a table that a guard has failed."""
 STOPPED = TaskOutcome(TaskState.WITHDRAWN, message="The run was stopped.", is_stopped=True)
 
 

@@ -2,17 +2,19 @@
 
 from typing import NamedTuple
 
-READY, RUNNING, COMPLETED, FAILED = "READY", "RUNNING", "COMPLETED", "FAILED"
+STATUSES = READY, RUNNING, COMPLETED, FAILED = "READY", "RUNNING", "COMPLETED", "FAILED"
 
 
 class StatusRow(NamedTuple):
-    """The values are as stored, padding and all."""
+    """The first three values are as stored, padding and all."""
 
     owner: str
     table: str
     status: str | None
+    meaning: str | None = None
+    """What the status stands for, where the table has words of its own."""
 
     @property
     def normalised(self) -> str:
-        """The status without padding, in upper case."""
-        return (self.status or "").strip().upper()
+        """The status in our words, without padding, in upper case."""
+        return self.meaning or (self.status or "").strip().upper()

@@ -8,8 +8,10 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 
 from datatrans.model.states import OPEN, RunState, TaskState
 from datatrans.store import Store
+from datatrans.store.alerts import outbox, troubles
 from datatrans.store.processes import Role
 from datatrans.store.reports import measurements
+from datatrans.store.runs import runs, successes
 from datatrans.store.statements import read_clock
 
 # On a PostgreSQL store, transactions can commit out of the order of their timestamps.
@@ -30,6 +32,14 @@ class Metrics:
         self._transfers = Counter("transfers", "Transfers that have ended", ["state"], **into)
         self._runs = Counter("runs", "Runs that have ended", ["state"], **into)
         self._outages = Gauge("runs_in_outage", "Runs that wait for a database", **into)
+        self._live = Gauge("runs_live", "Runs that have not ended", ["state"], **into)
+        self._success = Gauge(
+            "job_last_success_timestamp_seconds", "When a run of the job last succeeded", ["name"], **into
+        )
+        self._late = Gauge(
+            "tables_late", "Tables and jobs that have missed a deadline and are not loaded yet", **into
+        )
+        self._unsent = Gauge("alerts_unsent", "Alerts that a receiver has not taken yet", **into)
         self._rows = Counter("rows", "Rows committed", **into)
         self._bytes = Counter("bytes", "Bytes of the rows committed", **into)
         self._failures = Counter("failures", "Transfers that have failed", **into)
@@ -61,6 +71,14 @@ class Metrics:
             for role in (Role.SCHEDULER, Role.WORKER):
                 self._alive.labels(role).set(alive.get(role, 0))
             self._outages.set(measurements.count_waiting_runs(db))
+            live = runs.count_live_runs(db)
+            for state in (RunState.WAITING, RunState.RUNNING):
+                self._live.labels(state).set(live.get(state, 0))
+            self._success.clear()
+            for name, at in successes.list_successes(db).items():
+                self._success.labels(name).set(at)
+            self._late.set(len(troubles.list_late(db)))
+            self._unsent.set(outbox.count_deliveries(db))
             self._count(transfers, firings, measurements.list_ended_runs(db, self._since))
             self._since = max(self._began, now - _OVERLAP)
             return generate_latest(self._registry)
@@ -69,7 +87,7 @@ class Metrics:
         self,
         transfers: list[measurements.End],
         firings: Iterable[tuple[int, float]],
-        runs: Iterable[tuple[int, RunState]],
+        ended_runs: Iterable[tuple[int, RunState]],
     ) -> None:
         counted, self._counted = self._counted, {("transfer", transfer.id) for transfer in transfers}
         for transfer in transfers:
@@ -81,7 +99,7 @@ class Metrics:
                     self._bytes.inc(transfer.bytes)
                 if transfer.delay is not None:
                     self._delay.observe(transfer.delay)
-        for run_id, state in runs:
+        for run_id, state in ended_runs:
             self._counted.add(("run", run_id))
             if ("run", run_id) not in counted:
                 self._runs.labels(state).inc()

@@ -7,26 +7,28 @@ from dataclasses import dataclass
 from functools import cache
 from time import time
 
-import sqlalchemy as sa
-
+from datatrans.alerts.receivers import check_urls
 from datatrans.config.definitions import Definitions
 from datatrans.errors import UsageError, did_you_mean
 from datatrans.job import Job
-from datatrans.model.events import EventType, Topic
+from datatrans.job.descriptions import describe_end
+from datatrans.model.events import OF_TABLES, EventType, Topic
 from datatrans.model.names import matches_wildcards
 from datatrans.schedules import cycles
 from datatrans.schedules.schedule import Schedule
 from datatrans.store import Db, Store
+from datatrans.store.alerts import troubles
 from datatrans.store.events import record_events
+from datatrans.store.processes import take_turn
 from datatrans.store.runs import runs
 from datatrans.store.schedules import jobs, schedules
 from datatrans.store.schedules.schedules import Change
-from datatrans.store.schema.processes import installation
 from datatrans.store.statements import read_clock
 from datatrans.triggers.timetable import check_instants
 from datatrans.triggers.trigger import Trigger, list_topics
 
 _MAX_HINTS = 20
+_NOT_IN_FILE = "The file does not have it."
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,26 @@ class Applied:
     warnings: tuple[str, ...] = ()
 
 
-def apply_definitions(store: Store, definitions: Definitions, at: float | None = None) -> list[Applied]:
-    """Store the definitions, or raise DefinitionError with every problem. `at` stands in for the store's clock."""
+def apply_definitions(
+    store: Store,
+    definitions: Definitions,
+    at: float | None = None,
+    *,
+    dry_run: bool = False,
+    prune: bool = False,
+) -> list[Applied]:
+    """Store the definitions, or raise DefinitionError with every problem. `at` stands in for the store's clock.
+
+    `prune` deletes the stored jobs and schedules that they lack. `dry_run` undoes everything again.
+    """
     _check_instants(definitions, time() if at is None else at)
+    for valid in filter(None, definitions.jobs.values()):
+        with definitions.problems.at("jobs", valid.name, "notify"):
+            check_urls(valid)
     with store.write() as db:
         # One at a time, or two files could each store half of a cycle.
-        db.execute(sa.select(installation.c.id).with_for_update())
+        take_turn(db)
+        deleted = _prune_schedules(db, definitions) if prune else []
         find_stored = cache(lambda key: jobs.find_job(db, key, store.cipher))
 
         def find_job(name: str) -> Job | None:
@@ -63,6 +79,8 @@ def apply_definitions(store: Store, definitions: Definitions, at: float | None =
             )
             if change is not Change.UNCHANGED:
                 jobs.save_job(db, job, store.cipher)
+            if old and old.deadline and not job.deadline:
+                troubles.mark_late(db, job.name, None, 0, {})
             if old and _list_logic(old) != _list_logic(job):
                 renewed.append((EventType.NEW_LOGIC, job.name))
             given_to = (
@@ -76,7 +94,7 @@ def apply_definitions(store: Store, definitions: Definitions, at: float | None =
                     "job",
                     job.name,
                     change,
-                    f"{job.source} -> {job.target}",
+                    f"{job.source} -> {job.target}. {describe_end(job)}",
                     (*_warn_of_scope(job), *given_to),
                 )
             )
@@ -84,11 +102,31 @@ def apply_definitions(store: Store, definitions: Definitions, at: float | None =
         changes = schedules.save_schedules(db, given, read_clock(db) if at is None else at)
         if renewed:
             record_events(db, *renewed)
+        deleted += _prune_jobs(db, definitions) if prune else []
         warnings_by_name = _list_warnings(db, given, find_job)
+        if dry_run:
+            db.rollback()
     for schedule, change in zip(given, changes, strict=True):
         warnings = tuple(warnings_by_name.get(schedule.name, ()))
         applied.append(Applied("schedule", schedule.name, change, str(schedule.trigger), warnings))
-    return applied
+    return applied + deleted
+
+
+def _prune_schedules(db: Db, definitions: Definitions) -> list[Applied]:
+    gone = [name for name in schedules.list_schedule_names(db) if name.upper() not in definitions.locations]
+    for name in gone:
+        schedules.delete_schedule(db, name)
+    return [Applied("schedule", name, Change.DELETED, _NOT_IN_FILE) for name in gone]
+
+
+def _prune_jobs(db: Db, definitions: Definitions) -> list[Applied]:
+    """A job that one of the file's schedules starts stays."""
+    kept = {*definitions.jobs, *(name.upper() for name in definitions.job_of.values())}
+    gone = [name for name in jobs.list_job_names(db) if name.upper() not in kept]
+    for name in gone:
+        jobs.delete_job(db, name)
+        troubles.forget_job(db, name)
+    return [Applied("job", name, Change.DELETED, _NOT_IN_FILE) for name in gone]
 
 
 def _warn_of_scope(job: Job) -> tuple[str, ...]:
@@ -105,8 +143,12 @@ def _is_same(old: Job, job: Job) -> bool:
 
 
 def _list_logic(job: Job) -> dict[str, object]:
-    """A new password, or a default that is now written out, is not new logic."""
-    return {**job.model_dump(mode="json"), **job.to_public(), "jobname": None}
+    """A new password or alert, or a default that is now written out, is not new logic."""
+    return {
+        **job.model_dump(mode="json"),
+        **job.to_public(),
+        **dict.fromkeys(("jobname", "notify", "notify_on", "deadline")),
+    }
 
 
 def _check_instants(definitions: Definitions, at: float) -> None:
@@ -179,7 +221,7 @@ def _list_warnings(
     warnings_by_name: dict[str, list[str]] = defaultdict(list)
     for schedule in given:
         for topic in sorted(list_topics(schedule.trigger)):
-            if topic.type in (EventType.TABLE_UPDATED, EventType.MEDIA_SET_UPDATED):
+            if topic.type in (*OF_TABLES, EventType.MEDIA_SET_UPDATED):
                 continue
             noun = "schedule" if topic.type in cycles.OF_SCHEDULES else "job"
             names = known[noun]()

@@ -17,8 +17,18 @@ _NO_SNAPSHOT = (
 )
 
 
-def can_catch_up(store: Store, run: RunRecord) -> bool:
-    return choose_strategy(run.read_job(store.cipher)).catch_up() is not None
+def list_behind(store: Store, db: Db, run: RunRecord) -> set[int]:
+    """The tables that were loaded in a lost snapshot, and whose action lets them be loaded again."""
+    snapshot = run.read_snapshot()
+    if not snapshot or snapshot.number == 1:
+        return set()
+    job, tables = run.read_job(store.cipher), run_tables.read_run_tables(db, run.id)
+    return {
+        table_id
+        for table_id, _, as_of in snapshots.list_instants(db, run.id)
+        if as_of < snapshot.as_of
+        and choose_strategy(job.choose_rules(tables[table_id].placement.names).table_action).catch_up()
+    }
 
 
 def queue_tables_behind(store: Store, db: Db, run: RunRecord) -> bool:
@@ -26,18 +36,15 @@ def queue_tables_behind(store: Store, db: Db, run: RunRecord) -> bool:
     snapshot = run.read_snapshot()
     if (
         not snapshot
-        or not 1 < snapshot.number <= _MAX_SNAPSHOTS
+        or snapshot.number > _MAX_SNAPSHOTS
         or run.stop
         or run.error
-        or not can_catch_up(store, run)
+        or not (behind := list_behind(store, db, run))
     ):
         return False
-    behind = {
-        table_id for table_id, _, as_of in snapshots.list_instants(db, run.id) if as_of < snapshot.as_of
-    }
     tables = (table for table in run_tables.list_run_tables(db, run.id) if table.id in behind)
     tasks.queue_transfers(db, run.id, map(tasks.NewTransfer, tables))
-    return bool(behind)
+    return True
 
 
 def describe_instants(db: Db, run: RunRecord) -> str | None:

@@ -1,6 +1,7 @@
 """Decides when a run is over, and how it went."""
 
 import logging
+from typing import NamedTuple
 
 from datatrans.errors import name_some
 from datatrans.job import Until
@@ -9,6 +10,7 @@ from datatrans.operations import catching_up
 from datatrans.parsing.durations import format_duration
 from datatrans.results import describe_failures
 from datatrans.store import Db, Store
+from datatrans.store.alerts import outbox
 from datatrans.store.reports import run_reports
 from datatrans.store.runs import links, run_tables, runs, tasks, unsettled
 from datatrans.store.runs.outages import Outage
@@ -82,6 +84,11 @@ def _time_out(store: Store, run: RunRecord) -> None:
         runs.stop_run(db, run.id, Stop.ABORT, StopCause.TIMEOUT, " ".join(parts))
 
 
+def is_over(store: Store, run: RunRecord) -> bool:
+    with store.read() as db:
+        return _is_over(db, run) or _needs_last_poll(db, run)
+
+
 def end_if_over(store: Store, run: RunRecord) -> None:
     """End a run that has no open task, unless more are to come."""
     with store.read() as db:
@@ -89,10 +96,12 @@ def end_if_over(store: Store, run: RunRecord) -> None:
     if over:
         with store.write() as db:
             run = runs.lock_run(db, run.id)
-            is_over = (
+            may_end = (
                 run.state is RunState.RUNNING and not tasks.has_open_tasks(db, run.id) and _is_over(db, run)
             )
-            if is_over and not catching_up.queue_tables_behind(store, db, run):
+            if may_end and not (
+                catching_up.queue_tables_behind(store, db, run) or _queue_final(store, db, run)
+            ):
                 _end(store, db, run)
     elif needs_poll and run.next_poll_at and run.outage is None:
         with store.write() as db:
@@ -116,11 +125,54 @@ def _is_over(db: Db, run: RunRecord) -> bool:
     return run.until is Until.IDLE and not _needs_last_poll(db, run)
 
 
+class _Ending(NamedTuple):
+    state: RunState
+    error: str | None
+    notice: str | None
+    own_error: str | None
+    """What went wrong, apart from tables that failed."""
+
+
+def _queue_final(store: Store, db: Db, run: RunRecord) -> bool:
+    """Returns whether the run's last task is still to be done."""
+    if (
+        run.stop is Stop.ABORT
+        or not _owes_final(db, run)
+        or _judge(store, db, run).state is not RunState.SUCCEEDED
+    ):
+        return False
+    tasks.queue_run_tasks(db, {run.id: TaskKind.FINAL})
+    return True
+
+
+def _owes_final(db: Db, run: RunRecord) -> bool:
+    return run.has_final and run.prepared and not tasks.has_had_final(db, run.id)
+
+
 def _end(store: Store, db: Db, run: RunRecord) -> None:
-    faults = [run.error] if run.error else []
+    state, error, notice, own_error = _judge(store, db, run)
+    runs.end_run(db, run, state, error, notice)
+    if run.notifies or run.deadline:
+        totals, took = (
+            run_reports.sum_up_run(db, run.id),
+            format_duration(run.read_at - (run.started_at or run.read_at)),
+        )
+        summary = (
+            f"{totals.completed:,} loaded and {totals.skipped:,} skipped; {totals.rows:,} rows in {took}."
+        )
+        outbox.note_run_end(db, run, state is RunState.SUCCEEDED, own_error, summary)
+    # A command prints its own run's result.
+    if run.owner is None and state is RunState.FAILED:
+        log.error("Run %d of %s %s: %s", run.id, run.name, state, error)
+
+
+def _judge(store: Store, db: Db, run: RunRecord) -> _Ending:
+    faults, failures = [run.error] if run.error else [], None
     if failed := set(run_reports.list_latest_failures(db, run.id)):
-        names = [table.label for table in run_tables.list_run_tables(db, run.id) if table.id in failed]
-        faults.append(describe_failures(names))
+        failures = describe_failures(
+            table.label for table in run_tables.list_run_tables(db, run.id) if table.id in failed
+        )
+        faults.append(failures)
     faults += _describe_unsettled(db, run)
     left = links.list_links(db, run.id)
     faults += [f"The {stored.link.label} is not valid: {stored.error}" for stored in left if stored.error]
@@ -134,9 +186,10 @@ def _end(store: Store, db: Db, run: RunRecord) -> None:
     if deferred := [stored.link.label for stored in left if not stored.error]:
         notice = f"Left for the next run of these tables: {name_some(deferred)}."
     elif run.prepared and run.definition and not run_reports.count_run_tables(db, run.id):
-        notice = "No table is both in scope and listed by the repository, so there is nothing to copy."
+        where = "both in scope and listed by the repository" if run.until else "in scope"
+        notice = f"No table is {where}, so there is nothing to copy."
     if instants := catching_up.describe_instants(db, run):
-        if (snapshot := run.read_snapshot()) and snapshot.name and catching_up.can_catch_up(store, run):
+        if catching_up.list_behind(store, db, run):
             faults.append(instants)
         else:
             notice = " ".join(filter(None, (notice, instants)))
@@ -146,10 +199,8 @@ def _end(store: Store, db: Db, run: RunRecord) -> None:
     else:
         state = RunState.FAILED if faults else RunState.SUCCEEDED
     error = " ".join([*faults, *([cut] if cut else [])]) or None
-    runs.end_run(db, run, state, error, notice)
-    # A command prints its own run's result.
-    if run.owner is None and faults:
-        log.error("Run %d of %s %s: %s", run.id, run.name, state, error)
+    own_error = " ".join(fault for fault in faults if fault != failures) if state is RunState.FAILED else None
+    return _Ending(state, error, notice, own_error or None)
 
 
 def _describe_unsettled(db: Db, run: RunRecord) -> list[str]:
@@ -169,4 +220,6 @@ def _describe_cut(db: Db, run: RunRecord) -> str | None:
     undone = set(tasks.list_stopped(db, run.id))
     if run.until in (None, Until.ALL):
         undone.update(run_tables.list_unfinished(db, run.id))
-    return f"Stopped before copying {name_some(sorted(undone))}." if undone else None
+    if undone:
+        return f"Stopped before copying {name_some(sorted(undone))}."
+    return "Stopped before its last step." if run.stop is Stop.ABORT and _owes_final(db, run) else None

@@ -7,11 +7,13 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from datatrans.databases import checks
+from datatrans.alerts.receivers import check_urls
+from datatrans.databases import checks, guards
 from datatrans.databases.job_connections import JobConnections
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import BusyError, DatatransError, ReadOnlyError, UsageError
 from datatrans.job import Job
+from datatrans.job.descriptions import describe_job, describe_rules
 from datatrans.model.inspection import Comparison, TablePlan, Verification
 from datatrans.scope.scope import Scope, find_collisions
 from datatrans.store import Store
@@ -22,18 +24,32 @@ _DEFAULT_PATIENCE = 12
 _ENDS = ("source", "target")
 
 
-def plan_job(job: Job, store: Store | None = None) -> Iterator[TablePlan]:
+def plan_job(
+    job: Job, store: Store | None = None, note: Callable[[str], object] = str
+) -> Iterator[TablePlan]:
+    """`note` is called with what there is to say of the job as a whole."""
+    check_urls(job)
     with closing(_connect(job, store)) as connections:
-        if connections.repository:
-            connections.repository.check()
+        poll = connections.repository.check() if connections.repository else None
         requests = _list_requests(connections, store)
         collisions = find_collisions(request.run_table for request in requests)
-        unwritable = _describe_unwritable(connections)
+        unwritable = _describe_unwritable(connections) + (
+            connections.repository.list_refusals() if connections.repository else []
+        )
+        for remark in filter(None, (connections.left_out, *describe_job(job))):
+            note(remark)
         for request, plan in zip(
             requests, connections.map_in_parallel(_plan, requests, job.degree, _ENDS), strict=True
         ):
             collision = collisions.get(request.run_table.key)
-            plan.problems = [*unwritable, *plan.problems, *([collision] if collision else [])]
+            # A filter may be for a row that is still to come.
+            key = request.run_table.key
+            rows = (
+                poll.find_row_problem(job, key)
+                if poll and job.writes_status and (key in poll.rows or not job.status_filter)
+                else None
+            )
+            plan.problems = [*unwritable, *plan.problems, *filter(None, (collision, rows))]
             yield plan
 
 
@@ -108,6 +124,12 @@ def _dry_run(connections: JobConnections, request: LoadRequest, plan: TablePlan)
         return
     with connections.source.open_table(request.read) as table:
         connections.target.dry_run(request, table, plan)
+        plan.notes += describe_rules(request.job, request.run_table.placement.names, request.rules)
+        if request.rules.min_rows or guards.needs_old_rows(request):
+            old_rows = (
+                connections.target.count_rows(request) if exists and guards.needs_old_rows(request) else 0
+            )
+            plan.problems += filter(None, [guards.find_refusal(request, table.count_rows(), old_rows)])
 
 
 def _list_requests(connections: JobConnections, store: Store | None) -> list[LoadRequest]:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
+from datatrans.alerts.receivers import check_urls
 from datatrans.errors import UsageError
 from datatrans.job import Job
 from datatrans.model.states import Stop, StopCause
@@ -75,8 +76,11 @@ def submit_job(store: Store, job: Job) -> int:
     return launch_in_background(store, lambda owner: start_job(store, job, owner).id, job.degree)
 
 
-def start_job(store: Store, job: Job, owner: str | None, retry_of: int | None = None) -> Started:
+def start_job(
+    store: Store, job: Job, owner: str | None, retry_of: int | None = None, accept: bool = False
+) -> Started:
     """Start a new run, or resume a killed one of the same name."""
+    check_urls(job)
     _check_logins(store, job, owner)
     definition = RunDefinition.of_job(job, store.cipher)
     # A retry copies a fixed set of tables, so it does not poll.
@@ -85,7 +89,9 @@ def start_job(store: Store, job: Job, owner: str | None, retry_of: int | None = 
         with store.write() as db:
             live = runs.find_live_run(db, job.name)
             if live is None:
-                new = NewRun(unpolled if retry_of else definition, owner=owner, retry_of=retry_of)
+                new = NewRun(
+                    unpolled if retry_of else definition, owner=owner, retry_of=retry_of, accepts=accept
+                )
                 return Started(runs.create_runs(db, [new], read_clock(db))[0], is_resumed=False)
             live = runs.lock_run(db, live.id)
             if retry_of or not is_orphan(store, db, live):
@@ -164,8 +170,13 @@ def cancel_run(
         launch(store, adopt, run.degree)
 
 
-def retry_run(store: Store, run_id: int, launch: Launcher = launch_in_background) -> Retried:
-    """Copy a run's failed tables again: within the run while it lives, else in a new one."""
+def retry_run(
+    store: Store, run_id: int, launch: Launcher = launch_in_background, accept: bool = False
+) -> Retried:
+    """Copy a run's failed tables again: within the run while it lives, else in a new one.
+
+    With `accept`, those that `max_shrink` or `min_rows` failed are let through.
+    """
     with store.read() as db:
         run = runs.get_run(db, run_id)
         # A retry that ended before it had any tables leaves the work where it was.
@@ -183,13 +194,13 @@ def retry_run(store: Store, run_id: int, launch: Launcher = launch_in_background
             if job.list_differences(stored)
             else stored.with_defaults(jobname=run.name)
         )
-    if not failures or _requeue_failures(store, run, job):
+    if not failures or _requeue_failures(store, run, job, accept):
         return Retried(run.id, failures)
-    new_id = launch(store, lambda owner: start_job(store, job, owner, run.id).id, job.degree)
+    new_id = launch(store, lambda owner: start_job(store, job, owner, run.id, accept).id, job.degree)
     return Retried(new_id, failures, is_new_run=True)
 
 
-def _requeue_failures(store: Store, run: RunRecord, job: Job) -> bool:
+def _requeue_failures(store: Store, run: RunRecord, job: Job, accept: bool) -> bool:
     """Returns False if the run has ended."""
     with store.write() as db:
         run = runs.lock_run(db, run.id)
@@ -198,8 +209,12 @@ def _requeue_failures(store: Store, run: RunRecord, job: Job) -> bool:
         if run.stop or is_orphan(store, db, run):
             raise UsageError(f"Run {run.id} is stopping or was killed. Let it end, or start it again.")
         failed, rows = set(run_reports.list_latest_failures(db, run.id)), tasks.find_status_rows(db, run.id)
+        accepted = tasks.list_held_by_guards(db, run.id) if accept else set()
+        rows = {
+            key: row._replace(status=job.status_words[FAILED], meaning=FAILED) for key, row in rows.items()
+        }
         again = [
-            tasks.NewTransfer(table, rows[table.id]._replace(status=FAILED) if table.id in rows else None)
+            tasks.NewTransfer(table, rows.get(table.id), is_accepted=table.key in accepted)
             for table in run_tables.list_run_tables(db, run.id)
             if table.id in failed and (table.id in rows or not job.writes_status)
         ]

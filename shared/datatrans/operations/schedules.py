@@ -3,6 +3,7 @@
 from datatrans.job import Job
 from datatrans.schedules.reports import FiringReport, ScheduleReport, UpcomingFiring
 from datatrans.store import Store
+from datatrans.store.alerts import troubles
 from datatrans.store.reports import schedule_reports
 from datatrans.store.schedules import firings, jobs, schedules
 from datatrans.store.statements import read_clock
@@ -66,3 +67,4 @@ def list_stored_jobs(store: Store) -> list[Job]:
 def delete_stored_job(store: Store, name: str) -> None:
     with store.write() as db:
         jobs.delete_job(db, name)
+        troubles.forget_job(db, name.strip())

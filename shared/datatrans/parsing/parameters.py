@@ -19,6 +19,14 @@ class Parameters(BaseModel):
 
     may_be_empty: ClassVar[frozenset[str]] = frozenset()
     """The keys for which an empty text means the default. For any other it is refused."""
+    aliases: ClassVar[Mapping[str, str]] = {}
+    """Other programs' names for the same parameters."""
+    advice: ClassVar[Mapping[str, str]] = {}
+    """What to do instead, for other programs' parameters that have no counterpart."""
+
+    @classmethod
+    def name_key(cls, written: str) -> str:
+        return cls.aliases.get(key := normalise_key(written), key)
 
     def __init__(self, /, **parameters: Any) -> None:
         given, problems = self._sort_out(parameters)
@@ -44,9 +52,10 @@ class Parameters(BaseModel):
     def _sort_out(cls, parameters: Mapping[str, Any]) -> tuple[dict[str, Any], list[tuple[str, str]]]:
         given, problems, seen = {}, [], set()
         for written, value in parameters.items():
-            key = normalise_key(written)
+            key = cls.name_key(written)
             if key not in cls.model_fields:
-                problems.append((redact(key), f"No such parameter.{did_you_mean(key, cls.model_fields)}"))
+                hint = f" {cls.advice[key]}" if key in cls.advice else did_you_mean(key, cls.model_fields)
+                problems.append((redact(key), f"No such parameter.{hint}"))
             elif key in seen:
                 problems.append((key, f"{key} is given twice, in two spellings. Give it once."))
             elif _is_empty(value):

@@ -32,6 +32,6 @@ def parse_choice(value: object, choices: type[_Choice], what: str) -> _Choice:
 
 def parse_count(value: object, what: str, minimum: int, maximum: int) -> int:
     text = str(value).strip()
-    if not re.fullmatch(r"[0-9]{1,9}", text) or not minimum <= int(text) <= maximum:
+    if not re.fullmatch(r"[0-9]{1,18}", text) or not minimum <= int(text) <= maximum:
         raise UsageError(f"{what} must be a whole number from {minimum} to {maximum:,}.")
     return int(text)

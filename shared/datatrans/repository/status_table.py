@@ -24,6 +24,12 @@ class Poll:
     rows: dict[str, list[StatusRow]]
     """The status table by key, from the same snapshot."""
 
+    def find_row_problem(self, job: Job, key: str) -> str | None:
+        if (number := len(self.rows.get(key, []))) == 1:
+            return None
+        advice = " Choose one with status_filter=." if number else ""
+        return f"{job.status_table} has {number} rows for {key}. It needs exactly one.{advice}"
+
 
 class AttemptMark(NamedTuple):
     """What MESSAGE says while a row is RUNNING."""
@@ -55,7 +61,12 @@ class Repository:
     def __init__(self, job: Job, lease: float) -> None:
         assert job.repository is not None
         self._job, self._session = job, RepositorySession(job.repository, lease)
-        self._driver = self._session.driver
+        self._driver, self._words = self._session.driver, job.status_words
+        # One of our words that the table does not use in our sense must not be taken in it.
+        self._meanings = {status: f"its own {status}" for status in dict(job.status_values)}
+        self._meanings |= {word.upper(): status for status, word in job.status_values}
+        # The line break ends a comment in the user's condition.
+        self._filter = f"({job.status_filter}\n)" if job.status_filter else "1 = 1"
 
     def close(self) -> None:
         self._session.close()
@@ -80,6 +91,26 @@ class Repository:
         with self._session.transaction(_UNWRITABLE, nothing, commits=True):
             pass
 
+    def list_refusals(self) -> list[str]:
+        """Why the status column's type or checks would refuse a status. Nothing is written."""
+        refusals, layout = [], self._layout if self._job.writes_status else None
+        for status in (RUNNING, COMPLETED, FAILED) if layout else ():
+            assert layout is not None
+            try:
+                with self._session.transaction("", is_snapshot=True) as cursor:
+                    cause = self._driver.find_broken_check(
+                        cursor, layout.table, layout.status, self._words[status]
+                    )
+            except PassingError:
+                raise
+            except DatatransError as error:
+                cause = str(error)
+            if cause:
+                refusals.append(
+                    f"The status table refuses {self._words[status]}: {cause}. Allow it, or give status_values={status}:WORD."
+                )
+        return refusals
+
     def read_log_position(self) -> LogPosition | None:
         with self._session.transaction(""):
             return self._driver.read_log_position(self._session.client)
@@ -98,15 +129,23 @@ class Repository:
         query = self._job.working_target_query
         rows: dict[str, list[StatusRow]] = {}
         statuses = (
-            f"SELECT {layout.owner}, {layout.name}, {layout.status} FROM {layout.table}" if layout else None
+            f"SELECT {layout.owner}, {layout.name}, {layout.status} FROM {layout.table} WHERE {self._filter}"
+            if layout
+            else None
         )
         with self._session.transaction(
-            "working_target_query failed: ", statuses, is_snapshot=True, commits=not query
+            "status_filter or working_target_query failed: "
+            if self._job.status_filter
+            else "working_target_query failed: ",
+            statuses,
+            is_snapshot=True,
+            commits=not query,
         ) as cursor:
             if layout:
                 for owner, table, status in cursor.fetchall():
                     if _is_name(owner) and _is_name(table):
                         row = StatusRow(owner, table, None if status is None else str(status))
+                        row = row._replace(meaning=self._meanings.get(row.normalised))
                         rows.setdefault(_reference((owner, table)).key, []).append(row)
             if query:
                 return Poll(
@@ -120,20 +159,21 @@ class Repository:
         """Turn the row RUNNING if it shows what the poll saw, or if an earlier attempt holds it."""
         layout = self._layout
         condition = f"{layout.status} IS NULL" if row.status is None else f"{layout.status} = :seen"
+        condition = f"{condition} AND {self._filter}"
         if resuming:
             condition = f"({condition} OR {self._is_ours})"
         stamps = {"STARTED_AT": "CURRENT_TIMESTAMP", "FINISHED_AT": "NULL", "ROW_COUNT": "NULL"}
-        return self._update(row, mark, condition, RUNNING, str(mark), stamps, confirm)
+        return self._update(row, mark, condition, self._words[RUNNING], str(mark), stamps, confirm)
 
     def release(
         self, row: StatusRow, mark: AttemptMark, status: str | None, rows: int | None, message: str | None,
         confirm: Callable[[], None], is_final: bool = False,
     ) -> bool:  # fmt: skip
-        """Write the final status, unless someone has changed the row since the claim.
+        """Write the final status, or with None put back what the poll saw, unless someone has changed the row since the claim.
 
         A status that `is_final` is right whichever attempt writes it. So it needs no `confirm`, if the row bears the transfer's mark.
         """
-        if rows is None and status not in (COMPLETED, FAILED):
+        if status is None:
             stamps = {"STARTED_AT": "NULL"}
         else:
             stamps = {
@@ -141,13 +181,23 @@ class Repository:
                 "ROW_COUNT": "NULL" if rows is None else f"{rows:d}",
             }
         is_marked = is_final and "MESSAGE" in self._layout.optional
-        return self._update(row, mark, self._is_ours, status, message, stamps, None if is_marked else confirm)
+        word, check = self._words[status] if status else row.status, None if is_marked else confirm
+        # The filter may have moved on to another day's row since the claim. A mark tells ours without it.
+        conditions = [self._is_ours]
+        if self._job.status_filter and "MESSAGE" not in self._layout.optional:
+            conditions.append(self._is_running)
+        return any(
+            self._update(row, mark, condition, word, message, stamps, check) for condition in conditions
+        )
 
     @property
     def _is_ours(self) -> str:
-        running = f"RTRIM(CAST({self._layout.status} AS VARCHAR(100))) = '{RUNNING}'"
         message = self._layout.optional.get("MESSAGE")
-        return f"({running} AND {message} LIKE :mark)" if message else running
+        return f"({self._is_running} AND {f'{message} LIKE :mark' if message else self._filter})"
+
+    @property
+    def _is_running(self) -> str:
+        return f"RTRIM(CAST({self._layout.status} AS VARCHAR(200))) = :running"
 
     def _update(
         self, row: StatusRow, mark: AttemptMark, condition: str, status: str | None, message: str | None,
@@ -185,6 +235,7 @@ class Repository:
             "row_table": row.table,
             "seen": row.status,
             "mark": f"{mark.prefix}%",
+            "running": self._words[RUNNING],
             "new_status": status,
             "new_message": message,
         }
@@ -211,8 +262,10 @@ class Repository:
                 "Name the right one with status_table=, or give status_table=none."
             ) from None
         owner, name, status = (self._find_column(word, widths) for word in self._job.status_columns)
-        if 0 < (widths[status] or 0) < len(COMPLETED):
-            raise UsageError(f"The status column {status} is too narrow for {COMPLETED}. Widen it.")
+        if 0 < (widths[status] or 0) < len(longest := max(self._words.values(), key=len)):
+            raise UsageError(
+                f"The status column {status} is too narrow for {longest}. Widen it, or give shorter words with status_values=."
+            )
         optional = {
             column.upper(): column
             for column in widths

@@ -12,7 +12,7 @@ from datatrans.triggers.timetable import is_met
 from datatrans.triggers.trigger import list_topics
 
 OF_SCHEDULES = (EventType.SCHEDULE_SUCCEEDED, EventType.SCHEDULE_FAILED)
-_OF_JOBS = (EventType.JOB_SUCCEEDED, EventType.DATA_UPDATED)
+_OF_JOBS = (EventType.JOB_SUCCEEDED, EventType.JOB_FAILED, EventType.DATA_UPDATED)
 
 
 def find_cycle(schedules: Iterable[Schedule], find_job: Callable[[str], Job | None]) -> list[str]:
@@ -79,17 +79,25 @@ def list_emitted(schedule: Schedule, find_job: Callable[[str], Job | None]) -> I
     if schedule.job and (job := find_job(schedule.job)):
         yield from (Topic(kind, job.name.upper()) for kind in _OF_JOBS)
         yield from list_tables(job)
+        yield from (Topic(EventType.TABLE_FAILED, table.subject) for table in _list_named(job))
 
 
 def list_tables(job: Job) -> Iterator[Topic]:
     """The updates of tables that every run of the job is sure to make."""
-    for table in job.tables if _always_copies(job) and not job.exclude_tables else ():
+    return _list_named(job) if _always_copies(job) else iter(())
+
+
+def _list_named(job: Job) -> Iterator[Topic]:
+    for table in () if job.exclude_tables or job.remap_table or job.repository else job.tables:
         yield Topic(EventType.TABLE_UPDATED, f"{_remap(job, table.owner).text}.{table.table.text}".upper())
 
 
 def _always_copies(job: Job) -> bool:
     """Whether each run writes the same tables, under names that its parameters show."""
-    return not (job.repository or job.remap_table) and not STRATEGIES[job.table_action].loads_only_once
+    repeats = job.table_action and not any(
+        STRATEGIES[rule.value].loads_only_once for rule in job.table_action
+    )
+    return bool(repeats) and not (job.repository or job.remap_table)
 
 
 def _remap(job: Job, owner: Identifier) -> Identifier:

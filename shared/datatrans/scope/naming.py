@@ -1,7 +1,7 @@
 """What a source's schema or table is called in the target."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Protocol
 
@@ -17,6 +17,11 @@ class Catalog(Protocol):
         """List the tables and views, without the database's own tables, and ours."""
 
     def list_schemas(self) -> list[str]: ...
+
+    def list_functions(self) -> list[TableName]:
+        """Users' own functions and procedures."""
+
+    def list_columns(self, tables: Sequence[TableName]) -> list[tuple[TableName, str]]: ...
 
     def to_portable_name(self, name: str) -> str:
         """The name as other engines should get it: in lower case, if it is an ordinary one here."""

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 
 from datatrans.errors import UsageError, did_you_mean, name_some
 from datatrans.job import Job
+from datatrans.job.job import PER_TABLE, refuse_incremental
 from datatrans.model.names import TableName, TableReference
 from datatrans.model.run_table import CatalogTable, Placement, RunTable
 from datatrans.scope.naming import Catalog, Naming, renames
+from datatrans.strategies import STRATEGIES
 
 
 class TableSelector:
     """The source's tables, and the job's view of them."""
 
     def __init__(self, job: Job, source: Catalog, naming: Naming) -> None:
-        self._job, self._naming = job, naming
+        self._job, self._naming, self._source = job, naming, source
         self._tables = source.list_tables()
         self._schemas = source.list_schemas()
         self._by_case: dict[tuple[str, str], list[CatalogTable]] = defaultdict(list)
@@ -34,7 +36,30 @@ class TableSelector:
             distinct = {reference.key: reference for reference in listed}.values()
             tables = [self.look_up(reference) for reference in distinct if self._is_in_scope(reference)]
         self._check_filters(tables)
+        self._check_rules(tables)
         return tables
+
+    def describe_left_out(self, tables: Sequence[RunTable]) -> str | None:
+        """The views and functions of the job's schemas. With a repository, it is that which says what is wanted."""
+        if self._job.repository or not self._job.schemas:
+            return None
+        copied = {table.placement.source for table in tables}
+        views = [
+            t.name
+            for t in self._tables
+            if t.is_view
+            and self._in_schemas(t.name)
+            and t.name not in copied
+            and not (self._is_excluded(t) or t.is_system)
+        ]
+        functions = [name for name in self._source.list_functions() if self._in_schemas(name)]
+        parts = [
+            f"{noun} {name_some(sorted(set(names)), 5)}"
+            for noun, names in (("views", views), ("functions", functions))
+            if names
+        ]
+        advice = " Name a view in tables= to copy its rows." if views else ""
+        return f"Not copied, since they are no tables: {'; '.join(parts)}.{advice}" if parts else None
 
     def look_up(self, reference: TableReference) -> RunTable:
         found = self._find(reference)
@@ -128,9 +153,12 @@ class TableSelector:
             *(("exclude_tables", reference) for reference in job.exclude_tables if not reference.is_wildcard),
             *(("query", query.table) for query in job.query),
             *(("incremental", rule.table) for rule in job.incremental),
+            *((key, rule.table) for key in PER_TABLE for rule in getattr(job, key) if rule.table),
         ]
         for key, reference in named:
-            if not self._find(reference, wildcards=True):
+            # A wildcard in a rule may mean views, which one in the scope does not.
+            is_rule = key in PER_TABLE and any(reference.matches(table.name) for table in self._tables)
+            if not (is_rule or self._find(reference, wildcards=True)):
                 hint = did_you_mean(str(reference), (str(table.name) for table in self._tables))
                 raise UsageError(f"{key}: The source has no table {reference}.{hint}")
         for remap in job.remap_table:
@@ -151,11 +179,46 @@ class TableSelector:
                     )
 
     def _check_filters(self, tables: list[RunTable]) -> None:
-        for query in self._job.query:
-            for run_table in tables:
-                table = run_table.placement.source
-                for partition in self._partitions.get(table, []):
-                    if query.table.matches(partition.name) and not query.table.matches(table):
-                        raise UsageError(
-                            f"query: {partition.name} is copied as part of {table}. Filter that."
-                        )
+        job = self._job
+        references = [("query", query.table) for query in job.query]
+        references += ((key, column.table) for key, column in job.column_rules.list_references())
+        references += (
+            (key, rule.table)
+            for key in PER_TABLE
+            for rule in getattr(job, key)
+            if rule.table and not rule.table.is_wildcard
+        )
+        copied = {run_table.placement.source for run_table in tables}
+        for key, reference in references:
+            for table in filter(self._partitions.__contains__, copied):
+                for partition in self._partitions[table]:
+                    is_own = key in PER_TABLE and partition.name in copied
+                    if reference.matches(partition.name) and not (reference.matches(table) or is_own):
+                        advice = "Filter that." if key == "query" else "Name that."
+                        raise UsageError(f"{key}: {partition.name} is copied as part of {table}. {advice}")
+
+    def _check_rules(self, tables: list[RunTable]) -> None:
+        """A rule for a column that does not exist is most likely a misspelt one, for a secret."""
+        job = self._job
+        for table in tables:
+            action = job.choose_rules(table.placement.names).table_action
+            is_named = any(
+                not rule.table.is_wildcard and rule.table.matches(table.placement.source)
+                for rule in job.incremental
+            )
+            if is_named and not STRATEGIES[action].finds_changes:
+                raise UsageError(f"incremental: {table.placement.source}: {refuse_incremental(action)}")
+        if not (references := job.column_rules.list_references()):
+            return
+        wanted = [
+            table.name
+            for table in self._tables
+            if any(column.table.matches(table.name) for _, column in references)
+        ]
+        columns = self._source.list_columns(wanted)
+        for key, reference in references:
+            names = {name for table, name in columns if reference.table.matches(table)}
+            if not any(map(reference.column.matches, names)):
+                raise UsageError(
+                    f"{key}: The source has no column {reference}.{did_you_mean(reference.column.text, names)}"
+                )

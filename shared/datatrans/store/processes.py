@@ -9,7 +9,7 @@ from enum import StrEnum
 import sqlalchemy as sa
 
 from datatrans.store.schema.columns import now
-from datatrans.store.schema.processes import processes
+from datatrans.store.schema.processes import installation, processes
 from datatrans.store.statements import Db, insert
 
 UPTIME_RENEWAL = 1
@@ -92,3 +92,8 @@ def list_processes(db: Db) -> list[ProcessStatus]:
 
 def prune_processes(db: Db) -> None:
     db.execute(processes.delete().where(processes.c.alive_until < now() - 3600))
+
+
+def take_turn(db: Db) -> None:
+    """Wait for whoever else is doing something that the whole installation does one at a time."""
+    db.execute(sa.select(installation.c.id).with_for_update())

@@ -7,8 +7,8 @@ from typing import Any
 from datatrans.errors import UsageError
 from datatrans.parsing.durations import format_exactly
 from datatrans.parsing.problems import Location, Problems
+from datatrans.parsing.timezones import find_zone
 from datatrans.triggers.cron_fields import parse_cron
-from datatrans.triggers.timezones import find_zone
 from datatrans.triggers.trigger import (
     MAX_LEVELS,
     TOO_DEEP,

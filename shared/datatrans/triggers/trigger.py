@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 from datatrans.errors import UsageError
 from datatrans.model.events import EventType, Topic
 from datatrans.parsing.durations import format_exactly, parse_duration
+from datatrans.parsing.timezones import find_system_zone, find_zone
 from datatrans.triggers.cron_description import describe_cron
 from datatrans.triggers.cron_fields import parse_cron
 from datatrans.triggers.cron_times import find_cron_instant
-from datatrans.triggers.timezones import find_system_zone, find_zone
 
 Duration = str | float | timedelta
 MAX_LEVELS, MAX_CONDITIONS = 100, 1000

@@ -17,18 +17,26 @@ from datatrans.store.statements import unless_raced
 from datatrans_workers.runtime.pool_status import PoolStatus
 from datatrans_workers.tasks import fault_policy
 from datatrans_workers.tasks.fault_policy import Action, Decision, History, Limits
+from datatrans_workers.tasks.final import finish_run
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.link import complete_links
 from datatrans_workers.tasks.login import diagnose
 from datatrans_workers.tasks.prepare import prepare_run
 from datatrans_workers.tasks.probe import probe_databases
+from datatrans_workers.tasks.rescan import rescan_tables
 from datatrans_workers.tasks.run_context import RunContext
 from datatrans_workers.tasks.transfer.steps import Transfer
 
 log = logging.getLogger(__name__)
 _MAX_CONTEXTS = 4
 _IDLE_SECONDS = 20
-_RUN_TASKS = {TaskKind.PREPARE: prepare_run, TaskKind.LINK: complete_links, TaskKind.PROBE: probe_databases}
+_RUN_TASKS = {
+    TaskKind.PREPARE: prepare_run,
+    TaskKind.LINK: complete_links,
+    TaskKind.PROBE: probe_databases,
+    TaskKind.RESCAN: rescan_tables,
+    TaskKind.FINAL: finish_run,
+}
 
 
 class TableFailedError(Exception):

@@ -130,6 +130,11 @@ class Lease:
     def record_message(self, message: str | None) -> None:
         self._heed(self.write(lambda db: leases.record_message(db, self.attempt, self._seconds, message)))
 
+    def record_steps(self, steps: int) -> None:
+        """A task that copies no rows counts its steps in their place."""
+        self.rows = steps
+        self._heed(self.write(lambda db: leases.record_progress(db, self.attempt, self._seconds, steps, 0)))
+
     def record_claim(self) -> None:
         self._heed(self.write_under_locks(lambda db: leases.record_claim(db, self.attempt, self._seconds)))
 
@@ -145,7 +150,7 @@ class Lease:
     def record_load(self, db: Db, loaded: Loaded, as_of: float | None) -> None:
         changes = vars(loaded.changes) if loaded.changes else None
         cleared = leases.Cleared(
-            loaded.rows, self.bytes, loaded.notes or None, loaded.commit_mark, changes, as_of
+            loaded.rows, self.bytes, loaded.notes or None, loaded.commit_mark, changes, as_of, loaded.message
         )
         self._heed(leases.clear_to_commit(db, self.attempt, self._seconds, cleared))
 

@@ -3,16 +3,18 @@
 from datatrans.databases.protocol import Loaded
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import UsageError
+from datatrans.job import AlertKind
 from datatrans.model.states import TaskOutcome, TaskState
 from datatrans.model.status_row import COMPLETED, FAILED, RUNNING
 from datatrans.repository.status_table import Poll
 from datatrans.scope.order import order_tables
 from datatrans.scope.scope import Scope, find_collisions
 from datatrans.store import Db
+from datatrans.store.alerts import outbox, troubles
 from datatrans.store.events import record_table_updated
 from datatrans.store.reports import run_reports
 from datatrans.store.runs import links, outages, run_tables, runs, tasks
-from datatrans.store.runs.loaded_columns import save_loaded_columns
+from datatrans.store.runs.loaded_columns import renew_loaded_columns
 from datatrans.store.runs.outages import Observer
 from datatrans.store.runs.tasks import NewTransfer
 from datatrans.store.runs.unsettled import list_unsettled
@@ -48,9 +50,11 @@ def prepare_run(lease: Lease, context: RunContext) -> None:
         again = run_reports.list_still_failed(db, runs.get_run(db, run.retry_of)) if run.retry_of else None
         run_tables.add_run_tables(db, run.id, tables)
         links.adopt_links(db, run.id)
-        runs.mark_prepared(db, run.id, same_database)
+        runs.mark_prepared(db, run.id, same_database, connections.left_out)
         outages.end_outage(db, run.id, Observer.WORKER)
         outages.record_login(db, run.id)
+        if run.deadline:
+            troubles.fix(db, run.name, troubles.WHOLE_JOB, AlertKind.LATE)
         if run.until is None:
             _record_unchanged(db, context, unchanged)
             _queue_once(db, context, poll, again)
@@ -66,8 +70,9 @@ def _record_unchanged(db: Db, context: RunContext, unchanged: list[tuple[LoadReq
         assert request.snapshot is not None and loaded.changes is not None
         table = tables[request.run_table.key]
         tasks.add_completed(db, context.run.id, table, loaded.rows, loaded.changes, request.snapshot.as_of)
-        save_loaded_columns(db, context.job, request.run_table.placement, loaded.columns)
+        renew_loaded_columns(db, context.job, request.run_table.placement)
         record_table_updated(db, request.target, context.run.name)
+        outbox.note_transfer(db, context.run, table.label, TaskOutcome(TaskState.COMPLETED, loaded.rows))
 
 
 def _queue_once(db: Db, context: RunContext, poll: Poll, again: set[str] | None) -> None:
@@ -93,4 +98,11 @@ def _queue_once(db: Db, context: RunContext, poll: Poll, again: set[str] | None)
             new.append(NewTransfer(table, rows[0]))
         else:
             new.append(NewTransfer(table, problem="It needs one status row that is FAILED or ready."))
-    tasks.queue_transfers(db, context.run.id, new)
+    accepted = (
+        tasks.list_held_by_guards(db, context.run.retry_of)
+        if context.run.accepts and context.run.retry_of
+        else ()
+    )
+    tasks.queue_transfers(
+        db, context.run.id, (one._replace(is_accepted=one.table.key in accepted) for one in new)
+    )

@@ -1,6 +1,9 @@
 """What a PostgreSQL source and target have in common."""
 
+from collections.abc import Sequence
+
 from datatrans.databases.endpoint import Endpoint
+from datatrans.databases.postgres.catalog.relation import to_names
 from datatrans.databases.postgres.session import Session
 from datatrans.databases.protocol import MARKS, RECEIPTS
 from datatrans.databases.requests import LoadRequest
@@ -15,8 +18,8 @@ WITH locked AS MATERIALIZED (
     SELECT relation FROM pg_locks WHERE mode = 'AccessExclusiveLock' AND relation IS NOT NULL)
 SELECT coalesce(json_agg(json_build_array(
     n.nspname, c.relname,
-    c.relkind NOT IN ('r', 'p') AND NOT c.relispartition OR EXISTS (
-        SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e'),
+    c.relkind NOT IN ('r', 'p') AND NOT c.relispartition,
+    EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e'),
     CASE WHEN c.relispartition THEN (
         SELECT json_agg(json_build_array(an.nspname, ac.relname) ORDER BY a.depth)
         FROM pg_partition_ancestors(c.oid) WITH ORDINALITY a(oid, depth)
@@ -30,6 +33,16 @@ WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND {_USER_SCHEMA} AND c.relname NO
   AND c.relname !~ '^datatrans_staging_'
 """
 _SCHEMAS = f"SELECT coalesce(json_agg(nspname), '[]') FROM pg_namespace n WHERE {_USER_SCHEMA}"
+_FUNCTIONS = f"""
+SELECT json_agg(json_build_array(nspname, proname)) FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
+WHERE p.oid >= 16384 AND {_USER_SCHEMA}
+  AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype IN ('e', 'i'))
+"""
+_COLUMNS = """
+SELECT json_agg(json_build_array(wanted, attname)) FROM json_array_elements($1) wanted
+JOIN pg_namespace n ON nspname = (wanted ->> 0)::name JOIN pg_class c ON relname = (wanted ->> 1)::name AND relnamespace = n.oid
+JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+"""
 _END_ATTEMPTS = """
 SELECT json_agg(pg_terminate_backend(pid)) FROM pg_stat_activity
 WHERE usename = session_user AND substring(application_name FROM '^' || $1 || '([0-9]+)$')::int < $2::int
@@ -48,9 +61,9 @@ class PostgresEndpoint(Endpoint[Session]):
     def list_tables(self) -> list[CatalogTable]:
         return [
             CatalogTable(
-                TableName(schema, name), is_view, tuple(TableName(*above) for above in ancestors), size, rows
+                TableName(schema, name), is_view or is_system, to_names(ancestors), size, rows, is_system
             )
-            for schema, name, is_view, ancestors, size, rows in self.session.fetch_alone(
+            for schema, name, is_view, is_system, ancestors, size, rows in self.session.fetch_alone(
                 _TABLES, RECEIPTS, MARKS
             )
         ]
@@ -63,6 +76,14 @@ class PostgresEndpoint(Endpoint[Session]):
 
     def list_schemas(self) -> list[str]:
         return list(self.session.fetch_alone(_SCHEMAS))
+
+    def list_functions(self) -> list[TableName]:
+        return list(to_names(self.session.fetch_alone(_FUNCTIONS)))
+
+    def list_columns(self, tables: Sequence[TableName]) -> list[tuple[TableName, str]]:
+        return [
+            (TableName(*table), column) for table, column in self.session.fetch_alone(_COLUMNS, tables) or ()
+        ]
 
     def end_attempts(self, request: LoadRequest) -> None:
         self.session.fetch_alone(_END_ATTEMPTS, request.session_prefix, request.attempt)

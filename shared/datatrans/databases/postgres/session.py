@@ -217,6 +217,12 @@ class Session:
                 self.run("RELEASE datatrans")
             raise
 
+    def run_users_sql(self, sql: str) -> None:
+        """It may hold several statements, but cannot end the transaction. Whatever it sets of our settings is put back."""
+        self.open_path()
+        self.run(f"DO {literal(f'BEGIN EXECUTE {literal(sql)}; END')}", *self._set_first, self._set_others)
+        self._is_path_set = False
+
     def commit(self) -> None:
         with self.wire.translating_errors():
             self.send_script("COMMIT")
@@ -236,6 +242,7 @@ class Session:
         if wire is None:
             self._is_cut = False
             return
+        wire.withholds_errors = False
         is_open = wire.pgconn.transaction_status in (
             pq.TransactionStatus.INTRANS,
             pq.TransactionStatus.INERROR,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from datatrans.databases.portable.table import PortableTable, Table
 from datatrans.databases.postgres.catalog.dependencies import ask_dependencies
+from datatrans.databases.postgres.catalog.hiding import hide_columns
 from datatrans.databases.postgres.catalog.relation import PartitionTree, ask_tree, describe
 from datatrans.databases.postgres.catalog.versions import ask_version
 from datatrans.databases.postgres.endpoint import PostgresEndpoint
@@ -40,15 +41,30 @@ class PostgresTable:
 
     def open_path(self) -> None:
         """Filters and views may call users' functions."""
-        if self.request.conditions or self.tree.root.kind == "v":
+        if self.holds_users_sql:
             self.session.open_path()
+
+    @property
+    def holds_users_sql(self) -> bool:
+        return bool(self.request.conditions or self.tree.masking or self.tree.root.kind == "v")
+
+    def count_rows(self, limit: int | None = None) -> int:
+        self.open_path()
+        rows = f"SELECT FROM {self.select_rows()} LIMIT {'ALL' if limit is None else limit}"
+        with self.session.savepoint():
+            return int(
+                self.session.fetch_value(
+                    f"SELECT pg_catalog.to_json(pg_catalog.count(*)) FROM ({rows}) counted"
+                )
+            )
 
     def to_portable(self) -> PortableTable:
         table = to_portable_table(self.session, self.tree.root)
         return PortableTable(table, self.read_rows())
 
     def describe_other(self, name: TableName) -> Table:
-        return to_portable_table(self.session, _describe(self.session, name).root)
+        root = self.tree.root if name == self.request.table else _describe(self.session, name).root
+        return to_portable_table(self.session, root)
 
     def quote(self, name: str) -> str:
         return quote(name)
@@ -88,12 +104,27 @@ class PostgresSource(PostgresEndpoint):
         if request.is_compared:
             questions.append(ask_version(request.table))
         begin_snapshot(session, request.table, request.session_name, request.snapshot, questions)
-        yield PostgresTable(
+        table = PostgresTable(
             session, request, _describe(session, request.table).without(request.excluded_partitions)
         )
+        yield _hide_columns(table) if request.column_rules else table
         if session.has_open_path:
             check_others_intact(session, request.table, request.snapshot)
         session.end_reading()
+
+
+def _hide_columns(table: PostgresTable) -> PostgresTable:
+    tree, notes = hide_columns(table.session, table.tree, table.request)
+    if tree is table.tree:
+        return table
+    table = PostgresTable(
+        table.session, replace(table.request, conditions=()) if tree.masking else table.request, tree, notes
+    )
+    if table.holds_users_sql:
+        # With no row read, an error is about the SQL itself, and may be shown.
+        table.count_rows(limit=0)
+        table.session.wire.withholds_errors = True
+    return table
 
 
 def _describe(session: Session, name: TableName) -> PartitionTree:

@@ -18,7 +18,7 @@ from datatrans.databases.postgres.load.hints import Hints
 from datatrans.databases.postgres.load.load import PostgresLoad
 from datatrans.databases.postgres.load.locking import begin_with_advisory_lock
 from datatrans.databases.postgres.load.plan import open_reader
-from datatrans.databases.postgres.session import qualify
+from datatrans.databases.postgres.session import has_state, qualify
 from datatrans.databases.postgres.snapshots import begin_snapshot
 from datatrans.databases.postgres.source import PostgresSource
 from datatrans.databases.postgres.sync.sweep import find_unchanged
@@ -132,27 +132,17 @@ class PostgresTarget(PostgresEndpoint):
         self.session.rollback()
 
     def has_committed(self, request: LoadRequest, rows: int, mark: str | None) -> bool | None:
-        session, recovery = self.session, request.strategy.recovery
+        session, recovery = self.session, request.recovery
         begin_with_advisory_lock(session, request)
         committed = commits.has_committed(session, request.target, mark) if mark else None
         if committed is None and recovery is Recovery.RECEIPT:
             committed = not receipts.write_receipt(session, request)
         elif committed is None and recovery is Recovery.ROW_COUNT:
-            committed = self._count_rows(request) == rows
+            committed = (
+                describe(session, request.target) is not None and commits.count_rows(session, request) == rows
+            )
         session.rollback()
         return committed
-
-    def _count_rows(self, request: LoadRequest) -> int | None:
-        tree = describe(self.session, request.target)
-        if tree is None:
-            return None
-        left_out = (
-            request.scope.naming.map_table(name, (request.source,))
-            for name in request.read.excluded_partitions
-        )
-        return int(
-            self.session.fetch_value(f"SELECT to_json(count(*)) FROM {tree.without(left_out).select_rows()}")
-        )
 
     def end_dead_attempts(self, find_dead: FindDead) -> None:
         attempts = {(token, int(number)) for token, number in self.session.fetch_alone(_ATTEMPTS) or ()}
@@ -168,6 +158,25 @@ class PostgresTarget(PostgresEndpoint):
 
     def complete_link(self, detail: dict[str, Any]) -> bool:
         return links.complete_link(self.session, detail)
+
+    def run_statement(self, sql: str) -> None:
+        session = self.session
+        session.begin()
+        session.open_path()
+        try:
+            session.run(sql)
+        except DatatransError as error:
+            # VACUUM, or a procedure that commits.
+            if not has_state(error, "25001", "2D000"):
+                raise
+            session.rollback()
+            session.run(sql)
+        else:
+            session.commit()
+
+    def count_rows(self, request: LoadRequest) -> int:
+        self.session.begin(mode="READ ONLY")
+        return commits.count_rows(self.session, request)
 
     def has_table(self, name: TableName) -> bool:
         return bool(self.session.fetch_alone("SELECT to_json(to_regclass($1) IS NOT NULL)", qualify(name)))

@@ -10,6 +10,7 @@ import psycopg
 from psycopg import pq
 from psycopg.pq.abc import PGresult
 
+from datatrans.databases.checks import withhold
 from datatrans.drivers import postgres as driver
 from datatrans.errors import DatatransError, OutageError, PassingError, ReadOnlyError
 
@@ -31,6 +32,8 @@ class Wire:
     def __init__(self, client: driver.Client, role: str) -> None:
         self.client, self.pgconn, self._role = client, client.pgconn, role
         self._prepared: dict[str, bytes] = {}
+        self.withholds_errors = False
+        """An error's text may hold a value that must not leave the source."""
         self._in_flight: list[tuple[str, bytes] | None] = []
 
     def send_script(self, statements: Sequence[str]) -> None:
@@ -123,6 +126,9 @@ class Wire:
             yield
         except psycopg.Error as error:
             ours = driver.translate_error(error)
+            if self.withholds_errors and error.sqlstate:
+                ours = ours.reword(withhold(f"{type(error).__name__} ({error.sqlstate})"))
+                error.args = ()
             if self.pgconn.status != pq.ConnStatus.OK and not isinstance(ours, OutageError):
                 ours = PassingError(str(ours))
             if isinstance(ours, ReadOnlyError) and self._role == "source":

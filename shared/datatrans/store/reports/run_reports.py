@@ -155,8 +155,10 @@ def _list_warnings(run: RunRecord) -> Iterator[str]:
     for table in run.unwatched or ():
         yield (
             f"{table} is ready, but this run does not watch it. "
-            "See that completed_target_query lists it, and start the job again."
+            "See that completed_target_query lists it, and start the job again or give it rescan=."
         )
+    if run.left_out:
+        yield run.left_out
 
 
 def sum_up_run(db: Db, run_id: int) -> RunTotals:

@@ -45,6 +45,8 @@ class Attempt:
     interruptions: int
     lock_wait: dict[str, Any] | None
     commit_mark: str | None
+    accepted: bool
+    rows: int
     stop: Stop | None
     owner: str | None
     revision: int
@@ -131,6 +133,7 @@ class Cleared(NamedTuple):
     commit_mark: str | None
     changes: dict[str, Any] | None
     as_of: float | None
+    message: str | None
 
 
 def clear_to_commit(db: Db, attempt: Attempt, lease: float, cleared: Cleared) -> Stop | None:

@@ -14,7 +14,7 @@ from datatrans.model.snapshot import Snapshot
 from datatrans.model.states import RunState, Stop, StopCause, TaskKind
 from datatrans.store.cipher import Cipher
 from datatrans.store.events import record_events
-from datatrans.store.runs import outages, tasks
+from datatrans.store.runs import outages, successes, tasks
 from datatrans.store.runs.outages import Observer
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import outages as outage_rows
@@ -34,6 +34,10 @@ class RunDefinition:
     until: Until | None = None
     timeout: float | None = None
     outage_timeout: float = 3600
+    notifies: bool = False
+    deadline: str | None = None
+    rescan: float | None = None
+    has_final: bool = False
 
     @classmethod
     def of_job(cls, job: Job, cipher: Cipher) -> Self:
@@ -46,6 +50,10 @@ class RunDefinition:
             until=until,
             timeout=timeout,
             outage_timeout=job.outage_timeout.total_seconds(),
+            notifies=bool(job.notify),
+            deadline=str(job.deadline) if job.deadline else None,
+            rescan=job.rescan.total_seconds() if job.rescan else None,
+            has_final=bool(job.final_sql),
         )
 
     @classmethod
@@ -64,6 +72,7 @@ class NewRun:
     owner: str | None = None
     retry_of: int | None = None
     state: RunState = RunState.RUNNING
+    accepts: bool = False
 
 
 @dataclass(frozen=True)
@@ -98,6 +107,13 @@ class RunRecord:
     slot_limit_until: float | None
     unwatched: list[str] | None
     snapshot: dict[str, Any] | None
+    notifies: bool
+    deadline: str | None
+    rescan: float | None
+    rescanned_at: float | None
+    has_final: bool
+    accepts: bool
+    left_out: str | None
     outage: str | None
     """What the run is waiting for, if one of its databases is away."""
     read_at: float
@@ -138,6 +154,7 @@ def create_runs(db: Db, new: Sequence[NewRun], at: float) -> list[int]:
             "schedule": run.schedule,
             "owner": run.owner,
             "retry_of": run.retry_of,
+            "accepts": run.accepts,
             "state": run.state,
             "created_at": at,
             "started_at": at if run.state is RunState.RUNNING else None,
@@ -227,12 +244,28 @@ def list_live_runs(db: Db) -> list[RunRecord]:
     return [RunRecord(*row) for row in db.execute(live)]
 
 
+def count_live_runs(db: Db) -> dict[RunState, int]:
+    live = sa.select(runs.c.state, sa.func.count()).where(
+        runs.c.state.in_((RunState.WAITING, RunState.RUNNING))
+    )
+    return dict(db.execute(live.group_by(runs.c.state)).all())
+
+
 def set_unwatched(db: Db, run_id: int, tables: list[str]) -> None:
     db.execute(_update(run_id).values(unwatched=tables or None))
 
 
-def mark_prepared(db: Db, run_id: int, same_database: bool = False) -> None:
-    db.execute(_update(run_id).values(prepared=True, same_database=same_database))
+def mark_prepared(db: Db, run_id: int, same_database: bool = False, left_out: str | None = None) -> None:
+    db.execute(
+        _update(run_id).values(
+            prepared=True, same_database=same_database, left_out=left_out, rescanned_at=now()
+        )
+    )
+
+
+def record_rescan(db: Db, run_id: int, has_new_tables: bool) -> None:
+    """Workers read a run's tables again when its revision has changed."""
+    db.execute(_update(run_id).values(rescanned_at=now(), revision=runs.c.revision + int(has_new_tables)))
 
 
 def fail_run(db: Db, run_id: int, error: str, refused: bool) -> None:
@@ -283,6 +316,9 @@ def end_run(db: Db, run: RunRecord, state: RunState, error: str | None, notice: 
     facts = []
     if state is RunState.SUCCEEDED and run.function is None:
         facts.append((EventType.JOB_SUCCEEDED, run.name))
+        successes.record_success(db, run.name)
+    if state is RunState.FAILED and run.function is None:
+        facts.append((EventType.JOB_FAILED, run.name))
     if run.schedule and state is not RunState.CANCELLED:
         ending = EventType.SCHEDULE_SUCCEEDED if state is RunState.SUCCEEDED else EventType.SCHEDULE_FAILED
         facts.append((ending, run.schedule))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from datatrans.model.changes import Changes
-from datatrans.model.states import STOPPED, RunState, TaskKind, TaskOutcome, TaskState
+from datatrans.model.states import ACCEPT_ADVICE, STOPPED, RunState, TaskKind, TaskOutcome, TaskState
 from datatrans.model.status_row import StatusRow
 from datatrans.store.frequent import Frequent
 from datatrans.store.processes import name_process
@@ -31,6 +31,7 @@ class NewTransfer(NamedTuple):
     """Why it fails without a worker trying."""
     predecessor: Unsettled | None = None
     """The transfer whose commit or status it takes up, as if it were that one's next attempt."""
+    is_accepted: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,14 @@ def queue_transfers(db: Db, run_id: int, transfers: Iterable[NewTransfer], by_ha
             "row_key": table.row_key,
             "status_row": status_row,
             "by_hand": by_hand,
+            "accepted": is_accepted,
             "outcome": problem and TaskState.FAILED,
             "message": problem,
             **(predecessor.inherit() if predecessor else {}),
         }
-        for table, status_row, problem, predecessor in sorted(transfers, key=lambda new: new.table.rank)
+        for table, status_row, problem, predecessor, is_accepted in sorted(
+            transfers, key=lambda new: new.table.rank
+        )
     ]
     # Rows that are inserted together must have the same keys.
     for has_predecessor in (False, True):
@@ -157,8 +161,36 @@ def has_open_tasks(db: Db, run_id: int) -> bool:
     return db.scalar(_OPEN, {"run": run_id}) is not None
 
 
+def has_had_final(db: Db, run_id: int) -> bool:
+    """Whether the run's last task has been done, and no table has been loaded since."""
+    latest = sa.select(tasks.c.kind).where(
+        tasks.c.run_id == run_id,
+        tasks.c.state == TaskState.COMPLETED,
+        tasks.c.kind.in_((TaskKind.TRANSFER, TaskKind.FINAL)),
+    )
+    return db.scalar(latest.order_by(tasks.c.id.desc()).limit(1)) is TaskKind.FINAL
+
+
+def list_held_by_guards(db: Db, run_id: int) -> set[str]:
+    """The keys of the tables whose latest transfer was failed by `max_shrink` or `min_rows`."""
+    held = sa.select(run_tables.c.key).where(
+        run_tables.c.run_id == run_id,
+        tasks.c.id == run_tables.c.last_task_id,
+        tasks.c.state == TaskState.FAILED,
+        tasks.c.message.endswith(ACCEPT_ADVICE.format(run_id)),
+    )
+    return set(db.scalars(held))
+
+
 def find_last_end(db: Db, run_id: int) -> float:
-    return db.scalar(sa.select(sa.func.max(tasks.c.finished_at)).where(tasks.c.run_id == run_id)) or 0
+    return (
+        db.scalar(
+            sa.select(sa.func.max(tasks.c.finished_at)).where(
+                tasks.c.run_id == run_id, tasks.c.kind != TaskKind.RESCAN
+            )
+        )
+        or 0
+    )
 
 
 def find_status_rows(db: Db, run_id: int) -> dict[int, StatusRow]:

@@ -9,6 +9,7 @@ from datatrans.job import Job
 from datatrans.parsing.values import parse_name
 from datatrans.store.cipher import Cipher
 from datatrans.store.runs.runs import RunDefinition
+from datatrans.store.schema.columns import now
 from datatrans.store.schema.schedules import jobs, schedules
 from datatrans.store.statements import Db, insert
 
@@ -43,8 +44,14 @@ def describe_absence(name: str, known: Collection[str]) -> str:
 
 def save_job(db: Db, job: Job, cipher: Cipher) -> None:
     columns = {"name": job.name, "description": vars(RunDefinition.of_job(job, cipher))}
-    new = insert(db, jobs).values(key=job.name.upper(), **columns)
-    db.execute(new.on_conflict_do_update(index_elements=["key"], set_=columns))
+    deadline = str(job.deadline) if job.deadline and job.deadline.zone else None
+    seen_at = sa.case((jobs.c.deadline == deadline, jobs.c.deadline_seen_at), else_=now())
+    new = insert(db, jobs).values(key=job.name.upper(), **columns, deadline=deadline, deadline_seen_at=now())
+    db.execute(
+        new.on_conflict_do_update(
+            index_elements=["key"], set_={**columns, "deadline": deadline, "deadline_seen_at": seen_at}
+        )
+    )
 
 
 def delete_job(db: Db, name: str) -> None:

@@ -53,6 +53,20 @@ runs = sa.Table(
     # The tables in scope that are READY, but that the run does not watch.
     sa.Column("unwatched", sa.JSON(none_as_null=True)),
     sa.Column("snapshot", sa.JSON(none_as_null=True)),
+    flag("notifies"),
+    sa.Column("deadline", sa.Text),
+    # When its deadline was last looked at, and whether there is none to come.
+    sa.Column("deadline_seen_at", sa.Double),
+    flag("deadline_over"),
+    sa.Column("rescan", sa.Double),
+    sa.Column("rescanned_at", sa.Double),
+    # It has a last task, once all else has succeeded.
+    flag("has_final"),
+    # It is a retry that lets tables past the guards that failed them.
+    flag("accepts"),
+    # What its schemas hold besides tables, in words.
+    sa.Column("left_out", sa.Text),
+    partial_index("runs_with_deadlines", "id", where="deadline IS NOT NULL AND NOT deadline_over"),
     partial_index(
         "one_live_run_per_name", "name", unique=True, where="state = 'running' AND schedule IS NULL"
     ),
@@ -161,6 +175,7 @@ tasks = sa.Table(
     sa.Column("changes", sa.JSON(none_as_null=True)),
     # When the run's snapshot that it was read in was taken.
     sa.Column("as_of", sa.Double),
+    flag("accepted"),
     sa.CheckConstraint(
         "(finished_at IS NULL) = (state IN ('queued', 'sent', 'running'))", name="ended_tasks_have_an_end"
     ),
@@ -228,4 +243,12 @@ loaded_columns = sa.Table(
     sa.Column("key", sa.Text, primary_key=True),
     sa.Column("names", sa.JSON, nullable=False),
     sa.Column("loaded_at", sa.Double, nullable=False),
+)
+
+
+job_successes = sa.Table(
+    "job_successes",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
 )

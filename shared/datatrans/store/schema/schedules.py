@@ -19,6 +19,9 @@ jobs = sa.Table(
     sa.Column("name", sa.Text, nullable=False),
     # The columns that each run of it gets, the encrypted job among them.
     sa.Column("description", sa.JSON, nullable=False),
+    # Its deadline, if that is a time of day, and when it was last looked at.
+    sa.Column("deadline", sa.Text),
+    sa.Column("deadline_seen_at", sa.Double),
 )
 
 schedules = sa.Table(

@@ -39,7 +39,9 @@ class TransferScope:
 
     @property
     def _strategy(self) -> LoadStrategy:
-        return choose_strategy(self._context.job, self._is_catching_up)
+        return choose_strategy(
+            self._context.job.choose_rules(self.table.placement.names).table_action, self._is_catching_up
+        )
 
     @cached_property
     def _request(self) -> LoadRequest:
@@ -71,6 +73,8 @@ class TransferScope:
             lock_wait,
             self.snapshot,
             self._is_catching_up,
+            self._attempt.run_id,
+            self._attempt.accepted,
         )
 
     def check_placement(self) -> None:

@@ -28,9 +28,9 @@ class StatusClaim:
         return self.is_held
 
     def find_status(self, outcome: TaskOutcome) -> str | None:
-        """What the row is to show. A task that changed nothing puts back what was there."""
+        """What the row is to show. None for a task that changed nothing, which puts back what was there."""
         if outcome.state is TaskState.WITHDRAWN:
-            return self.row and self.row.status
+            return None
         return FAILED if outcome.state is TaskState.FAILED else COMPLETED
 
     def release(self, outcome: TaskOutcome, is_final: bool) -> None:

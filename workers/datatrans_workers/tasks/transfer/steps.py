@@ -1,14 +1,17 @@
 """One attempt at one table. docs/guarantees.md says why each step is where it is."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 
 from datatrans.databases.loading import load_table
 from datatrans.databases.protocol import Loaded
 from datatrans.errors import BusyError, DatatransError, OutageError, PassingError, SnapshotLostError
+from datatrans.model.events import EventType
 from datatrans.model.states import STOPPED, TaskOutcome, TaskState
 from datatrans.store import Db
-from datatrans.store.events import record_table_updated
+from datatrans.store.alerts import outbox
+from datatrans.store.events import record_events, record_table_updated
 from datatrans.store.runs import leases, links, run_tables, runs
 from datatrans.store.runs.leases import LeaseLostError
 from datatrans.store.runs.loaded_columns import save_loaded_columns
@@ -117,26 +120,26 @@ class Transfer:
         with lease.interruptible_after(lease.store.settings.lease / 4, target.interrupt):
             target.commit()
         self._unnoted = loaded if loaded.is_idle else None
-        return TaskOutcome(TaskState.COMPLETED, loaded.rows)
+        return TaskOutcome(TaskState.COMPLETED, loaded.rows, loaded.message)
 
     def _report(self, outcome: TaskOutcome) -> TaskOutcome:
         """Step 5. Record the outcome with its events, then tell the repository, for as long as that takes."""
-        lease, claim = self._lease, self._claim
+        claim = self._claim
         if outcome.state is TaskState.QUEUED:
             return outcome
         if outcome.state is TaskState.UNKNOWN:
-            lease.finish(outcome, is_unsettled=True)
+            self._finish(outcome, is_unsettled=True)
             return outcome
         if not claim.is_held:
             seen = claim.row.normalised if claim.row and outcome.state is TaskState.FAILED else None
-            lease.finish(outcome, lambda db: self._record(db, outcome), written_status=seen)
+            self._finish(outcome, lambda db: self._record(db, outcome), written_status=seen)
             return outcome
         is_recorded = self._lease.write(lambda db: self._record(db, outcome))
         try:
             self._release(outcome, is_final=is_recorded and outcome.state is TaskState.COMPLETED)
         except DatatransError as error:
             return self._handle_unwritten_status(outcome, error)
-        lease.finish(outcome, written_status=claim.find_status(outcome))
+        self._finish(outcome, written_status=claim.find_status(outcome))
         return outcome
 
     def _load_in_snapshot(self) -> Loaded:
@@ -218,12 +221,28 @@ class Transfer:
         self._lease.requeue(decision)
         return TaskOutcome(TaskState.QUEUED, message=decision.message or "Handed back.")
 
+    def _finish(
+        self,
+        outcome: TaskOutcome,
+        also: Callable[[Db], object] = bool,
+        written_status: str | None = None,
+        is_unsettled: bool = False,
+    ) -> None:
+        def write(db: Db) -> None:
+            also(db)
+            outbox.note_transfer(db, self._context.run, self._attempt.label, outcome)
+            if outcome.state is TaskState.FAILED:
+                table = self._scope.table.placement.target
+                record_events(db, (EventType.TABLE_FAILED, f"{table.schema}.{table.name}"))
+
+        self._lease.finish(outcome, write, written_status, is_unsettled)
+
     def _note_load(self, db: Db, loaded: Loaded) -> None:
         request = self._scope.request
         snapshot = request.snapshot
         self._lease.record_load(db, loaded, snapshot.as_of if snapshot and snapshot.name else None)
         links.save_links(db, self._attempt.run_id, request.run_table.target_key, loaded.links)
-        save_loaded_columns(db, request.job, request.run_table.placement, loaded.columns)
+        save_loaded_columns(db, request.job, request.run_table.placement, loaded.columns, loaded.parts)
 
     def _record(self, db: Db, outcome: TaskOutcome) -> bool:
         """Returns whether this attempt was the one to record it."""
@@ -237,10 +256,8 @@ class Transfer:
     def _handle_unwritten_status(self, outcome: TaskOutcome, error: DatatransError) -> TaskOutcome:
         attempt, lease = self._attempt, self._lease
         if attempt.stop and not isinstance(error, PassingError):
-            refusal = (
-                f"The repository refuses {self._claim.find_status(outcome)} for {attempt.label}. {error}"
-            )
-            lease.finish(outcome, lambda db: runs.add_error(db, attempt.run_id, refusal), is_unsettled=True)
+            refusal = f"The repository refuses {self._claim.find_status(outcome) or 'its old status'} for {attempt.label}. {error}"
+            self._finish(outcome, lambda db: runs.add_error(db, attempt.run_id, refusal), is_unsettled=True)
             return outcome
         notice = f"Its status is still to be written. {error}"
         lease.write(lambda db: run_tables.set_notice(db, self._scope.table_id, notice))

@@ -167,7 +167,7 @@ class OracleLoad:
         """Returns the source's row count, or None if all rows have to be read."""
         request, staged = self._request, plan.staged_apply
         increment.read_highest()
-        if not (staged and staged.writes_changes) or request.job.verify is Verify.CHECKSUM:
+        if not (staged and staged.writes_changes) or request.rules.verify is Verify.CHECKSUM:
             return None
         mark = marks.read_mark(self._session, request, _digest(request, plan, increment))
         rows = increment.stage(self._stage, mark, [column.name for column in self._stage.key_mapping.sources])
@@ -204,7 +204,7 @@ class OracleLoad:
 
     def _sum(self, plan: LoadPlan, rows: str) -> int:
         """The rows' checksum, which is 0 unless the job asks for checksums."""
-        if self._request.job.verify is not Verify.CHECKSUM:
+        if self._request.rules.verify is not Verify.CHECKSUM:
             return 0
         return checksum.sum_rows(OracleRows(self._session, rows), plan.column_mapping.targets)
 

@@ -54,7 +54,7 @@ class Stage:
         self._session.run(f"DELETE FROM {qualify(self._plan.into)}")
 
     def _insert(self, rows: Rows, mapping: ColumnMapping, into: TableName) -> int:
-        stream = Prefetcher(rows, mapping, self._request.job.verify is Verify.CHECKSUM)
+        stream = Prefetcher(rows, mapping, self._request.rules.verify is Verify.CHECKSUM)
         inserter, written = Inserter(self._session, qualify(into), mapping.targets), 0
         with stream as batches:
             for batch in (part for whole in batches for part in whole.split(_ROWS_PER_CALL)):

@@ -27,6 +27,8 @@ class Column:
     comment: str | None = None
     compression: str | None = None
     options: list[str] | None = None
+    is_added: bool = False
+    """The load is about to add it, so its `type_oid` is still the source's."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Constraint:
     """The table that a foreign key refers to, then the partitioned tables above that."""
     other_sql: str | None = None
     """That table's name as it stands in `definition`."""
+    other_columns: Sequence[str] | None = None
     comment: str | None = None
 
 
@@ -138,6 +141,9 @@ class PartitionTree:
     every_partition: tuple[Relation, ...] = ()
     left_out: tuple[Relation, ...] = ()
     """The partitions that this transfer has nothing to do with."""
+    masked: frozenset[str] = frozenset()
+    masking: str | None = None
+    """If columns are masked, a query that stands for the table. It holds the job's filters, which see the real values."""
 
     @property
     def members(self) -> tuple[Relation, ...]:
@@ -151,6 +157,11 @@ class PartitionTree:
     def size(self) -> int:
         return sum(member.size for member in self.members)
 
+    @property
+    def has_places(self) -> bool:
+        """Whether its rows have a `ctid` and an `xmin` that this role may read."""
+        return self.root.is_readable and all(member.kind in "rpm" for member in self.members)
+
     def without(self, names: Iterable[TableName]) -> "PartitionTree":
         """Leave out these partitions, and theirs."""
         names = set(names)
@@ -162,9 +173,11 @@ class PartitionTree:
     def select_rows(self, conditions: Sequence[str] = ()) -> str:
         """The SQL that follows FROM. The line break ends a comment in a user's condition."""
         tests = [f"({condition}\n)" for condition in conditions]
-        if self.left_out:
+        if self.left_out and not self.masking:
             tests.append(f"tableoid NOT IN ({', '.join(str(part.oid) for part in self.left_out)})")
-        return self.root.only + (" WHERE " + " AND ".join(tests) if tests else "")
+        return (f"({self.masking}) masked" if self.masking else self.root.only) + (
+            " WHERE " + " AND ".join(tests) if tests else ""
+        )
 
 
 @cache

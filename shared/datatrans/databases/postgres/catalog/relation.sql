@@ -71,6 +71,8 @@ SELECT json_agg(json_build_object(
                  SELECT * FROM pg_partition_ancestors(k.confrelid) WITH ORDINALITY a WHERE a.relid <> k.confrelid
                 ) up(oid, depth)
            JOIN pg_class r ON r.oid = up.oid JOIN pg_namespace rn ON rn.oid = r.relnamespace) END,
+       'other_columns', CASE WHEN k.contype = 'f' THEN ARRAY(
+           SELECT attname FROM pg_attribute WHERE attrelid = k.confrelid AND attnum = ANY (k.confkey)) END,
        'other_sql', CASE WHEN k.contype = 'f' THEN k.confrelid::regclass::text END,
        'comment', (SELECT description FROM pg_description
                    WHERE objoid = k.oid AND classoid = 'pg_constraint'::regclass AND objsubid = 0)

@@ -1,7 +1,7 @@
 """What a column's type is underneath, which decides how its values can travel."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 from datatrans.databases.postgres.catalog.relation import Column
 from datatrans.databases.postgres.session import Query, Session
@@ -16,7 +16,10 @@ WITH RECURSIVE down(oid, typmod, depth, is_array) AS (
            CASE WHEN t.typtype = 'd' THEN t.typtypmod ELSE down.typmod END,
            depth + 1, is_array OR t.typtype <> 'd'
     FROM down JOIN pg_type t ON t.oid = down.oid WHERE t.typtype = 'd' OR t.typcategory = 'A' AND t.typelem <> 0)
-SELECT json_build_array(format_type(d.oid, d.typmod), t.typtype, d.oid < 10000, is_array)
+SELECT json_build_array(format_type(d.oid, d.typmod), t.typtype, d.oid < 10000, is_array, CASE t.typtype
+    WHEN 'e' THEN ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder)
+    WHEN 'c' THEN ARRAY(SELECT format('%I %s', attname, format_type(atttypid, atttypmod)) FROM pg_attribute
+                        WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum) ELSE '{}' END)
 FROM down d JOIN pg_type t ON t.oid = d.oid ORDER BY depth DESC LIMIT 1
 """
 
@@ -29,6 +32,8 @@ class BaseType:
     is_builtin: bool = True
     kind: str = "b"
     """The type's pg_type.typtype."""
+    members: Sequence[str] = field(default=(), compare=False)
+    """An enum's labels, or the definitions of a composite type's attributes."""
 
     @property
     def has_parts(self) -> bool:
@@ -59,5 +64,5 @@ def ask_bases(columns: Iterable[Column]) -> list[Query]:
 def find_base(session: Session, column: Column) -> BaseType:
     if column.type_oid < FIRST_USER_OID:
         return BaseType(column.type.removesuffix("[]"), column.type.endswith("[]"))
-    element, kind, is_builtin, is_array = session.fetch_prepared(_BOTTOM, column.type_oid)
-    return BaseType(element, is_array, is_builtin, "b" if is_builtin else kind)
+    element, kind, is_builtin, is_array, members = session.fetch_prepared(_BOTTOM, column.type_oid)
+    return BaseType(element, is_array, is_builtin, "b" if is_builtin else kind, members)

@@ -110,7 +110,7 @@ def compare_tables(
     ours, theirs = ask_together(partial(add_up, scans[0], hashes[0]), partial(add_up, scans[1], hashes[1]))
     if ours == theirs:
         return Comparison(ours[0], theirs[0], True)
-    if all(scan.has_places for scan in scans):
+    if all(scan.tree.has_places for scan in scans):
         from datatrans.databases.differences import find_differences
 
         with find_differences(

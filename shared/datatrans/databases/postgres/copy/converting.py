@@ -10,6 +10,7 @@ from datatrans.databases.portable.prefetch import Prefetcher
 from datatrans.databases.portable.table import PortableTable
 from datatrans.databases.postgres.catalog.dependencies import Dependencies
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
+from datatrans.databases.postgres.catalog.types import BaseType, find_base
 from datatrans.databases.postgres.copy.reader import CopyTarget
 from datatrans.databases.postgres.pipe import copy_in
 from datatrans.databases.postgres.portable.export_table import to_portable_columns
@@ -27,10 +28,17 @@ from datatrans.model.names import quote
 class ConvertingReader:
     def __init__(self, request: LoadRequest, table: OpenTable, target: Session) -> None:
         self._request, self._target, self._portable = request, target, table.to_portable()
+        self._table = table
         self.tree = build_tree(request, table, self._portable.table)
 
     def find_dependencies(self) -> Dependencies:
         return Dependencies()
+
+    def find_base(self, column: Column) -> BaseType:
+        return find_base(self._target, column)
+
+    def quote(self, column: Column) -> str:
+        return self._table.quote(self._portable.table.columns[self.tree.root.columns.index(column)].name)
 
     def match(self, columns: Sequence[Column], is_new: bool = False) -> "ConvertingCopier":
         return ConvertingCopier(self._request, self._portable, self._target, columns)
@@ -66,7 +74,7 @@ class ConvertingCopier:
 
     def copy_into(self, into: CopyTarget, progress: Progress) -> int:
         loaded = self._column_mapping.loaded
-        with_checksum = self._request.job.verify is Verify.CHECKSUM or bool(self.list_needing_checksum())
+        with_checksum = self._request.rules.verify is Verify.CHECKSUM or bool(self.list_needing_checksum())
         stream, columns = Prefetcher(self._rows, loaded, with_checksum), loaded.targets
         with stream as batches:
             blocks = ((encode_batch(batch, columns), batch.rows) for batch in batches)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datatrans.databases import checks
 from datatrans.databases.postgres import sequences
 from datatrans.databases.postgres.catalog.dependencies import Dependencies, read_dependencies
+from datatrans.databases.postgres.catalog.hiding import find_mask_type
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.catalog.types import FIRST_USER_OID, BaseType, ask_bases, find_base
 from datatrans.databases.postgres.catalog.versions import Version, read_version
@@ -40,18 +41,30 @@ class NativeReader:
     def __init__(self, request: LoadRequest, table: PostgresTable, target: Session) -> None:
         self._request, self._table, self._target = request, table, target
         self.tree = table.tree
+        table.session.prefetch(*ask_bases(self.tree.root.columns))
 
     def find_dependencies(self) -> Dependencies:
         return read_dependencies(self._table.session, self.tree)
 
+    def find_base(self, column: Column) -> BaseType:
+        return find_base(self._table.session, column)
+
+    def quote(self, column: Column) -> str:
+        return quote(column.name)
+
     def match(self, columns: Sequence[Column], is_new: bool = False) -> "NativeCopier":
         own, pairs = self.tree.root.columns, []
         positions = checks.match_columns([column.name for column in own], [column.name for column in columns])
-        self._table.session.prefetch(*ask_bases(own))
-        self._target.prefetch(*ask_bases([] if is_new else columns))
+        self._target.prefetch(*ask_bases(column for column in columns if not (is_new or column.is_added)))
         for source, target in zip(own, (columns[position] for position in positions), strict=True):
-            base = find_base(self._table.session, source)
-            other = self._find_new_base(target, base) if is_new else find_base(self._target, target)
+            base = self.find_base(source)
+            if source.name in self.tree.masked and base.is_builtin:
+                base = replace(base, element=find_mask_type(self._table.session, source).removesuffix("[]"))
+            other = (
+                self._find_new_base(target, base)
+                if is_new or target.is_added
+                else find_base(self._target, target)
+            )
             cast = choose_cast(source.name, base, other, self._request.job.convert)
             pairs.append(_Pair(source, target, base, other, cast))
         self._table.open_path()
@@ -124,7 +137,7 @@ class NativeCopier:
         plain = all(
             pair.cast.value == quote(pair.source.name) and not pair.source.generated for pair in self._loaded
         )
-        if root.kind == "r" and values and plain and not conditions:
+        if root.kind == "r" and values and plain and not (conditions or self._table.tree.masking):
             rows = f"{root.sql} ({values})"
         else:
             rows = f"(SELECT {values} FROM {self._table.select_rows(*more_conditions)})"
@@ -193,7 +206,7 @@ class NativeCopier:
     @property
     def has_stable_values(self) -> bool:
         """Whether a value can only change with its row. Names of objects and parts of composite types can otherwise."""
-        return not any(
+        return not self._table.tree.masking and not any(
             base.has_parts or (base.is_builtin and not base.travels_in_binary) or pair.source.generated == "v"
             for pair in self._loaded
             for base in (pair.source_base, pair.target_base)
@@ -202,6 +215,8 @@ class NativeCopier:
     def is_source_key(self, key: Sequence[Column]) -> bool:
         """Whether this key of the target is loaded from the source's primary key."""
         own = {column.name for column in self._root.primary_key}
+        if own & self._table.tree.masked:
+            return False
         return bool(key) and len(self._find(key)) == len(key) and set(self.name_sources(key)) == own
 
     def find_integer_key(self, key: Sequence[Column]) -> tuple[str, str] | None:
@@ -252,4 +267,9 @@ class NativeCopier:
 
     def read_sequences(self) -> dict[str, list[sequences.TableSequence]]:
         found = sequences.list_sequences(self._source, self._root.name)
-        return {pair.target.name: [s for s in found if s.column == pair.source.name] for pair in self._loaded}
+        return {
+            pair.target.name: [
+                s for s in found if s.column == pair.source.name and s.column not in self._table.tree.masked
+            ]
+            for pair in self._loaded
+        }

@@ -62,7 +62,7 @@ def can_split(request: LoadRequest, source: PartitionTree, old: PartitionTree | 
     return (
         job.degree > 1
         and 0 < job.split_above * 1_000_000 <= source.size
-        and all(member.kind in "rpm" for member in source.members)
+        and source.has_places
         # Several statements would set off triggers several times, and an INSERT would set off rules.
         and not job.fire_triggers
         and not (old and old.root.has_rules)
@@ -198,7 +198,8 @@ class ParallelCopy:
                 # No range is lost: the other streams take them all.
                 return 0
             target.open_path()
-            if self._table.request.conditions:
+            source.wire.withholds_errors = self._table.session.wire.withholds_errors
+            if self._table.holds_users_sql:
                 source.open_path()
             rows = self._copy_ranges(source, target, CopyTarget(self._staging))
             target.commit()

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from datatrans.databases.postgres.catalog.dependencies import Dependencies
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
+from datatrans.databases.postgres.catalog.types import BaseType
 from datatrans.databases.postgres.sequences import TableSequence
 from datatrans.databases.protocol import OpenTable, Progress
 from datatrans.model.inspection import Comparison
@@ -72,6 +73,12 @@ class TableReader(Protocol):
 
     def find_dependencies(self) -> Dependencies:
         """The types, sequences and other objects that its definition uses."""
+
+    def find_base(self, column: Column) -> BaseType:
+        """What one of the columns of `tree` is underneath."""
+
+    def quote(self, column: Column) -> str:
+        """Its name in the source's SQL."""
 
     def match(self, columns: Sequence[Column], is_new: bool = False) -> RowCopier:
         """Pair up with the target's columns, which if new are those of `tree`."""

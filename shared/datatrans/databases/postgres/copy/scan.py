@@ -23,11 +23,6 @@ class Scan:
     conditions: Sequence[str] = ()
     progress: Progress | None = None
 
-    @property
-    def has_places(self) -> bool:
-        """Whether its rows have a `ctid` and an `xmin` that this role may read."""
-        return self.tree.root.is_readable and all(member.kind in "rpm" for member in self.tree.members)
-
     def select_rows(self, *more_conditions: str) -> str:
         return self.tree.select_rows([*self.conditions, *more_conditions])
 

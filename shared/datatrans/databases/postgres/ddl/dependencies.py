@@ -140,6 +140,7 @@ def describe_missing(dependency: Dependency) -> str:
 def create_shared_objects(session: Session, name: str, statements: list[str], may_lose_race: bool) -> None:
     """`may_lose_race` lets another session create one of them first, if the caller will look again at what is missing."""
     session.begin(name)
+    session.open_path()
     try:
         session.run(*statements)
         session.commit()

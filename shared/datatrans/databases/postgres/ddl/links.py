@@ -64,6 +64,7 @@ def complete_link(session: Session, detail: dict[str, Any]) -> bool:
     names = to_names([detail["child"], detail["parent"]])
     session.begin(ask=[*map(ask_handle, names), (_IS_VALID, qualify(names[0]), detail.get("name", ""))])
     child, parent = (find_handle(session, name) for name in names)
+    session.open_path()
     if child is None or parent is None:
         session.commit()
         return False
@@ -99,6 +100,7 @@ def _complete_key(session: Session, child: TableHandle, parent: TableHandle, det
         session.commit()
         detail["is_added"] = True
         session.begin(ask=[(_IS_VALID, child.sql, name)])
+        session.open_path()
     if stays_unchecked or is_valid(child.name):
         return
     if "p" not in (child.kind, parent.kind):

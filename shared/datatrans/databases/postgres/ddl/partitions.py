@@ -1,9 +1,24 @@
 """Which of the target's partitions stand for which of the source's."""
 
-from datatrans.databases.postgres.catalog.relation import PartitionTree
-from datatrans.databases.postgres.session import qualify
+import re
+
+from datatrans.databases.postgres.catalog.relation import PartitionTree, Relation
+from datatrans.databases.postgres.session import Session, qualify
 from datatrans.databases.requests import LoadRequest
 from datatrans.model.names import TableName
+from datatrans.scope.naming import choose_free_name
+
+_TEXT = r"'(?:[^']|'')*'"
+_SIDES = re.compile(rf"\(((?:{_TEXT}|[^'()])*)\)")
+_VALUE = re.compile(rf"{_TEXT}|[^\s,']+")
+_ENDS = {"MINVALUE": -1, "MAXVALUE": 1}
+_KEY_TYPES = """
+SELECT json_agg(concat(
+    format_type(coalesce((SELECT atttypid FROM pg_attribute WHERE attrelid = partrelid AND attnum = number), opcintype), -1),
+    ' COLLATE ' || nullif(collation_, 0)::regcollation) ORDER BY place)
+FROM pg_partitioned_table, unnest(partattrs::int2[], partclass::oid[], partcollation::oid[]) WITH ORDINALITY k(number, class, collation_, place)
+JOIN pg_opclass o ON o.oid = class WHERE partrelid = $1::oid HAVING bool_and(opcdefault)
+"""
 
 
 def map_partitions(request: LoadRequest, source: PartitionTree) -> dict[TableName, TableName]:
@@ -28,8 +43,10 @@ def exclude_same_partitions(
     )
 
 
-def define_missing(request: LoadRequest, source: PartitionTree, target: PartitionTree) -> list[str]:
-    """The partitions that the source has gained, if the target is otherwise laid out just like it."""
+def define_missing(
+    session: Session, request: LoadRequest, source: PartitionTree, target: PartitionTree
+) -> list[str]:
+    """The partitions that the source has gained, where the target is partitioned alike and has none for their rows."""
     if not (
         target.root.partition_key
         and target.root.is_owned
@@ -39,17 +56,56 @@ def define_missing(request: LoadRequest, source: PartitionTree, target: Partitio
     target_names, theirs = map_partitions(request, source), _list_bounds(source)
     ours = {bound: name for name, bound in _list_bounds(target).items()}
     # A default partition takes the new rows, and may already hold some.
-    if not ours.keys() <= set(theirs.values()) or any("DEFAULT" in bound for bound in ours):
+    if any("DEFAULT" in bound for bound in ours):
         return []
-    statements = []
+    tables = {table.name: table for table in (target.root, *target.every_partition)}
+    own, statements = ours.keys() - set(theirs.values()), []
     for partition in source.members[1:]:
-        if (bound := theirs[partition.name]) not in ours:
-            ours[bound] = target_names[partition.name]
-            statement = f"CREATE TABLE {qualify(ours[bound])} PARTITION OF {qualify(ours[bound[:-1]])} {partition.bound}"
-            statements.append(
-                statement + (f" PARTITION BY {partition.partition_key}" if partition.partition_key else "")
-            )
+        bound = theirs[partition.name]
+        if (
+            bound in ours
+            or bound[:-1] not in ours
+            or ((parent := tables.get(ours[bound[:-1]])) and not parent.partition_key)
+        ):
+            continue
+        rivals = [other[-1] or "" for other in own if other[:-1] == bound[:-1]]
+        if parent and rivals and _may_overlap(session, parent, partition.bound or "", rivals):
+            continue
+        schema, wanted = target_names[partition.name]
+        ours[bound] = TableName(
+            schema, choose_free_name(wanted, str(bound), 63, lambda name: TableName(schema, name) in tables)
+        )
+        statement = (
+            f"CREATE TABLE {qualify(ours[bound])} PARTITION OF {qualify(ours[bound[:-1]])} {partition.bound}"
+        )
+        statements.append(
+            statement + (f" PARTITION BY {partition.partition_key}" if partition.partition_key else "")
+        )
     return statements
+
+
+def _may_overlap(session: Session, parent: Relation, bound: str, rivals: list[str]) -> bool:
+    """The target's own partitions may be those that the source has rolled off, or another layout of the same rows."""
+    new, *others = ([_VALUE.findall(side) for side in _SIDES.findall(text)] for text in (bound, *rivals))
+    if bound.startswith("FOR VALUES IN"):
+        return any(set(new[0]) & set(other[0]) for other in others)
+    if not bound.startswith("FOR VALUES FROM") or not (
+        types := session.fetch_prepared(_KEY_TYPES, parent.oid)
+    ):
+        return True
+
+    def to_row(values: list[str]) -> str:
+        parts = (
+            f"{_ENDS[value]}, NULL" if value in _ENDS else f"0, ({value})::{type_}"
+            for value, type_ in zip(values, types, strict=True)
+        )
+        return f"ROW({', '.join(parts)})"
+
+    tests = (
+        f"{to_row(new[0])} < {to_row(high)} AND {to_row(low)} < {to_row(new[1])}" for low, high in others
+    )
+    # Two open ends compare as unknown, which is taken for an overlap.
+    return bool(session.fetch_value(f"SELECT to_json(({' OR '.join(tests)}) IS NOT FALSE)"))
 
 
 def _list_bounds(tree: PartitionTree) -> dict[TableName, tuple[str | None, ...]]:

@@ -37,6 +37,7 @@ class Definition:
     columns: list[Column] = field(default_factory=list)
     parents: list[TableName] = field(default_factory=list)
     """What the table will inherit from, or be a partition of."""
+    index_names: list[str] = field(default_factory=list)
     adopted: list[TableName] = field(default_factory=list)
     """Tables that were copied by themselves before, and now become partitions."""
 
@@ -113,6 +114,21 @@ class Builder:
                     self._add_foreign_key(table, key)
         result.after += result.comments
         return result
+
+    def build_column(self, table: Relation, column: Column) -> Definition:
+        """For a column that the target's table lacks. `before` ends with the column's own definition."""
+        self._target_names[table.name], self._result, self._ownerships = (
+            self._request.target,
+            Definition(),
+            [],
+        )
+        check_length(column.name)
+        column = self._adapt(table, column, is_root=True)
+        self._result.columns.append(replace(column, type=self._planner.rewrite(column.type)))
+        self._result.before.append(self._define(table, column))
+        self._comment(f"COLUMN {qualify(self._request.target)}.{quote(column.name)}", column.comment)
+        self._result.after += (*self._ownerships, *self._result.comments)
+        return self._result
 
     def _prefetch_names(self, tree: PartitionTree) -> None:
         """Ask in one round trip whether the names that will be wanted are free."""
@@ -267,6 +283,7 @@ class Builder:
                 self._note(table, f"index {index.name} (it is not valid)")
             elif self._has_all(self._dependencies.of("index", index.oid), f"index {index.name}", table):
                 name = self._choose_name(table, index.name)
+                self._result.index_names.append(name.name)
                 key = key and replace(key, definition=rewrite(key.definition))
                 after += build_index(
                     target_name, name.name, replace(index, method=rewrite(index.method)), key
@@ -313,6 +330,9 @@ class Builder:
     def _add_foreign_key(self, table: Relation, key: Constraint) -> None:
         request, target_name = self._request, self._target_names[table.name]
         peer = request.scope.find_by_source(*key.other)
+        if any(request.job.column_rules.excludes(key.other, column) for column in key.other_columns or ()):
+            self._note(table, f"foreign key {key.name} (it depends on an excluded column)")
+            return
         if key.other[0] in self._target_names:
             other = self._target_names[key.other[0]]
         elif peer:

@@ -4,6 +4,7 @@ import json
 
 from datatrans.databases.postgres.catalog.relation import describe
 from datatrans.databases.postgres.session import INCARNATION, Query, Session, has_state
+from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableName
 
@@ -47,5 +48,19 @@ def _has_left_traces(session: Session, table: TableName, xid: str) -> bool:
         may_read
         and session.fetch_value(
             f"SELECT to_json(true) FROM {tree.root.only} WHERE xmin = xid($1::xid8) LIMIT 1", xid
+        )
+    )
+
+
+def count_rows(session: Session, request: LoadRequest) -> int:
+    """Without those of partitions that the load leaves alone."""
+    if (tree := describe(session, request.target)) is None:
+        return 0
+    left_out = (
+        request.scope.naming.map_table(name, (request.source,)) for name in request.read.excluded_partitions
+    )
+    return int(
+        session.fetch_value(
+            f"SELECT pg_catalog.to_json(pg_catalog.count(*)) FROM {tree.without(left_out).select_rows()}"
         )
     )

@@ -9,12 +9,14 @@ from datatrans.databases.postgres.load import key_checks
 from datatrans.databases.postgres.load.foreign_keys import choose_keys, define_restore
 from datatrans.databases.postgres.load.hints import Hints
 from datatrans.databases.postgres.load.locking import choose_for_table
-from datatrans.databases.postgres.load.plan import LoadPlan, plan_load
-from datatrans.databases.postgres.session import Session
+from datatrans.databases.postgres.load.plan import LoadPlan, add_advice, is_needed, plan_load
+from datatrans.databases.postgres.session import Session, qualify
 from datatrans.databases.postgres.sync.staging import INCOMING, define_like
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
+from datatrans.errors import DatatransError
 from datatrans.model.inspection import TablePlan
+from datatrans.model.names import quote
 
 _MAY = """
 SELECT json_build_object(
@@ -44,9 +46,13 @@ def dry_run(
     plan = plan_load(session, request, table, old, choose_for_table(session, request, keys, hints))
     unchecked = plan.source.root.list_unchecked()
     changes = plan.changes
+    pre_sql, post_sql = (
+        [checks.fill_hook(sql, qualify(name))] if sql else []
+        for sql in (request.rules.pre_sql, request.rules.post_sql)
+    )
     result.statements = [
         *plan.shared,
-        *plan.before,
+        *([*pre_sql, *plan.before] if old else [*plan.before, *pre_sql]),
         *([define_like(INCOMING, changes.table, plan.copier.columns)] if changes else ()),
         plan.copier.build_copy_in(plan.into),
         *([*changes.define_pairing("true"), changes.build_change("true")] if changes else ()),
@@ -54,9 +60,10 @@ def dry_run(
         *plan.analyze,
         *filter(None, (key_checks.define_check(request, key, unchecked) for key in plan.checked_keys)),
         *(statement for key in plan.dropped_keys for statement in define_restore(request, key)),
+        *post_sql,
         *(describe_link(link.detail) for link in plan.links),
     ]
-    result.notes = [f"Not carried over: {note}" for note in plan.notes]
+    result.notes = [f"Not carried over: {note}" for note in (*plan.notes, *table.notes)]
     if choose_keys(request, keys, lambda: True).checked_later and not (changes or hints.may_suspend_keys()):
         result.notes.append(key_checks.advise_grant(session))
     if changes:
@@ -75,9 +82,18 @@ def dry_run(
     result.problems += _find_missing_privileges(session, request, plan)
     if plan.old and not plan.is_new:
         required = (c.name for c in plan.old.root.columns if c.not_null and not (c.default or c.identity))
-        result.problems += checks.list_unfilled_columns(required, {c.name for c in plan.copier.columns})
+        relaxed = {
+            drift.error[1] for drift in (*plan.followed, *plan.unfollowed) if drift.error[0] == "23502"
+        }
+        loaded = {c.name for c in plan.copier.columns}
+        result.problems += checks.list_unfilled_columns(
+            (name for name in required if quote(name) not in relaxed), loaded
+        )
     plan.copier.check_readable()
-    result.problems += plan.copier.find_lossy_values()
+    result.problems += (add_advice(plan, DatatransError(lossy)) for lossy in plan.copier.find_lossy_values())
+    result.problems += (
+        f"{drift.cause} {drift.advise()}" for drift in plan.unfollowed if is_needed(table, drift)
+    )
 
 
 def _find_missing_privileges(session: Session, request: LoadRequest, plan: LoadPlan) -> list[str]:

@@ -7,24 +7,27 @@ from datatrans.databases.postgres.catalog.keys import ForeignKey
 from datatrans.databases.postgres.catalog.relation import PartitionTree, ask_tree, describe
 from datatrans.databases.postgres.copy.parallel import can_split, locate_staging
 from datatrans.databases.postgres.ddl.dependencies import ALREADY_EXISTS, create_shared_objects
+from datatrans.databases.postgres.ddl.drift import list_parts
 from datatrans.databases.postgres.ddl.partitions import exclude_same_partitions
 from datatrans.databases.postgres.load import commits, receipts
 from datatrans.databases.postgres.load.apply_changes import ChangeApplier
+from datatrans.databases.postgres.load.commits import count_rows
 from datatrans.databases.postgres.load.foreign_keys import KeyChoice, may_agree_later, restore_key
 from datatrans.databases.postgres.load.hints import Hints
 from datatrans.databases.postgres.load.key_checks import check_keys
 from datatrans.databases.postgres.load.locking import LockedTable, Locker
-from datatrans.databases.postgres.load.plan import CHECK_NOW, LoadPlan, plan_load
+from datatrans.databases.postgres.load.plan import CHECK_NOW, LoadPlan, add_advice, plan_load
 from datatrans.databases.postgres.load.sync import Sync
 from datatrans.databases.postgres.locks import Mode, lock_tables
 from datatrans.databases.postgres.sequences import SequenceMoves, ask_sequences, list_sequences
-from datatrans.databases.postgres.session import Session, get_constraint_name, has_state
+from datatrans.databases.postgres.session import Session, get_constraint_name, has_state, qualify
 from datatrans.databases.protocol import Loaded, OpenTable, Progress
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import BusyError, DatatransError, PassingError, name_some
 from datatrans.job import Verify
 from datatrans.model.changes import Changes
 from datatrans.model.names import quote
+from datatrans.model.parts import Part
 from datatrans.strategies import Recovery
 
 # Fewer changes than this share of the rows are left to autovacuum.
@@ -45,6 +48,8 @@ class PostgresLoad:
         self._moves: SequenceMoves | None = None
         self._commit_mark: str | None = None
         self._has_run_after = False
+        self._pre_sql: str | None = None
+        self._followed: list[str] = []
         self.staging: str | None = None
         """A table that may have to be dropped if this load is rolled back."""
 
@@ -53,34 +58,48 @@ class PostgresLoad:
         return self._locked.keys if self._locked else []
 
     def begin(self) -> bool:
+        self._pre_sql = self._request.rules.pre_sql
         return self._locker.begin()
 
     def lock(self) -> None:
         self._locked = self._locker.lock()
 
+    def count_rows(self) -> int:
+        return count_rows(self._session, self._request)
+
     def prepare(self, table: OpenTable) -> bool:
         session, request = self._session, self._request
+        if self._locked and self._pre_sql:
+            self._run_pre_sql()
+            self._locked = self._locker.lock_again()
         old, keys = (self._locked.tree, self._locked.choice) if self._locked else (None, KeyChoice())
         plan = plan_load(session, request, table, old, keys)
         if plan.old and request.read.conditions:
             self._check_filter(plan)
-        plan.copier.check_before_copy()
+        try:
+            plan.copier.check_before_copy()
+        except DatatransError as error:
+            raise error.reword(add_advice(plan, error)) from None
         if plan.shared:
             create_shared_objects(
                 session, request.session_name, plan.shared, plan.shared != self._shared_tried
             )
             self._shared_tried = plan.shared
+            self._followed += (
+                *(statement for drift in plan.followed if drift.is_shared for statement in drift.statements),
+                *plan.new_partitions,
+            )
             return False
         if plan.keeps_marks:
             self._hints.schemas_with_marks.add(request.target.schema)
         self._plan, self._table = plan, plan.old
         return True
 
-    def copy_rows(self) -> None:
+    def copy_rows(self) -> int:
         session, request, plan = self._session, self._request, self._plan
         assert plan is not None
         suspects = plan.copier.list_needing_checksum()
-        needs_checksum = request.job.verify is Verify.CHECKSUM or bool(suspects)
+        needs_checksum = request.rules.verify is Verify.CHECKSUM or bool(suspects)
         self._run_before(plan, needs_checksum)
         checked = None
         if self._table and needs_checksum:
@@ -104,6 +123,18 @@ class PostgresLoad:
             self._changes = Changes.of_first_load(self._rows) if self._sync else None
         if checked:
             checks.check_sums(plan.copier.sum_source(), self._sum_target(plan, checked) - before, suspects)
+        return self._rows
+
+    def _run_pre_sql(self) -> None:
+        sql, self._pre_sql = self._pre_sql, None
+        self._run_hook("pre_sql", sql)
+
+    def _run_hook(self, key: str, sql: str | None) -> None:
+        if sql:
+            try:
+                self._session.run_users_sql(checks.fill_hook(sql, qualify(self._request.target)))
+            except DatatransError as error:
+                raise error.reword(f"Its {key} failed. {error}") from None
 
     def _run_before(self, plan: LoadPlan, needs_checksum: bool) -> None:
         """What was prefetched is read first, since running a statement forgets it."""
@@ -112,12 +143,17 @@ class PostgresLoad:
         ours = [] if plan.is_new else list_sequences(session, request.target)
         if not request.strategy.finds_changes:
             self._commit_mark = session.fetch_prepared(*commits.ASK_MARK)
-        if request.strategy.recovery is Recovery.RECEIPT and not receipts.write_receipt(session, request):
+        if request.recovery is Recovery.RECEIPT and not receipts.write_receipt(session, request):
             raise PassingError(checks.ALREADY_ADDED)
         if plan.locks_out_readers and self._locked:
             lock_tables(session, [(self._locked.handle, Mode.ACCESS_EXCLUSIVE)], request.lock_wait)
         session.open_path()
         session.defer(*plan.before)
+        if self._pre_sql:
+            session.run("SELECT")
+            self._run_pre_sql()
+        if any(drift.column and drift.column.is_added for drift in plan.followed):
+            ours = list_sequences(session, request.target)
         if plan.is_new and (needs_checksum or plan.keeps_marks or plan.has_sequences):
             session.prefetch(ask_tree(request.target), ask_sequences(request.target))
             new, ours = describe(session, request.target), list_sequences(session, request.target)
@@ -133,7 +169,12 @@ class PostgresLoad:
     def finish(self) -> Loaded:
         session, request, plan = self._session, self._request, self._plan
         assert plan is not None
-        is_idle = self._sync is not None and self._sync.is_idle and plan.before + plan.after == [CHECK_NOW]
+        is_idle = (
+            self._sync is not None
+            and self._sync.is_idle
+            and plan.before + plan.after == [CHECK_NOW]
+            and not request.rules.has_hooks
+        )
         if not (self._has_run_after or is_idle):
             is_much = not self._changes or self._changes.written > _ANALYZE_ABOVE * self._rows
             session.run(*plan.after, *(plan.analyze if is_much else ()))
@@ -146,6 +187,15 @@ class PostgresLoad:
             plan.notes += self._moves.notes
         if self._sync and self._table:
             self._sync.leave_mark(self._table, self._rows)
+        if request.rules.post_sql:
+            self._run_hook("post_sql", request.rules.post_sql)
+            session.run(CHECK_NOW)
+        self._followed += (
+            statement
+            for drift in plan.followed
+            if not drift.is_shared
+            for statement in (*drift.statements, *drift.after)
+        )
         return Loaded(
             self._rows,
             notes=plan.notes,
@@ -154,6 +204,8 @@ class PostgresLoad:
             commit_mark=self._commit_mark or (None if is_idle else session.fetch_prepared(*commits.ASK_MARK)),
             changes=self._changes,
             is_idle=is_idle,
+            followed=list(dict.fromkeys(self._followed)),
+            parts=[*list_parts(plan.source), *map(Part.INDEX.named, plan.index_names)],
         )
 
     def reclassify(self, error: DatatransError) -> DatatransError:
@@ -184,12 +236,8 @@ class PostgresLoad:
         if has_state(error, "23514") and "no partition" in str(error):
             return DatatransError(f"{error} Add the partition to the target.")
         if has_state(error, "23514") and (columns := _list_checked_columns(plan, error)):
-            return DatatransError(f"{error}, on column {name_some(columns)}")
-        if has_state(error, "22P02") and "for enum" in str(error):
-            return DatatransError(
-                f"{error}. Add the label to the target's type with ALTER TYPE ... ADD VALUE."
-            )
-        return error
+            return error.reword(add_advice(plan, error, f", on column {name_some(columns)}"))
+        return error if isinstance(error, PassingError) else error.reword(add_advice(plan, error))
 
     def _check_filter(self, plan: LoadPlan) -> None:
         """Within one database, a filter that reads the target would wait for this load's own lock for ever."""

@@ -101,6 +101,11 @@ class Locker:
         )
         return LockedTable(table, tree, list(keys.values()), KeyChoice(dropped, checked_later))
 
+    def lock_again(self) -> LockedTable | None:
+        """After a user's SQL, which may have changed anything."""
+        self._is_locked, self._handle = False, find_handle(self._session, self._request.target)
+        return self.lock()
+
     def _begin_with_lock(self) -> bool:
         """Returns False if the table is not known to be plain, or turns out not to be."""
         session, request, hints = self._session, self._request, self._hints
@@ -161,7 +166,7 @@ class Locker:
         request, questions = self._request, []
         if request.keeps_marks:
             questions.append(marks.ask_access(request))
-        if request.strategy.recovery is Recovery.RECEIPT:
+        if request.recovery is Recovery.RECEIPT:
             questions.append(receipts.ask_access(request))
         # It gives the transaction an id, which a load that finds nothing to write can do without.
         return questions if request.strategy.finds_changes else [*questions, commits.ASK_MARK]

@@ -11,17 +11,19 @@ from datatrans.databases.postgres.copy.native import NativeCopier, NativeReader
 from datatrans.databases.postgres.copy.reader import CopyTarget, RowCopier, TableReader
 from datatrans.databases.postgres.ddl import partitions
 from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
+from datatrans.databases.postgres.ddl.drift import ALWAYS, Drift, DriftFinder, apply_drifts
 from datatrans.databases.postgres.ddl.tables import Builder
-from datatrans.databases.postgres.load import key_checks, receipts, suspend
+from datatrans.databases.postgres.load import key_checks, receipts, replace_table, suspend
 from datatrans.databases.postgres.load.foreign_keys import KeyChoice, may_drop
-from datatrans.databases.postgres.session import Session, qualify
+from datatrans.databases.postgres.session import Session, has_state, qualify
 from datatrans.databases.postgres.source import PostgresTable
 from datatrans.databases.postgres.sync import marks
 from datatrans.databases.postgres.sync.staging import INCOMING
 from datatrans.databases.postgres.sync.statements import ChangeStatements
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import DatatransError, name_some
+from datatrans.errors import DatatransError, PassingError, name_some
+from datatrans.job import SchemaChanges
 from datatrans.model.link import Link
 from datatrans.strategies import Recovery
 
@@ -58,6 +60,11 @@ class LoadPlan:
     """The keys that the rows do not set off, and that are checked at the end."""
     has_sequences: bool = False
     """Whether the table that is created may draw from any."""
+    followed: list[Drift] = field(default_factory=list)
+    unfollowed: list[Drift] = field(default_factory=list)
+    """They matter only if some row needs them."""
+    new_partitions: list[str] = field(default_factory=list)
+    index_names: list[str] = field(default_factory=list)
 
     @property
     def is_small(self) -> bool:
@@ -66,6 +73,33 @@ class LoadPlan:
 
 def _is_large(source: PartitionTree) -> bool:
     return source.size > _REBUILD_ABOVE or source.root.kind == "v"
+
+
+def is_needed(table: OpenTable, drift: Drift) -> bool:
+    """Whether the source has a row that the target would refuse. A check that the source cannot evaluate does not count."""
+    try:
+        return drift.condition is not None and table.narrow(drift.condition).count_rows(limit=1) > 0
+    except PassingError:
+        raise
+    except DatatransError:
+        return False
+
+
+def add_advice(plan: LoadPlan, error: DatatransError, detail: str = "") -> str:
+    """The error's message, and if a change in the source has caused it, how to follow that."""
+    message = f"{error}{detail}"
+    # A value that does not fit is refused by our own check, which has no SQLSTATE, or by the server's.
+    causes = [
+        drift for drift in plan.unfollowed
+        if drift.error[1] and drift.error[1] in message and (has_state(error, drift.error[0]) if drift.error[0] else "does not fit" in message)
+    ]  # fmt: skip
+    if not causes:
+        return message
+    statements = [statement for drift in causes for statement in (*drift.statements, *drift.after)]
+    advice = checks.advise_change(statements, all(drift.may_follow for drift in causes))
+    return " ".join(
+        [f"{message.rstrip('.')}.", *(drift.cause for drift in causes if not drift.may_follow), advice]
+    )
 
 
 def open_reader(request: LoadRequest, table: OpenTable, target: Session) -> TableReader:
@@ -88,7 +122,7 @@ def plan_load(
         plan = _plan_creation(session, request, reader, None, shared)
     else:
         old = partitions.exclude_same_partitions(request, reader.tree, old)
-        planner = _TablePlanner(session, request, reader, old, shared, replace(choice, dropped=keys))
+        planner = _TablePlanner(session, request, table, reader, old, shared, replace(choice, dropped=keys))
         request.strategy.plan(planner)
         plan = planner.plan
     plan.dropped_keys = keys
@@ -97,7 +131,7 @@ def plan_load(
     if plan.checked_keys:
         plan.before += key_checks.SUSPENSION.before
         plan.after[:0] = key_checks.SUSPENSION.after
-    if request.strategy.recovery is Recovery.RECEIPT:
+    if request.recovery is Recovery.RECEIPT:
         shared.statements += receipts.plan_receipts(session, request)
     if request.keeps_marks:
         _plan_marks(session, request, plan, shared, increment)
@@ -144,7 +178,7 @@ def _plan_marks(
         checks.check_incremental_key(
             plan.changes.key if plan.changes else (plan.old or plan.source).root.primary_key
         )
-    elif not (isinstance(plan.copier, NativeCopier) and plan.copier.scan().has_places):
+    elif not (isinstance(plan.copier, NativeCopier) and plan.copier.scan().tree.has_places):
         return
     plan.increment, statements = increment, marks.plan_marks(session, request)
     plan.keeps_marks = statements is not None
@@ -162,11 +196,11 @@ class _TablePlanner:
     plan: LoadPlan
 
     def __init__(
-        self, session: Session, request: LoadRequest, reader: TableReader, old: PartitionTree,
+        self, session: Session, request: LoadRequest, table: OpenTable, reader: TableReader, old: PartitionTree,
         shared: DependencyPlanner, keys: KeyChoice,
     ) -> None:  # fmt: skip
         self._session, self._request, self._reader, self._old = session, request, reader, old
-        self._shared, self._keys = shared, keys
+        self._table, self._shared, self._keys = table, shared, keys
         # Children that only the target has are where it keeps this table's rows.
         self._has_own_children = bool(old.root.children) and not reader.tree.root.children
         self._emptying: list[str] = []
@@ -223,7 +257,7 @@ class _TablePlanner:
             plan.checked_keys = checked_keys
             self._suspend_checks()
             self._suspend_indexes()
-            plan.locks_out_readers = old.root.is_owned
+            plan.locks_out_readers |= old.root.is_owned
         else:
             plan.changes, plan.into = changes, CopyTarget(INCOMING)
 
@@ -238,6 +272,8 @@ class _TablePlanner:
         self.plan.after[:0] = indexes.after
 
     def _plan_rows(self) -> None:
+        followed, unfollowed = self._sort_drifts()
+        self._old = apply_drifts(self._old, followed)
         request, source, old = self._request, self._reader.tree, self._old
         into = CopyTarget(qualify(request.target), freeze=bool(self._emptying) and old.root.kind == "r")
         self.plan = plan = LoadPlan(
@@ -250,7 +286,32 @@ class _TablePlanner:
             plan.before += triggers.before
             plan.after += triggers.after
         plan.before += self._emptying
-        self._shared.statements += partitions.define_missing(request, source, old)
+        plan.followed, plan.unfollowed = followed, unfollowed
+        for drift in followed:
+            (self._shared.statements if drift.is_shared else plan.before).extend(drift.statements)
+            plan.after += drift.after
+            plan.notes += drift.notes
+            plan.locks_out_readers |= not drift.is_shared
+        plan.new_partitions = partitions.define_missing(self._session, request, source, old)
+        self._shared.statements += plan.new_partitions
+
+    def _sort_drifts(self) -> tuple[list[Drift], list[Drift]]:
+        """Those that the load follows, and the others."""
+        follows, followed, others = self._request.rules.schema_changes is SchemaChanges.FOLLOW, [], []
+        for drift in DriftFinder(self._session, self._request, self._reader, self._old, self._shared).find():
+            drift.may_follow &= drift.is_shared or self._old.root.is_owned
+            if follows and drift.may_follow and (drift.is_certain or is_needed(self._table, drift)):
+                followed.append(drift)
+            else:
+                others.append(drift)
+        if certain := [drift for drift in others if drift.condition == ALWAYS and drift.error[0] != "23502"]:
+            statements = [
+                *self._shared.statements,
+                *(statement for drift in certain for statement in drift.statements),
+            ]
+            advice = checks.advise_change(statements, all(drift.may_follow for drift in certain))
+            raise DatatransError(f"{' '.join(drift.cause for drift in certain[:10])} {advice}")
+        return followed, others
 
 
 def _plan_creation(
@@ -269,15 +330,13 @@ def _plan_creation(
     into = CopyTarget(qualify(request.target), freeze=is_worth_freezing and source.root.kind != "p")
     plan = LoadPlan(source, old, reader.match(columns, is_new=True), into, is_new=True)
     plan.before, plan.after, plan.links, plan.notes = made.before, made.after, made.links, made.notes
-    plan.has_sequences = bool(dependencies.by_part)
+    plan.has_sequences, plan.index_names = bool(dependencies.by_part), made.index_names
     target_names = partitions.map_partitions(request, source)
     members = [target_names[member.name] for member in source.members]
     if old:
         if left := [parent for parent in old.root.parents if parent not in made.parents]:
             raise DatatransError(f"REPLACE would take the table out of {left[0]}. Use TRUNCATE.")
-        replacing = suspend.plan_replace(
-            session, old, {request.target, *members}, [c.name for c in made.columns]
-        )
+        replacing = replace_table.plan_replace(session, request, source, old, made)
         plan.before[:0] = replacing.before
         plan.after += replacing.after
     adopted = [name for name in members if name in made.adopted]

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.relation import PartitionTree, Relation
 from datatrans.databases.postgres.ddl.links import add_key
 from datatrans.databases.postgres.ddl.tables import build_index
@@ -34,45 +33,6 @@ WHERE i.indrelid IN (SELECT value::oid FROM json_array_elements_text($1))
   AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = x.oid
                   AND NOT (classid = 'pg_constraint'::regclass AND objid IN (TABLE dropped)))
   AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_constraint'::regclass AND refobjid = k.oid AND deptype = 'n')
-"""
-_DEPENDENTS = """
-SELECT json_agg(DISTINCT pg_describe_object(d.classid, d.objid, 0))
-FROM pg_class c JOIN pg_depend d ON d.deptype = 'n' AND (d.refclassid, d.refobjid) IN (
-    ('pg_class'::regclass, c.oid), ('pg_type'::regclass, c.reltype))
-WHERE c.oid IN (SELECT value::oid FROM json_array_elements_text($1))
-  AND d.classid NOT IN ('pg_constraint'::regclass, 'pg_attrdef'::regclass, 'pg_trigger'::regclass, 'pg_policy'::regclass)
-  AND NOT (d.classid = 'pg_class'::regclass AND d.objid = c.oid)
-"""
-_ACCESS = """
-SELECT json_agg(statement) FROM pg_class c, LATERAL (
-    SELECT format('REVOKE ALL ON %s FROM %s', c.oid::regclass, grantee) FROM (
-        SELECT DISTINCT CASE WHEN g.grantee = 0 THEN 'PUBLIC' ELSE g.grantee::regrole::text END
-        FROM pg_default_acl, aclexplode(defaclacl) g WHERE defaclobjtype = 'r' AND g.grantee <> defaclrole) d(grantee)
-    UNION ALL
-    SELECT format('ALTER TABLE %s OWNER TO %s', c.oid::regclass, c.relowner::regrole)
-    WHERE pg_get_userbyid(c.relowner) <> current_user
-    UNION ALL
-    SELECT format('GRANT %s%s ON %s TO %s%s', privilege_type, ' (' || quote_ident(attname) || ')', c.oid::regclass,
-        CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
-        CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
-    FROM (SELECT NULL::name, coalesce(c.relacl, acldefault('r', c.relowner)) UNION ALL SELECT attname, attacl FROM pg_attribute
-          WHERE attrelid = c.oid AND attname IN (SELECT json_array_elements_text($2))) a(attname, acl), aclexplode(acl)
-) granted(statement)
-WHERE c.oid IN (SELECT value::oid FROM json_array_elements_text($1))
-"""
-
-
-# The new table's sequences may get other names, so they are looked up when they are there.
-_SEQUENCE_ACCESS = """
-SELECT json_agg(format('DO %L', format(
-    'DECLARE s text := pg_get_serial_sequence(%L, %L); BEGIN IF s IS NOT NULL THEN EXECUTE %L || s || %L; END IF; END',
-    a.attrelid::regclass, a.attname, format('GRANT %s ON SEQUENCE ', privilege_type),
-    concat(' TO ', CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
-           CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END))))
-FROM pg_attribute a JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = a.attrelid
-  AND d.refobjsubid = a.attnum AND d.classid = 'pg_class'::regclass
-JOIN pg_class s ON s.oid = d.objid AND s.relkind = 'S', aclexplode(s.relacl)
-WHERE a.attrelid = $1::oid AND a.attname IN (SELECT json_array_elements_text($2))
 """
 
 
@@ -127,24 +87,3 @@ def suspend_indexes(session: Session, tree: PartitionTree, dropped_keys: list[in
                 )
                 suspension.after += build_index(table.sql, index.name, index, key)
     return suspension
-
-
-def plan_replace(
-    session: Session, old: PartitionTree, kept_names: set[TableName], columns: list[str]
-) -> Suspension:
-    """Drop the table, and give the new one the same owner and grants."""
-    tables = (old.root, *old.every_partition)
-    oids = [table.oid for table in tables]
-    lost = list(session.fetch_prepared(_DEPENDENTS, oids) or ())
-    for table in tables:
-        lost += table.list_dependents()
-        if table.name not in kept_names:
-            lost.append(f"partition {table.name}")
-    checks.check_replaceable(lost)
-    return Suspension(
-        [f"DROP TABLE {old.root.sql}"],
-        [
-            *(session.fetch_prepared(_ACCESS, oids, columns) or ()),
-            *(session.fetch_prepared(_SEQUENCE_ACCESS, oids[0], columns) or ()),
-        ],
-    )

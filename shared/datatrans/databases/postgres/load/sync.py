@@ -92,11 +92,11 @@ class Sync:
     def _has_row_versions(self, copier: NativeCopier) -> bool:
         """MERGE keeps a row that has left the filter, and would trust it when it comes back."""
         is_kept_stale = self._request.read.conditions and not self._request.strategy.deletes
-        return copier.scan().has_places and copier.has_stable_values and not is_kept_stale
+        return copier.scan().tree.has_places and copier.has_stable_values and not is_kept_stale
 
     def _find(self, sql: ChangeStatements, staging: Staging) -> Found | None:
         target = Scan(self._session, sql.table, progress=self._progress)
-        if not target.has_places:
+        if not target.tree.has_places:
             return None
         mark, is_edited = self._read_mark(sql.table)
         if self._increment:
@@ -106,7 +106,7 @@ class Sync:
             rows = self._increment.stage(staging, mark.highest, self._plan.copier.name_sources(sql.key))
             is_stale = f"NOT EXISTS (SELECT FROM {KEYS} k WHERE {join_by(sql.key, 'k', 't')})"
             return None if rows is None else Found(FoundBy.INCREMENTAL, rows, target.count_rows(), is_stale)
-        if not (self._native and (source := self._native.scan(self._progress)).has_places):
+        if not (self._native and (source := self._native.scan(self._progress)).tree.has_places):
             return None
         finder = Finder(self._native, source, target, staging, sql)
         if mark and mark.source and self._source and is_edited:

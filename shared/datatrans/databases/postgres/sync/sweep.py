@@ -75,7 +75,14 @@ def _read_marks(session: Session, requests: Sequence[LoadRequest]) -> Iterator[_
         )
         for request in (first, *others):
             mark = request.target.name in stored and Mark.from_json(stored[request.target.name])
-            if mark and mark.columns and mark.source and mark.subject == request.digest(mark.columns, None):
+            is_same = mark and mark.subject == request.digest(mark.columns, None)
+            if (
+                is_same
+                and mark
+                and mark.columns
+                and mark.source
+                and mark.source.rows >= (request.rules.min_rows or 0)
+            ):
                 yield _Marked(request, mark.columns, mark.source, mark.target)
 
 

@@ -1,12 +1,12 @@
-"""A job: what to copy, and how."""
+"""A job's parameters, and what they must say together."""
 
 import hashlib
 import json
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
 from datetime import timedelta
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import (
     BeforeValidator,
@@ -15,141 +15,61 @@ from pydantic import (
     PlainValidator,
 )
 
-from datatrans.errors import UsageError
+from datatrans.job.choices import (
+    AlertKind,
+    Conversion,
+    SchemaChanges,
+    SnapshotScope,
+    TableAction,
+    Until,
+    Verify,
+)
+from datatrans.job.column_rules import ColumnRules
+from datatrans.job.table_rules import AS_RULES, Rule, TableRules, choose_for_table, rules_of
+from datatrans.job.values import (
+    ColumnReference,
+    Deadline,
+    IncrementalColumn,
+    Mask,
+    Remap,
+    RowFilter,
+    StatusWord,
+    hide_notification_url,
+    list_of,
+    parse_incremental_column,
+    parse_lookback,
+    parse_notification_url,
+    parse_remap,
+    parse_row_filter,
+    parse_share,
+    parse_statement,
+)
 from datatrans.model.connections import Connection, parse_connection
 from datatrans.model.names import Identifier, TableName, TableReference, split_outside_quotes
+from datatrans.model.status_row import STATUSES
 from datatrans.parsing.durations import parse_seconds
 from datatrans.parsing.parameters import Parameters, choice_of
-from datatrans.parsing.values import parse_choice
-
-
-class TableAction(StrEnum):
-    SYNC = "SYNC"
-    TRUNCATE = "TRUNCATE"
-    APPEND = "APPEND"
-    MERGE = "MERGE"
-    REPLACE = "REPLACE"
-    SKIP = "SKIP"
-
-
-class Until(StrEnum):
-    STOPPED = "stopped"
-    IDLE = "idle"
-    ALL = "all"
-
-
-class Verify(StrEnum):
-    COUNT = "count"
-    CHECKSUM = "checksum"
-
-
-class SchemaChanges(StrEnum):
-    FAIL = "fail"
-    FOLLOW = "follow"
-
-
-class SnapshotScope(StrEnum):
-    RUN = "run"
-    TABLE = "table"
-
-
-class Conversion(StrEnum):
-    """A change of values that the user accepts, where the target cannot hold them as they are."""
-
-    UTC = "utc"
-    STRIP_NUL = "strip_nul"
-    CUT_NANOSECONDS = "cut_nanoseconds"
-    INFINITY_TO_NULL = "infinity_to_null"
-    EMPTY_TO_NULL = "empty_to_null"
-
-
-class Remap(NamedTuple):
-    """OLD:NEW, where each side is one name, or OWNER.TABLE as two."""
-
-    old: tuple[Identifier, ...]
-    new: tuple[Identifier, ...]
-
-    def __str__(self) -> str:
-        return ":".join(".".join(map(str, side)) for side in self)
-
-
-class RowFilter(NamedTuple):
-    table: TableReference
-    condition: str
-
-    def __str__(self) -> str:
-        return f"{self.table}:{self.condition}"
-
-
-class IncrementalColumn(NamedTuple):
-    table: TableReference
-    column: Identifier
-
-    def __str__(self) -> str:
-        return f"{self.table}:{self.column}"
-
-
-def _list_of(parse: Callable[[str], object], *, commas: bool = True) -> PlainValidator:
-    def parse_all(value: object) -> tuple[object, ...]:
-        if isinstance(value, Mapping):
-            items = [f"{left}:{'' if right is None else right}" for left, right in value.items()]
-        else:
-            listed = value if isinstance(value, list | tuple | set) else [value]
-            if None in listed:
-                raise UsageError("An item of the list has no value.")
-            items = [str(item) for item in listed]
-        if commas:
-            items = [part for item in items for part in split_outside_quotes(item, ",")]
-        return tuple(parse(item.strip()) for item in items if item.strip())
-
-    return PlainValidator(parse_all)
-
-
-def _remap(max_parts: int) -> Callable[[str], Remap]:
-    def parse(pair: str) -> Remap:
-        sides = split_outside_quotes(pair, ":")
-        if len(sides) != 2:
-            raise UsageError(f"{pair!r} is not of the form OLD:NEW.")
-        remap = Remap(
-            *(tuple(map(Identifier.parse, split_outside_quotes(s, ".", max_parts - 1))) for s in sides)
-        )
-        if any(word.is_wildcard for side in remap for word in side):
-            raise UsageError(f"{pair!r} holds a wildcard. Name each side in full.")
-        return remap
-
-    return parse
-
-
-def _row_filter(text: str) -> RowFilter:
-    table, *condition = split_outside_quotes(text, ":", 1)
-    if not condition or not _statement(condition[0]):
-        raise UsageError(f"{text!r} is not of the form OWNER.TABLE:condition.")
-    return RowFilter(TableReference.parse(table), _statement(condition[0]))
-
-
-def _incremental_column(text: str) -> IncrementalColumn:
-    table, *column = split_outside_quotes(text, ":", 1)
-    if not column or not column[0].strip() or Identifier.parse(column[0]).is_wildcard:
-        raise UsageError(f"{text!r} is not of the form OWNER.TABLE:column.")
-    return IncrementalColumn(TableReference.parse(table), Identifier.parse(column[0]))
-
-
-def _lookback(value: object) -> str:
-    """It stays text, since only the column tells whether a bare number counts seconds."""
-    text = f"{value.total_seconds():f}s" if isinstance(value, timedelta) else str(value).strip()
-    if not re.fullmatch(r"[0-9]{1,40}(\.[0-9]{1,40})?", text):
-        parse_seconds(text)
-    return text
-
-
-def _statement(sql: object) -> str:
-    return str(sql).strip().rstrip("; \t\r\n")
+from datatrans.parsing.values import parse_choice, parse_count
 
 
 def _connection(role: str) -> PlainValidator:
     return PlainValidator(lambda value: parse_connection(value).with_credentials_of(role))
 
 
+def _choices(choices: type[StrEnum]) -> PlainValidator:
+    return rules_of(lambda text: parse_choice(text, choices, "choice"))
+
+
+def _parse_min_rows(text: str) -> int:
+    return parse_count(text, "min_rows", 0, 10**15)
+
+
+def _parse_rescan(value: object) -> timedelta | None:
+    return None if str(value).strip().lower() == "never" else parse_seconds(value)
+
+
+# Without these, a run would do what the job was written to prevent, or tell nobody.
+_SAFEGUARDS = ("max_shrink", "min_rows", "notify", "deadline")
 # A resumed run may differ from the killed one in these.
 _TUNING = (
     "degree",
@@ -165,23 +85,49 @@ _TUNING = (
     "reset",
     "snapshot",
     "jobname",
+    "rescan",
+    "notify_on",
 )
+PER_TABLE = tuple(field.name for field in fields(TableRules))
+_HOOKS = ("pre_sql", "post_sql", "final_sql")
 _INCREMENTAL_ACTIONS = (TableAction.SYNC, TableAction.MERGE)
 _NOT_INCREMENTAL: dict[TableAction | None, str] = {
     TableAction.APPEND: "APPEND would add the rows that are read again a second time, and reading none again would "
     "lose late commits. Use table_action=MERGE or SYNC."
 }
+_FROM_DATA_PUMP = {
+    **dict.fromkeys(
+        ("dumpfile", "directory", "network_link", "userid"), "Rows go straight from source= to target=."
+    ),
+    "exclude": "Use exclude_tables= or exclude_columns=.",
+    "include": "Use tables=.",
+    "full": "Use schemas=*.",
+    "content": "A missing table is created, and one that exists gets only rows. `plan` prints the DDL.",
+    "sqlfile": "`plan` prints the DDL.",
+    "remap_tablespace": "Tables are created in the target's default tablespace.",
+    **dict.fromkeys(
+        ("flashback_time", "flashback_scn", "consistent"),
+        "A run without a repository reads one instant already.",
+    ),
+}
 _AS_TEXTS = PlainSerializer(lambda items: [str(item) for item in items])
 _AS_DICT = PlainSerializer(lambda connection: connection and connection.to_dict())
 _AS_SECONDS = PlainSerializer(lambda limit: None if limit is None else f"{limit.total_seconds():f}s")
 _TRIMMED = BeforeValidator(lambda value: str(value).strip())
-_Tables = Annotated[tuple[TableReference, ...], _list_of(TableReference.parse), _AS_TEXTS]
-_Query = Annotated[str | None, PlainValidator(_statement)]
+_Tables = Annotated[tuple[TableReference, ...], list_of(TableReference.parse), _AS_TEXTS]
+_Hooks = Annotated[tuple[Rule[str], ...], rules_of(parse_statement, is_sql=True), AS_RULES]
+_Query = Annotated[str | None, PlainValidator(parse_statement)]
+
+
+def refuse_incremental(action: TableAction | None) -> str:
+    return _NOT_INCREMENTAL.get(action, "It needs table_action=SYNC or MERGE.")
 
 
 class Job(Parameters):
     """A job takes the parameters of the command line as keywords, with lists and dicts where they fit."""
 
+    aliases = {"parallel": "degree", "table_exists_action": "table_action", "job_name": "jobname"}  # noqa: RUF012
+    advice = _FROM_DATA_PUMP
     # These have no bearing on which rows are read or where they go, or their default is the safest choice.
     may_be_empty = frozenset((*_TUNING, "table_action", "fire_triggers", "convert"))
 
@@ -194,7 +140,7 @@ class Job(Parameters):
     repository: Annotated[Connection | None, _connection("repository"), _AS_DICT] = Field(
         None, description="the database with the status table; without it, each table is copied once"
     )
-    schemas: Annotated[tuple[Identifier, ...], _list_of(Identifier.parse), _AS_TEXTS] = Field(
+    schemas: Annotated[tuple[Identifier, ...], list_of(Identifier.parse), _AS_TEXTS] = Field(
         (), description="schemas in scope; * is a wildcard"
     )
     tables: _Tables = Field((), description="OWNER.TABLE names in scope; * is a wildcard")
@@ -209,8 +155,8 @@ class Job(Parameters):
         3, ge=0.01, le=86400, description="seconds between polls (3)"
     )
     degree: Annotated[int, _TRIMMED] = Field(4, ge=1, le=256, description="the most transfers at once (4)")
-    table_action: Annotated[TableAction | None, choice_of(TableAction)] = Field(
-        None, description="SYNC, TRUNCATE, APPEND, MERGE, REPLACE or SKIP (load only an empty table)"
+    table_action: Annotated[tuple[Rule[TableAction], ...], _choices(TableAction), AS_RULES] = Field(
+        (), description="SYNC, TRUNCATE, APPEND, MERGE, REPLACE or SKIP (load only an empty table); per table"
     )
     jobname: Annotated[str | None, _TRIMMED] = Field(
         None, max_length=200, description="names the run; a killed run of this name is resumed (derived)"
@@ -232,50 +178,99 @@ class Job(Parameters):
     status_table: Annotated[str, _TRIMMED] = Field(
         "DT_REPO_TABLE_STATUS", description="where statuses are written, or none (DT_REPO_TABLE_STATUS)"
     )
-    status_columns: Annotated[tuple[Identifier, ...], _list_of(Identifier.parse), _AS_TEXTS] = Field(
+    status_columns: Annotated[tuple[Identifier, ...], list_of(Identifier.parse), _AS_TEXTS] = Field(
         (Identifier("OWNER"), Identifier("TABLE_NAME"), Identifier("STATUS")),
         description="its owner, table and status columns (OWNER,TABLE_NAME,STATUS)",
     )
-    remap_schema: Annotated[tuple[Remap, ...], _list_of(_remap(1)), _AS_TEXTS] = Field(
+    status_values: Annotated[tuple[StatusWord, ...], list_of(StatusWord.parse), _AS_TEXTS] = Field(
+        (), description="its own words, as in RUNNING:SENDING,COMPLETED:SENT"
+    )
+    status_filter: _Query = Field(
+        None, description="a condition for the rows of it that count, such as today's"
+    )
+    rescan: Annotated[timedelta | None, PlainValidator(_parse_rescan), _AS_SECONDS] = Field(
+        None, description="how often a live run looks for new tables to watch (never)"
+    )
+    remap_schema: Annotated[tuple[Remap, ...], list_of(parse_remap(1)), _AS_TEXTS] = Field(
         (), description="OLD:NEW pairs of schemas"
     )
-    remap_table: Annotated[tuple[Remap, ...], _list_of(_remap(2)), _AS_TEXTS] = Field(
+    remap_table: Annotated[tuple[Remap, ...], list_of(parse_remap(2)), _AS_TEXTS] = Field(
         (), description="OLD:NEW pairs; each side is TABLE or OWNER.TABLE"
     )
-    query: Annotated[tuple[RowFilter, ...], _list_of(_row_filter, commas=False), _AS_TEXTS] = Field(
+    query: Annotated[tuple[RowFilter, ...], list_of(parse_row_filter, commas=False), _AS_TEXTS] = Field(
         (), description="a row filter, OWNER.TABLE:condition; may repeat"
     )
-    incremental: Annotated[tuple[IncrementalColumn, ...], _list_of(_incremental_column), _AS_TEXTS] = Field(
-        (),
-        description="OWNER.TABLE:column, a time or number that rises whenever a row changes; for SYNC and MERGE",
+    exclude_columns: Annotated[tuple[ColumnReference, ...], list_of(ColumnReference.parse), _AS_TEXTS] = (
+        Field((), description="OWNER.TABLE.COLUMN names that are never read; * is a wildcard")
     )
-    lookback: Annotated[str | None, PlainValidator(_lookback)] = Field(
-        None,
-        description="how far before the last mark an incremental load starts (1h for times, 0 for numbers)",
+    remap_data: Annotated[tuple[Mask, ...], list_of(Mask.parse, commas=False), _AS_TEXTS] = Field(
+        (), description="OWNER.TABLE.COLUMN:expression, the source's SQL for that column; may repeat"
+    )
+    incremental: Annotated[tuple[IncrementalColumn, ...], list_of(parse_incremental_column), _AS_TEXTS] = (
+        Field(
+            (),
+            description="OWNER.TABLE:column, a time or number that rises whenever a row changes; for SYNC and MERGE",
+        )
+    )
+    lookback: Annotated[tuple[Rule[str], ...], rules_of(parse_lookback), AS_RULES] = Field(
+        (),
+        description="how far before the last mark an incremental load starts (1h for times, 0 for numbers); per table",
     )
     reset: Annotated[bool, _TRIMMED] = Field(False, description="forget what earlier loads noted (false)")
     snapshot: Annotated[SnapshotScope, choice_of(SnapshotScope)] = Field(
         SnapshotScope.RUN,
         description="run or table: what is read at one instant (run; table with a repository)",
     )
-    verify: Annotated[Verify, choice_of(Verify)] = Field(
-        Verify.COUNT, description="count or checksum, checked before the commit (count)"
+    verify: Annotated[tuple[Rule[Verify], ...], _choices(Verify), AS_RULES] = Field(
+        (Rule(None, Verify.COUNT),),
+        description="count or checksum, checked before the commit (count); per table",
     )
-    schema_changes: Annotated[SchemaChanges, choice_of(SchemaChanges)] = Field(
-        SchemaChanges.FAIL,
-        description="fail or follow, where the source has lost a column that earlier runs loaded (fail)",
+    schema_changes: Annotated[tuple[Rule[SchemaChanges], ...], _choices(SchemaChanges), AS_RULES] = Field(
+        (Rule(None, SchemaChanges.FAIL),),
+        description="fail or follow, where the source's definition has changed (fail); per table",
+    )
+    max_shrink: Annotated[tuple[Rule[str], ...], rules_of(parse_share), AS_RULES] = Field(
+        (), description="the share of its rows that a table may lose, such as 50% (any); per table"
+    )
+    min_rows: Annotated[tuple[Rule[int], ...], rules_of(_parse_min_rows), AS_RULES] = Field(
+        (), description="the fewest rows that a load may bring (0); per table"
+    )
+    pre_sql: _Hooks = Field(
+        (), description="SQL for the target, before the rows and in their transaction; per table"
+    )
+    post_sql: _Hooks = Field(
+        (), description="the same after the rows; {table} is the table's name; per table"
+    )
+    final_sql: Annotated[tuple[str, ...], list_of(parse_statement, commas=False), _AS_TEXTS] = Field(
+        (), description="SQL for the target, once the run has succeeded; may repeat"
     )
     fire_triggers: Annotated[bool, _TRIMMED] = Field(
         False, description="let the target's triggers run during the load (false)"
     )
     convert: Annotated[
-        tuple[Conversion, ...], _list_of(lambda text: parse_choice(text, Conversion, "conversion")), _AS_TEXTS
+        tuple[Conversion, ...], list_of(lambda text: parse_choice(text, Conversion, "conversion")), _AS_TEXTS
     ] = Field((), description=f"changes of values to accept: {', '.join(Conversion)} (none)")
     source_encoding: Annotated[str | None, _TRIMMED] = Field(
         None, description="what the text in a SQL_ASCII source really is, such as EUC_KR (the target's)"
     )
     split_above: Annotated[int, _TRIMMED] = Field(
         256, ge=0, description="megabytes above which a table may use several streams; 0 is never (256)"
+    )
+
+    notify: Annotated[tuple[str, ...], list_of(parse_notification_url, commas=False), _AS_TEXTS] = Field(
+        (), repr=False, description="an Apprise URL to send alerts to; may repeat"
+    )
+    notify_on: Annotated[
+        tuple[AlertKind, ...], list_of(lambda text: parse_choice(text, AlertKind, "kind of alert")), _AS_TEXTS
+    ] = Field(
+        (AlertKind.FAILURE, AlertKind.LATE, AlertKind.RECOVERY),
+        description="failure, late, recovery, success (the first three)",
+    )
+    deadline: Annotated[
+        Deadline | None, PlainValidator(Deadline.parse), PlainSerializer(lambda time: time and str(time))
+    ] = Field(
+        None,
+        description="when tables count as late: 06:00 Asia/Seoul, or a duration from the run's start (none)",
     )
 
     if TYPE_CHECKING:
@@ -299,11 +294,21 @@ class Job(Parameters):
                 key,
                 f"{key} is empty, and without it every listed table is copied. Name some, or leave it out.",
             )
-        if self.incremental and self.table_action not in _INCREMENTAL_ACTIONS:
-            yield (
-                "incremental",
-                _NOT_INCREMENTAL.get(self.table_action, "It needs table_action=SYNC or MERGE."),
-            )
+        actions = [rule.value for rule in self.table_action]
+        if self.incremental and not any(action in _INCREMENTAL_ACTIONS for action in actions):
+            yield "incremental", refuse_incremental(next(iter(actions), None))
+        for key in ("status_values", "status_filter"):
+            if getattr(self, key) and not self.writes_status:
+                yield key, "It needs a repository with a status table."
+        words = self.status_words.values()
+        if len({word.upper() for word in words}) < len(words) or len(dict(self.status_values)) < len(
+            self.status_values
+        ):
+            yield "status_values", "Give each status one word, and no two the same."
+        if self.rescan and not self.repository:
+            yield "rescan", "It needs a repository. Without one, each run looks for its tables anew."
+        if "notify_on" in self.model_fields_set and self.notify_on and not self.notify:
+            yield "notify_on", "It needs somewhere to send alerts. Add notify=URL."
         if self.lookback and not self.incremental:
             yield "lookback", "It only applies to an incremental column. Add incremental=OWNER.TABLE:column."
         if self.repository and "snapshot" in self.model_fields_set and self.snapshot is SnapshotScope.RUN:
@@ -314,6 +319,20 @@ class Job(Parameters):
     @property
     def writes_status(self) -> bool:
         return self.repository is not None and self.status_table.lower() != "none"
+
+    @property
+    def status_words(self) -> dict[str, str]:
+        """What the status table calls each status."""
+        return {status: status for status in STATUSES} | dict(self.status_values)
+
+    @property
+    def column_rules(self) -> ColumnRules:
+        return ColumnRules(self.exclude_columns, self.remap_data)
+
+    def choose_rules(self, names: Sequence[TableName]) -> TableRules:
+        """`names` are a table's own in the source, then those of the partitioned tables above it."""
+        chosen = ((key, choose_for_table(key, getattr(self, key), names)) for key in PER_TABLE)
+        return TableRules(**{key: value for key, value in chosen if value is not None})
 
     @property
     def reads_one_instant(self) -> bool:
@@ -345,17 +364,19 @@ class Job(Parameters):
 
     def list_differences(self, other: "Job") -> list[str]:
         """The parameters in which the other job means other work, so that it cannot resume a run of this one."""
-        keys = (key for key in type(self).model_fields if key not in _TUNING)
+        keys = (key for key in type(self).model_fields if key not in (*_TUNING, *_SAFEGUARDS, *_HOOKS))
         return sorted(key for key in keys if self._normalise(key) != other._normalise(key))
 
     def with_passwords_of(self, other: "Job") -> Self:
-        """The same job, with the other's passwords and options for each login that the two share."""
+        """The same job, with the other's passwords and options for each login that the two share, and its URLs for alerts."""
         shared = {
             role: theirs
             for role in ("source", "target", "repository")
             if (ours := getattr(self, role)) and (theirs := getattr(other, role)) and ours.key == theirs.key
         }
-        return self.model_copy(update=shared)
+        return self.model_copy(
+            update={**shared, **({"notify": other.notify} if self.notify and other.notify else {})}
+        )
 
     def _normalise(self, key: str) -> object:
         value = getattr(self, key)
@@ -368,11 +389,12 @@ class Job(Parameters):
         return self.model_dump(mode="json", exclude_unset=True)
 
     def to_public(self) -> dict[str, Any]:
-        """The parameters that were given, without passwords."""
-        return {
+        """The parameters that were given, without passwords and other secrets."""
+        public = {
             key: str(connection) if isinstance(connection := getattr(self, key), Connection) else value
             for key, value in self.to_dict().items()
         }
+        return public | ({"notify": [*map(hide_notification_url, self.notify)]} if self.notify else {})
 
     def with_defaults(self, **parameters: Any) -> Self:
         return type(self)(**{**parameters, **self.to_dict()})
@@ -382,4 +404,6 @@ def _normalise(value: object) -> object:
     """Letter case counts in SQL and in quoted names, but not in other names. Passwords do not count at all."""
     if isinstance(value, Identifier | TableReference | Connection):
         return value.key
+    if isinstance(value, Rule):
+        return _normalise(value.table), value.value
     return tuple(map(_normalise, value)) if isinstance(value, tuple) else value

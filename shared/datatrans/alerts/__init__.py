@@ -1,0 +1,1 @@
+"""Deciding what is late, wording alerts, and sending them."""

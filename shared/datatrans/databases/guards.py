@@ -1,0 +1,25 @@
+"""`min_rows` and `max_shrink`, which keep a failed upstream load from emptying the target."""
+
+from datatrans.databases.requests import LoadRequest
+from datatrans.errors import DatatransError
+from datatrans.model.states import ACCEPT_ADVICE
+
+
+def needs_old_rows(request: LoadRequest) -> bool:
+    strategy = request.strategy
+    may_shrink = strategy.empties or strategy.deletes or strategy.drops_table
+    return may_shrink and request.rules.max_shrink is not None and not request.is_accepted
+
+
+def find_refusal(request: LoadRequest, rows: int, old_rows: int) -> str | None:
+    rules = request.rules
+    if rows < (rules.min_rows or 0):
+        return f"The source has {rows:,} rows, fewer than min_rows={rules.min_rows}."
+    if rules.max_shrink and 100 * (old_rows - rows) > old_rows * float(rules.max_shrink.removesuffix("%")):
+        return f"The table would shrink from {old_rows:,} to {rows:,} rows, by more than max_shrink={rules.max_shrink}."
+    return None
+
+
+def check_guards(request: LoadRequest, rows: int, old_rows: int) -> None:
+    if not request.is_accepted and (refusal := find_refusal(request, rows, old_rows)):
+        raise DatatransError(f"{refusal} It keeps its old rows. {ACCEPT_ADVICE.format(request.run_id)}")

@@ -1,0 +1,244 @@
+"""Where the source's definition has moved away from the target's, and the DDL that follows it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from datatrans.databases import checks
+from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
+from datatrans.databases.postgres.catalog.types import BaseType, ask_bases, find_base
+from datatrans.databases.postgres.copy.reader import TableReader
+from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
+from datatrans.databases.postgres.ddl.tables import Builder
+from datatrans.databases.postgres.ddl.widening import is_wider
+from datatrans.databases.postgres.session import Session, literal, qualify
+from datatrans.databases.requests import LoadRequest
+from datatrans.model.names import quote
+from datatrans.model.parts import Part, is_part
+
+# What keeps a column's type from being changed.
+_USERS = """
+SELECT json_agg(DISTINCT coalesce(
+    (SELECT pg_describe_object('pg_class'::regclass, ev_class, 0) FROM pg_rewrite WHERE classid = tableoid AND oid = objid),
+    pg_describe_object(classid, objid, objsubid)))
+FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = $1::oid AND refobjsubid = $2::int
+  AND (classid NOT IN ('pg_class'::regclass, 'pg_constraint'::regclass, 'pg_attrdef'::regclass, 'pg_statistic_ext'::regclass)
+       OR (SELECT adnum FROM pg_attrdef WHERE classid = tableoid AND oid = objid) <> $2::int)
+"""
+ALWAYS = "true"
+
+
+@dataclass
+class Drift:
+    cause: str
+    statements: list[str]
+    condition: str | None = None
+    """In the source's SQL, the rows that the target would refuse. None where the load has its own way to tell."""
+    error: tuple[str, str] = ("", "")
+    """The SQLSTATE with which it would refuse them, and a name that its message holds."""
+    column: Column | None = None
+    """The target's column as it would then be."""
+    after: list[str] = field(default_factory=list)
+    is_shared: bool = False
+    """It has to be committed before the load."""
+    is_certain: bool = True
+    """Otherwise it may undo what the target's owner has set up, and is followed only where rows need it."""
+    may_follow: bool = True
+    notes: list[str] = field(default_factory=list)
+
+    def advise(self) -> str:
+        return checks.advise_change([*self.statements, *self.after], self.may_follow)
+
+
+class DriftFinder:
+    def __init__(
+        self,
+        session: Session,
+        request: LoadRequest,
+        reader: TableReader,
+        old: PartitionTree,
+        shared: DependencyPlanner,
+    ) -> None:
+        self._session, self._request, self._reader, self._shared = session, request, reader, shared
+        self._source, self._old = reader.tree.root, old.root
+        self._is_native = request.job.source.engine is request.job.target.engine
+        # A partition's columns are those of its partitioned table.
+        ancestors = request.run_table.placement.ancestors
+        is_partition = old.root.bound and ancestors
+        self._alter = f"ALTER TABLE {qualify(request.scope.naming.map_table(ancestors[-1]) if is_partition else old.root.name)}"
+        self._has_other_rows = bool(is_partition or old.left_out or old.root.children)
+
+    def find(self) -> Iterator[Drift]:
+        own, theirs = self._old.columns, self._source.columns
+        self._session.prefetch(*ask_bases(own))
+        positions = checks.find_columns([column.name for column in theirs], [column.name for column in own])
+        for source, position in zip(theirs, positions, strict=True):
+            if position is None:
+                yield self._add(source)
+            elif not (target := own[position]).generated:
+                yield from self._compare(source, target)
+        for position in set(range(len(own))).difference(positions):
+            if (
+                (column := own[position]).not_null
+                and not (column.default or column.identity)
+                and self._was_ours(Part.NOT_NULL, column.name)
+            ):
+                yield self._relax(column, ALWAYS)
+        if self._is_native and self._source.kind in "rp":
+            yield from self._compare_checks()
+
+    def _add(self, source: Column) -> Drift:
+        """Rows that stay have no value for it, so it can be NOT NULL at once only if it has a default."""
+        strategy, waits = self._request.strategy, source.not_null and not (source.default or source.identity)
+        made = self._builder.build_column(
+            self._source, replace(source, not_null=source.not_null and not waits)
+        )
+        *sequences, definition = made.before
+        drift = Drift(
+            f"The target has no column {quote(source.name)}.",
+            [*sequences, f"{self._alter} ADD COLUMN {definition}", *made.after],
+            ALWAYS,
+        )
+        drift.column, drift.notes = replace(made.columns[0], number=-source.number, is_added=True), made.notes
+        if waits and (strategy.deletes or not strategy.keeps_rows) and not self._has_other_rows:
+            drift.after.append(f"{self._alter} ALTER {quote(source.name)} SET NOT NULL")
+        return drift
+
+    def _compare(self, source: Column, target: Column) -> Iterator[Drift]:
+        if source.type != target.type or source.type_oid != target.type_oid or "." in source.type:
+            ours, theirs = find_base(self._session, target), self._reader.find_base(source)
+            if ours.kind == theirs.kind and ours.is_array == theirs.is_array:
+                yield from self._extend_type(source, ours, theirs)
+                is_plain = ours.sql == target.type and ours.is_builtin and theirs.is_builtin
+                if is_plain and is_wider(theirs.element, ours.element, same_family=not self._is_native):
+                    yield self._widen(target, theirs)
+        is_key = target in self._old.primary_key or target.identity
+        if target.not_null and not (source.not_null or is_key):
+            yield self._relax(target, f"{self._reader.quote(source)} IS NULL")
+
+    def _extend_type(self, source: Column, ours: BaseType, theirs: BaseType) -> Iterator[Drift]:
+        alter, name = f"ALTER TYPE {ours.element}", self._reader.quote(source)
+        if ours.kind == "c" and (added := theirs.members[len(ours.members) :]):
+            statements = [f"{alter} ADD ATTRIBUTE {attribute}" for attribute in added]
+            yield Drift(
+                f"The target's type {ours.element} lacks an attribute.", statements, ALWAYS, is_shared=True
+            )
+        if ours.kind == "e" and (labels := [label for label in theirs.members if label not in ours.members]):
+            statements = []
+            for label in labels:
+                following = next(
+                    (
+                        other
+                        for other in theirs.members[theirs.members.index(label) :]
+                        if other in ours.members
+                    ),
+                    None,
+                )
+                place = "" if following is None else f" BEFORE {literal(following)}"
+                statements.append(f"{alter} ADD VALUE IF NOT EXISTS {literal(label)}{place}")
+            listed = ", ".join(map(literal, labels))
+            condition = (
+                f"{name}::text[] && ARRAY[{listed}]" if ours.is_array else f"{name}::text IN ({listed})"
+            )
+            cause = f"The target's type {ours.element} lacks the label {listed[:200]}."
+            yield Drift(
+                cause,
+                statements,
+                condition,
+                ("22P02", ours.element.rpartition(".")[2].strip('"')),
+                is_shared=True,
+            )
+
+    def _widen(self, target: Column, theirs: BaseType) -> Drift:
+        name = quote(target.name)
+        collation = f" COLLATE {target.collation}" if target.collation else ""
+        drift = Drift(
+            f"Column {name} is {theirs.sql} in the source.",
+            [f"{self._alter} ALTER {name} TYPE {theirs.sql}{collation}"],
+            error=("", name),
+        )
+        drift.column = replace(target, type=theirs.sql)
+        if users := self._session.fetch_prepared(_USERS, self._old.oid, target.number):
+            drift.cause += f" It cannot be widened while {', '.join(users)} depends on it. Drop that first, and create it again afterwards."
+            drift.may_follow = False
+        return drift
+
+    def _relax(self, target: Column, condition: str) -> Drift:
+        name = quote(target.name)
+        drift = Drift(
+            f"The target's column {name} is NOT NULL, and the source has no value for it in some rows.",
+            [f"{self._alter} ALTER {name} DROP NOT NULL"],
+            condition,
+            ("23502", name),
+        )
+        return self._weigh(drift, Part.NOT_NULL, target.name)
+
+    def _compare_checks(self) -> Iterator[Drift]:
+        theirs = {check.name: check for check in self._source.constraints if check.kind == "c"}
+        definitions = {
+            self._shared.rewrite(check.definition).removesuffix(" NOT VALID") for check in theirs.values()
+        }
+        for check in self._old.constraints:
+            if (
+                check.kind == "c"
+                and check.definition.removesuffix(" NOT VALID") not in definitions
+                and "NOT ENFORCED" not in check.definition
+            ):
+                name, test = (
+                    quote(check.name),
+                    check.definition.removeprefix("CHECK")
+                    .removesuffix(" NOT VALID")
+                    .removesuffix(" NO INHERIT"),
+                )
+                drift = Drift(
+                    f"Some rows break the target's check {name}, which the source does not have so.",
+                    [f"{self._alter} DROP CONSTRAINT {name}"],
+                    f"NOT {test}",
+                    ("23514", name),
+                )
+                if new := theirs.get(check.name):
+                    # The source's may as well be stricter, and would then be no relaxation.
+                    is_all_new = (
+                        self._request.strategy.deletes or not self._request.strategy.keeps_rows
+                    ) and not self._has_other_rows
+                    validity = "" if is_all_new and new.is_valid else " NOT VALID"
+                    drift.after.append(
+                        f"{self._alter} ADD CONSTRAINT {name} {self._shared.rewrite(new.definition).removesuffix(' NOT VALID')}{validity}"
+                    )
+                    drift.is_certain = False
+                yield drift if new else self._weigh(drift, Part.CONSTRAINT, check.name)
+
+    def _weigh(self, drift: Drift, part: Part, name: str) -> Drift:
+        """A rule that the source is known never to have had is the target's own, and is not ours to drop."""
+        drift.is_certain = self._was_ours(part, name)
+        drift.may_follow = drift.is_certain or not any(map(is_part, self._remembered))
+        return drift
+
+    def _was_ours(self, part: Part, name: str) -> bool:
+        return part.named(name) in self._remembered
+
+    @cached_property
+    def _remembered(self) -> frozenset[str]:
+        return self._request.list_loaded_before()
+
+    @cached_property
+    def _builder(self) -> Builder:
+        return Builder(self._request, self._session, self._shared, self._reader.find_dependencies(), set())
+
+
+def apply_drifts(old: PartitionTree, drifts: Sequence[Drift]) -> PartitionTree:
+    """The table as it is once they have been followed."""
+    columns = {
+        column.name: column
+        for column in (*old.root.columns, *(drift.column for drift in drifts if drift.column))
+    }
+    return replace(old, root=replace(old.root, columns=tuple(columns.values()))) if drifts else old
+
+
+def list_parts(source: PartitionTree) -> list[str]:
+    root = source.root
+    return [
+        *(Part.COLUMN.named(column.name) for column in root.columns),
+        *(Part.NOT_NULL.named(column.name) for column in root.columns if column.not_null),
+        *(Part.CONSTRAINT.named(constraint.name) for constraint in root.constraints),
+    ]

@@ -1,0 +1,51 @@
+"""What a job's parameters come to, in words."""
+
+from collections.abc import Iterator, Sequence
+
+from datatrans.job.choices import Until
+from datatrans.job.job import Job
+from datatrans.job.table_rules import TableRules
+from datatrans.job.values import hide_notification_url
+from datatrans.model.names import TableName
+from datatrans.parsing.durations import format_exactly
+
+_ENDS = {
+    Until.IDLE: "as soon as no table is READY, without waiting for the others (until=all waits for each)",
+    Until.ALL: "when each watched table has been READY and copied, or has failed",
+    Until.STOPPED: "only when it is stopped",
+}
+
+
+def describe_end(job: Job) -> str:
+    """For a run that a schedule or `submit` starts."""
+    end = _ENDS[job.until or Until.IDLE] if job.repository else "when each table has been copied"
+    return f"A run ends {end}" + (f", or fails after {format_exactly(job.timeout)}." if job.timeout else ".")
+
+
+def describe_job(job: Job) -> Iterator[str]:
+    for sql in job.final_sql:
+        yield f"Once the run has succeeded: {sql}"
+    if job.status_values:
+        yield f"The status table's words: {', '.join(f'{word} for {status}' for status, word in job.status_values)}."
+    if job.status_filter:
+        yield f"Only the status rows count where {job.status_filter}"
+    if job.rescan:
+        yield f"A live run looks for new tables every {format_exactly(job.rescan)}."
+    if job.deadline:
+        yield f"Tables are late {'at' if job.deadline.zone else 'after'} {job.deadline}."
+    if job.notify:
+        yield f"Alerts of {', '.join(job.notify_on) or 'nothing'} go to {', '.join(map(hide_notification_url, job.notify))}."
+
+
+def describe_rules(job: Job, names: Sequence[TableName], rules: TableRules) -> Iterator[str]:
+    """What holds for one table, apart from what its action and statements show."""
+    shown = ("verify", "lookback", "schema_changes", "max_shrink", "min_rows")
+    given = [
+        f"{key}={value}" for key in shown if (value := getattr(rules, key)) != getattr(TableRules(), key)
+    ]
+    given += (
+        f"exclude_columns={column}" for column in job.exclude_columns if any(map(column.table.matches, names))
+    )
+    given += (f"remap_data={mask}" for mask in job.remap_data if any(map(mask.column.table.matches, names)))
+    if given:
+        yield f"Rules: {'  '.join(given)}"

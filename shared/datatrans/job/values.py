@@ -1,0 +1,212 @@
+"""The values of a job's parameters, and how each is read."""
+
+import re
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from typing import NamedTuple, Self
+
+from pydantic import PlainValidator
+
+from datatrans import redaction
+from datatrans.errors import UsageError
+from datatrans.model.names import Identifier, TableReference, split_outside_quotes
+from datatrans.model.status_row import STATUSES
+from datatrans.parsing.durations import format_exactly, parse_duration_with_unit, parse_seconds
+from datatrans.parsing.timezones import find_system_zone, find_zone
+from datatrans.parsing.values import parse_name
+
+_CLOCK = re.compile(r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))?(?:\s+(\S+))?")
+
+
+class Remap(NamedTuple):
+    """OLD:NEW, where each side is one name, or OWNER.TABLE as two."""
+
+    old: tuple[Identifier, ...]
+    new: tuple[Identifier, ...]
+
+    def __str__(self) -> str:
+        return ":".join(".".join(map(str, side)) for side in self)
+
+
+class RowFilter(NamedTuple):
+    table: TableReference
+    condition: str
+
+    def __str__(self) -> str:
+        return f"{self.table}:{self.condition}"
+
+
+class IncrementalColumn(NamedTuple):
+    table: TableReference
+    column: Identifier
+
+    def __str__(self) -> str:
+        return f"{self.table}:{self.column}"
+
+
+def list_of(parse: Callable[[str], object], *, commas: bool = True) -> PlainValidator:
+    return PlainValidator(lambda value: tuple(map(parse, list_texts(value, commas))))
+
+
+def list_texts(value: object, commas: bool) -> list[str]:
+    """The items of a list, of a text with commas, or of a mapping as KEY:value."""
+    if isinstance(value, Mapping):
+        items = [f"{left}:{'' if right is None else _to_text(right)}" for left, right in value.items()]
+    else:
+        listed = value if isinstance(value, list | tuple | set) else [value]
+        if None in listed:
+            raise UsageError("An item of the list has no value.")
+        items = [_to_text(item) for item in listed]
+    if commas:
+        items = [part for item in items for part in split_outside_quotes(item, ",")]
+    return [item.strip() for item in items if item.strip()]
+
+
+def _to_text(value: object) -> str:
+    if isinstance(value, list | dict):
+        raise UsageError("A list or mapping stands where one value should.")
+    return f"{value.total_seconds():f}s" if isinstance(value, timedelta) else str(value)
+
+
+def parse_remap(max_parts: int) -> Callable[[str], Remap]:
+    def parse(pair: str) -> Remap:
+        sides = split_outside_quotes(pair, ":")
+        if len(sides) != 2:
+            raise UsageError(f"{pair!r} is not of the form OLD:NEW.")
+        remap = Remap(
+            *(tuple(map(Identifier.parse, split_outside_quotes(s, ".", max_parts - 1))) for s in sides)
+        )
+        if any(word.is_wildcard for side in remap for word in side):
+            raise UsageError(f"{pair!r} holds a wildcard. Name each side in full.")
+        return remap
+
+    return parse
+
+
+def parse_row_filter(text: str) -> RowFilter:
+    table, *condition = split_outside_quotes(text, ":", 1)
+    if not condition or not parse_statement(condition[0]):
+        raise UsageError(f"{text!r} is not of the form OWNER.TABLE:condition.")
+    # Data Pump writes "WHERE condition", with the quotes.
+    clause = re.fullmatch(r"""(?is)(["']?)\s*WHERE\b(.+)\1""", written := parse_statement(condition[0]))
+    return RowFilter(TableReference.parse(table), parse_statement(clause[2]) if clause else written)
+
+
+def parse_incremental_column(text: str) -> IncrementalColumn:
+    table, *column = split_outside_quotes(text, ":", 1)
+    if not column or not column[0].strip() or Identifier.parse(column[0]).is_wildcard:
+        raise UsageError(f"{text!r} is not of the form OWNER.TABLE:column.")
+    return IncrementalColumn(TableReference.parse(table), Identifier.parse(column[0]))
+
+
+def parse_lookback(value: object) -> str:
+    """It stays text, since only the column tells whether a bare number counts seconds."""
+    text = _to_text(value).strip()
+    if not re.fullmatch(r"[0-9]{1,40}(\.[0-9]{1,40})?", text):
+        parse_seconds(text)
+    return text
+
+
+def parse_statement(sql: object) -> str:
+    return str(sql).strip().rstrip("; \t\r\n")
+
+
+class ColumnReference(NamedTuple):
+    table: TableReference
+    column: Identifier
+
+    @classmethod
+    def parse(cls, written: str) -> Self:
+        parts = split_outside_quotes(written.strip(), ".")
+        if len(parts) != 3 or not all(part.strip() for part in parts):
+            raise UsageError(f"{written.strip()!r} is not of the form OWNER.TABLE.COLUMN.")
+        owner, table, column = map(Identifier.parse, parts)
+        return cls(TableReference(owner, table), column)
+
+    @property
+    def parts(self) -> tuple[Identifier, ...]:
+        return self.table.owner, self.table.table, self.column
+
+    def __str__(self) -> str:
+        return f"{self.table}.{self.column}"
+
+
+class Mask(NamedTuple):
+    column: ColumnReference
+    expression: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        column, *expression = split_outside_quotes(text, ":", 1)
+        if not expression or not parse_statement(expression[0]):
+            raise UsageError(f"{text!r} is not of the form OWNER.TABLE.COLUMN:expression.")
+        return cls(ColumnReference.parse(column), parse_statement(expression[0]))
+
+    def __str__(self) -> str:
+        return f"{self.column}:{self.expression}"
+
+
+class StatusWord(NamedTuple):
+    status: str
+    word: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        status, _, word = (part.strip() for part in text.partition(":"))
+        if status.upper() not in STATUSES or not word:
+            raise UsageError(f"{text!r} is not of the form STATUS:word, with one of {', '.join(STATUSES)}.")
+        return cls(status.upper(), parse_name(word, "status"))
+
+    def __str__(self) -> str:
+        return f"{self.status}:{self.word}"
+
+
+class Deadline(NamedTuple):
+    """A time of day in a zone, or else a duration from a run's start."""
+
+    after: timedelta
+    zone: str | None = None
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        if isinstance(value, timedelta):
+            return cls(value)
+        if ":" not in (text := str(value).strip()):
+            return cls(parse_duration_with_unit(text))
+        clock = _CLOCK.fullmatch(text)
+        hour, minute, second = (int(part or 0) for part in clock.groups()[:3]) if clock else (24, 0, 0)
+        if not clock or hour > 23 or max(minute, second) > 59:
+            raise UsageError(
+                f"{text!r} is neither a time such as 06:00 Asia/Seoul nor a duration such as 4h."
+            )
+        return cls(
+            timedelta(hours=hour, minutes=minute, seconds=second),
+            find_zone(clock[4]) if clock[4] else find_system_zone(),
+        )
+
+    def __str__(self) -> str:
+        return (
+            f"{str(self.after).zfill(8).removesuffix(':00')} {self.zone}"
+            if self.zone
+            else format_exactly(self.after)
+        )
+
+
+def parse_notification_url(text: str) -> str:
+    """No message repeats it, since any part of it may be a secret."""
+    if not re.match(r"[A-Za-z0-9]{2,32}://", text):
+        raise UsageError("Give a URL such as mailtos://…, slack://… or json://HOST/PATH.")
+    redaction.remember(text)
+    return text
+
+
+def hide_notification_url(url: str) -> str:
+    return f"{url.partition('://')[0]}://***"
+
+
+def parse_share(value: object) -> str:
+    """A bare number could be a fraction, a percentage or a count of rows."""
+    found = re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]{1,6})?)\s*%", str(value).strip())
+    if not found or float(found[1]) > 100:
+        raise UsageError(f"{value!r} is not a percentage. Write one from 0% to 100%.")
+    return f"{found[1]}%"

@@ -1,0 +1,101 @@
+"""The deadlines of stored jobs and of runs, and how far a job's tables have got."""
+
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from datatrans.model.states import TaskState
+from datatrans.store.runs.runs import RECORDS, RunRecord
+from datatrans.store.schedules import schedules as stored_schedules
+from datatrans.store.schedules.schedules import ScheduleRecord
+from datatrans.store.schema.runs import run_tables, runs, tasks
+from datatrans.store.schema.schedules import jobs, schedules
+from datatrans.store.statements import Db
+
+
+class Watch(NamedTuple):
+    """A deadline that is still to come: a stored job's, or with `run_id` that of one run."""
+
+    job: str
+    run_id: int | None
+    deadline: str
+    seen_at: float
+
+
+class TableProgress(NamedTuple):
+    label: str
+    notice: str | None
+    state: TaskState | None
+    """That of its latest transfer in the run."""
+    message: str | None
+
+
+_WATCHES = sa.union_all(
+    sa.select(jobs.c.name, sa.null(), jobs.c.deadline, jobs.c.deadline_seen_at).where(
+        jobs.c.deadline.is_not(None)
+    ),
+    sa.select(
+        runs.c.name,
+        runs.c.id,
+        runs.c.deadline,
+        sa.func.coalesce(runs.c.deadline_seen_at, runs.c.started_at, runs.c.created_at),
+    ).where(sa.text("deadline IS NOT NULL AND NOT deadline_over")),
+)
+
+
+def list_watches(db: Db) -> list[Watch]:
+    return [Watch(*row) for row in db.execute(_WATCHES)]
+
+
+def mark_seen(db: Db, watch: Watch, at: float, is_over: bool) -> None:
+    if watch.run_id is None:
+        db.execute(jobs.update().where(jobs.c.key == watch.job.upper()).values(deadline_seen_at=at))
+    else:
+        db.execute(
+            runs.update().where(runs.c.id == watch.run_id).values(deadline_seen_at=at, deadline_over=is_over)
+        )
+
+
+def list_runs_since(db: Db, job: str, since: float, until: float) -> list[RunRecord]:
+    """Those that are live or were started in that time, the latest first. Retries are left out."""
+    counts = sa.or_(runs.c.finished_at.is_(None), runs.c.created_at > since)
+    found = RECORDS.where(runs.c.name == job, runs.c.retry_of.is_(None), counts, runs.c.created_at <= until)
+    return [RunRecord(*row) for row in db.execute(found.order_by(runs.c.id.desc()).limit(1000))]
+
+
+def list_schedules_of(db: Db, job: str) -> list[ScheduleRecord]:
+    return [
+        ScheduleRecord(*row)
+        for row in db.execute(stored_schedules.RECORDS.where(schedules.c.job == job.upper()))
+    ]
+
+
+def list_loads(db: Db, job: str, since: float) -> dict[str, float]:
+    """When each table was last loaded or skipped by any run of the job, if that was after `since`."""
+    ours = sa.select(runs.c.id).where(
+        runs.c.name == job, sa.or_(runs.c.finished_at.is_(None), runs.c.finished_at > since)
+    )
+    found = sa.select(tasks.c.label, sa.func.max(tasks.c.finished_at)).where(
+        tasks.c.run_id.in_(ours),
+        tasks.c.finished_at > since,
+        tasks.c.state.in_((TaskState.COMPLETED, TaskState.SKIPPED)),
+    )
+    return dict(db.execute(found.group_by(tasks.c.label)).all())
+
+
+def list_progress(db: Db, run_id: int, since: float) -> list[TableProgress]:
+    """Transfers that ended before `since` do not count."""
+    counted = sa.select(sa.func.max(tasks.c.id)).where(
+        tasks.c.run_id == run_id, sa.or_(tasks.c.finished_at.is_(None), tasks.c.finished_at > since)
+    )
+    latest = sa.select(tasks.c.run_table_id, tasks.c.state, tasks.c.message).where(
+        tasks.c.id.in_(counted.group_by(tasks.c.run_table_id).correlate(None))
+    )
+    by_table = {table_id: (state, message) for table_id, state, message in db.execute(latest)}
+    tables = sa.select(run_tables.c.id, run_tables.c.label, run_tables.c.notice).where(
+        run_tables.c.run_id == run_id
+    )
+    return [
+        TableProgress(label, notice, *by_table.get(table_id, (None, None)))
+        for table_id, label, notice in db.execute(tables)
+    ]

@@ -1,0 +1,22 @@
+"""A run's last task, once all else has succeeded."""
+
+from datatrans.errors import DatatransError
+from datatrans.model.states import TaskOutcome, TaskState
+from datatrans_workers.tasks.lease import Lease
+from datatrans_workers.tasks.login import log_in
+from datatrans_workers.tasks.run_context import RunContext
+
+
+def finish_run(lease: Lease, context: RunContext) -> None:
+    """Each `final_sql` commits by itself. A later attempt starts after the last one that is known to have."""
+    connections = context.connections
+    lease.rows = lease.attempt.rows
+    log_in(lease, connections, ["target"])
+    for number, sql in enumerate(context.job.final_sql[lease.attempt.rows :], 1 + lease.attempt.rows):
+        try:
+            with lease.interruptible(connections.interrupt):
+                connections.target.run_statement(sql)
+        except DatatransError as error:
+            raise error.reword(f"The tables are loaded, but final_sql {number} failed. {error}") from None
+        lease.record_steps(number)
+    lease.finish(TaskOutcome(TaskState.COMPLETED))
