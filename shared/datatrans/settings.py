@@ -78,6 +78,12 @@ class Settings:
         return {**os.environ, **{f"DATATRANS_{name}": value for name, value in ours.items()}}
 
 
+def find_oracle_client() -> str | None:
+    """The folder of Oracle's client libraries. It holds for a whole process, so only the environment gives it."""
+    folder = _variable("ORACLE_CLIENT")
+    return folder and os.path.expanduser(folder)
+
+
 def _variable(name: str) -> str | None:
     return os.environ.get(f"DATATRANS_{name}", "").strip() or None
 

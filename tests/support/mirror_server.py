@@ -1,7 +1,82 @@
-"""Starts seerdb's Mirror on PostgreSQL 15 and orafce 4.1, where its stock command fails."""
+"""Starts seerdb's Mirror on PostgreSQL 15 and orafce 4.1, where its stock command fails.
 
+It also supplies what Oracle has and the Mirror lacks: an SCN, a bounded wait for a lock, statistics, and the
+ACTION of other sessions. The login GUEST gets no SCN.
+"""
+
+import re
+import threading
+from itertools import count
+
+import psycopg
+from seerdb.server.backend import BackendError, Result
 from seerdb.server.backends import postgres
 from seerdb.server.launcher import main
+
+_GET_SCN = "DBMS_FLASHBACK.GET_SYSTEM_CHANGE_NUMBER"
+_AS_OF = re.compile(r" AS OF SCN (\d+)")
+_WAIT = re.compile(r"(LOCK TABLE .*) WAIT (\d+)")
+_GATHER = re.compile(r"BEGIN DBMS_STATS\.GATHER_TABLE_STATS\('(.*)', '(.*)'\); END;")
+_KEPT_SNAPSHOTS = 8
+
+Backend = postgres.PostgresBackend
+stock_execute, stock_set_end_to_end = Backend.execute, Backend.set_end_to_end
+snapshots, numbers, lock, aside = {}, count(1000), threading.Lock(), {}
+
+
+def take_snapshot(conninfo):
+    """An SCN stands for an exported snapshot. Old ones are given up, as undo is."""
+    holder = psycopg.connect(conninfo, autocommit=True)
+    holder.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+    with lock:
+        snapshots[scn := next(numbers)] = holder, holder.execute("SELECT pg_export_snapshot()").fetchone()[0]
+        if old := snapshots.pop(scn - _KEPT_SNAPSHOTS, None):
+            old[0].close()
+    return scn
+
+
+def read_as_of(self, sql, binds, scn):
+    if scn not in snapshots:
+        raise BackendError("snapshot too old", ora_code=1555)
+    self.rollback()
+    self._conn.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    self._conn.execute(f"SET TRANSACTION SNAPSHOT '{snapshots[scn][1]}'")
+    # This keeps the Mirror from ending the transaction between statements of its own.
+    self._user_savepoint = True
+    try:
+        return stock_execute(self, sql, binds)
+    finally:
+        self.rollback()
+
+
+def execute(self, sql, binds=()):
+    if _GET_SCN in sql and self._login_user != "GUEST":
+        return stock_execute(self, sql.replace(_GET_SCN, str(take_snapshot(self._admin_conninfo))), binds)
+    if found := _AS_OF.search(sql):
+        return read_as_of(self, _AS_OF.sub("", sql), binds, int(found[1]))
+    if found := _WAIT.fullmatch(sql):
+        self._conn.execute(f"SET LOCAL lock_timeout = '{found[2]}s'")
+        result = stock_execute(self, found[1], binds)
+        self._conn.execute("SET LOCAL lock_timeout = 0")
+        return result
+    if found := _GATHER.fullmatch(sql):
+        self._conn.execute(f"ANALYZE {found[1]}.{found[2]}")
+        self.commit()
+        return Result()
+    return stock_execute(self, sql, binds)
+
+
+def set_end_to_end(self, attrs):
+    stock_set_end_to_end(self, attrs)
+    if "action" in attrs:
+        with lock:
+            if not aside:
+                aside["connection"] = psycopg.connect(self._admin_conninfo, autocommit=True)
+            aside["connection"].execute(
+                "INSERT INTO sys.actions VALUES (%s, %s) ON CONFLICT (pid) DO UPDATE SET action = excluded.action",
+                (self._conn.info.backend_pid, attrs["action"]),
+            )
+
 
 if __name__ == "__main__":
     # The one is a setting that orafce 4.1 lacks; the other is syntax of PostgreSQL 16.
@@ -9,4 +84,5 @@ if __name__ == "__main__":
         postgres._ORAFCE_SESSION_SETTINGS_BASE + "; ", ""
     )
     postgres._HELPER_FUNCTIONS_DDL = postgres._HELPER_FUNCTIONS_DDL.replace("$1 IS JSON", "true")
+    Backend.execute, Backend.set_end_to_end = execute, set_end_to_end
     main()

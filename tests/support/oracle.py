@@ -14,18 +14,6 @@ from datatrans_console.demo.private_postgres import find_free_port
 from tests.support.databases import Database
 from tests.support.waiting import wait_for
 
-# The Mirror lacks this function and this view, and says NO ACTION of every foreign key although it does cascade.
-_TRUER_DICTIONARY = """
-CREATE FUNCTION dbms_lob.compare(text, text) RETURNS int LANGUAGE sql AS 'SELECT ($1 <> $2)::int';
-CREATE FUNCTION dbms_lob.compare(bytea, bytea) RETURNS int LANGUAGE sql AS 'SELECT ($1 <> $2)::int';
-CREATE VIEW sys.all_dependencies AS
-SELECT upper(view_schema) AS owner, upper(view_name) AS name, upper(table_schema) AS referenced_owner,
-       upper(table_name) AS referenced_name, 'TABLE' AS referenced_type, NULL AS referenced_link_name
-FROM information_schema.view_table_usage;
-DO $$ BEGIN EXECUTE 'CREATE OR REPLACE VIEW sys.all_constraints AS ' || replace(
-    pg_get_viewdef('sys.all_constraints'), '''NO ACTION''::text', 'rc.delete_rule::text COLLATE "default"'); END $$
-"""
-
 
 @contextmanager
 def start_mirror(postgres):
@@ -44,7 +32,7 @@ def start_mirror(postgres):
     ]
     process = subprocess.Popen(
         [sys.executable, str(Path(__file__).with_name("mirror_server.py")), *options],
-        env={**os.environ, "MIRROR_USERS": f"APP:{password}"},
+        env={**os.environ, "MIRROR_USERS": f"APP:{password},GUEST:{password}"},
     )
 
     def answers():
@@ -57,12 +45,16 @@ def start_mirror(postgres):
 
     try:
         wait_for(answers, "the Mirror to start")
-        database.run(_TRUER_DICTIONARY)
+        database.run(Path(__file__).with_name("mirror_dictionary.sql").read_text())
         yield url
     finally:
         process.kill()
         process.wait()
         database.drop()
+
+
+class OwnConnection(oracledb.Connection):
+    """A test's own connection, as against the product's."""
 
 
 class OracleSchema:
@@ -75,7 +67,7 @@ class OracleSchema:
             self.run("CREATE USER {s} NO AUTHENTICATION", "GRANT UNLIMITED TABLESPACE TO {s}")
 
     def connect(self):
-        return oracledb.connect(self.url)
+        return OwnConnection(self.url)
 
     def run(self, *statements, **values):
         with self._connection.cursor() as cursor:

@@ -1,9 +1,10 @@
-"""Oracle through python-oracledb, in thin mode."""
+"""Oracle through python-oracledb: in thin mode, or in thick mode if DATATRANS_ORACLE_CLIENT is set."""
 
 import gc
 import re
 import socket
 import threading
+from collections.abc import Collection
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
@@ -23,23 +24,37 @@ from datatrans.errors import (
 )
 from datatrans.model.connections import Connection
 from datatrans.redaction import redact
+from datatrans.settings import find_oracle_client
 
 Error = oracledb.Error
 SNAPSHOT = "SET TRANSACTION READ ONLY"
+NO_SPACE = tuple(f"ORA-0{code}" for code in (1650, 1652, 1653, 1654, 1658, 1659, 1683, 1688, 1691, 1692))
 
 # expire_time, in minutes, turns on the keepalives that notice a peer that vanished.
 _DEFAULTS = {"tcp_connect_timeout": "10", "expire_time": "1"}
 _NUMBERS = {"port": int, "expire_time": int, "tcp_connect_timeout": float}
 _WITH_SID = re.compile(r"(?P<host>[\w.-]+):(?P<port>\d+):(?P<sid>[\w$#]+)")
-_BUSY = re.compile("ORA-(00054|00060|04020|04021|08177|30006)")
+_BUSY = re.compile("ORA-(0005[14]|00060|02049|04020|04021|08177|30006)")
 _FULL = re.compile("ORA-(00018|00020|02391|1251[69]|12520)")
 _READ_ONLY = re.compile("ORA-(16000|01552|00372)")
 _PASSING = re.compile(
     "DPY-(1001|4011|4024|600[0-5])"  # no connection, or a call that timed out
     "|ORA-(000(18|20|28|31)|010(12|13|33|34|35|89|90|92)|01109|02396|031(13|14|35|56)|12[156]\\d\\d|2540\\d)"
-    "|ORA-(01466|01555|08103)"  # the snapshot is gone
-    "|ORA-(00257|0165[234]|0403[016]|30036)"  # out of space or memory
+    "|ORA-(01410|01466|01555|08103|08176)"  # the snapshot is gone
+    "|ORA-0406[158]"  # a package was recompiled
+    "|ORA-(00257|0403[016]|30036)"  # out of log space, memory or undo
+    f"|{'|'.join(NO_SPACE)}"
 )
+# These only say where the next error of the message happened: in a parallel server, or in recursive SQL.
+_WRAPPERS = ("ORA-12801", "ORA-00604")
+_USE_CLIENT = "Install Oracle Instant Client, and set DATATRANS_ORACLE_CLIENT to its folder."
+_INCOMPATIBLE = {
+    "DPY-3001": f"Native network encryption, Kerberos and RADIUS need thick mode. {_USE_CLIENT}",
+    "DPY-3015": f"The password has only a 10G verifier, so have it set again. Or use thick mode: {_USE_CLIENT}",
+    "DPY-3010": "datatrans needs Oracle 19c or later.",
+    "ORA-12650": "Give the client's sqlnet.ora an encryption and a checksum algorithm that the server allows.",
+    "ORA-12660": f"The two sides disagree on encryption. Look at sqlnet.ora, which only thick mode reads: {_USE_CLIENT}",
+}
 _ORDINARY = re.compile(r"[A-Z][A-Z0-9_$#]*")
 # Oracle's reserved words, and the functions that need no parentheses.
 _RESERVED = re.compile(
@@ -60,6 +75,9 @@ def connect(
 ) -> oracledb.Connection:
     """The driver bounds only the TCP handshake, so the logon runs in a thread that can be left behind."""
     keywords, logon = to_keywords(connection), Future[oracledb.Connection]()
+    if folder := find_oracle_client():
+        _load_client(folder)
+        keywords["externalauth"] = "password" not in keywords
 
     def log_on() -> None:
         try:
@@ -75,15 +93,34 @@ def connect(
         raise _explain_failed_logon(error, connection, role) from None
 
 
-def _explain_failed_logon(error: oracledb.Error | OSError, connection: Connection, role: str) -> OutageError:
+def _load_client(folder: str) -> None:
+    """The driver does nothing when it is given the same folder again."""
+    try:
+        oracledb.init_oracle_client(lib_dir=folder)
+    except oracledb.Error as error:
+        raise UsageError(
+            f"DATATRANS_ORACLE_CLIENT: {_describe(error).rstrip('.')}. Name the folder that holds libclntsh, "
+            "and on Linux add it to LD_LIBRARY_PATH too."
+        ) from None
+
+
+def _explain_failed_logon(
+    error: oracledb.Error | OSError, connection: Connection, role: str
+) -> DatatransError:
+    cause = (
+        f"Cannot connect to the {role} {connection}: {_describe(error).rstrip('.') or 'it does not answer'}."
+    )
+    # The driver wraps these in DPY-6005, which would be waited out as an outage.
+    for code, remedy in _INCOMPATIBLE.items():
+        if code in str(error):
+            return UsageError().reword(f"{cause} {remedy}", role)
     failure, advice = OutageError(), "Check the host, the port and the service, and that the server is up."
     if _FULL.search(str(error)):
         failure, advice = ConnectionLimitError(), "Raise its limit of sessions, or end other sessions."
     elif not (isinstance(error, OSError) or isinstance(translate_error(error), PassingError)):
         failure, advice = LoginRefusedError(), "Check the user, the password and the service's name."
     failure.is_at_login, failure.has_answered = True, get_code(error).startswith("ORA-")
-    cause = _describe(error).rstrip(".") or "it does not answer"
-    return failure.reword(f"Cannot connect to the {role} {connection}: {cause}. {advice}", role)
+    return failure.reword(f"{cause} {advice}", role)
 
 
 def cut(client: oracledb.Connection) -> None:
@@ -121,14 +158,23 @@ def translate_error(error: oracledb.Error) -> DatatransError:
         return BusyError(_describe(error))
     if _READ_ONLY.fullmatch(code):
         return ReadOnlyError(_describe(error))
-    if _PASSING.fullmatch(code) or getattr(error.args[0], "is_session_dead", False):
+    is_dead = getattr(error.args[0], "is_session_dead", False)
+    if code not in _INCOMPATIBLE and (_PASSING.fullmatch(code) or is_dead):
         return PassingError(_describe(error))
     return DatatransError(_describe(error))
 
 
 def get_code(error: BaseException | None) -> str:
-    """The error's code, such as ORA-00942."""
-    return str(getattr(error.args[0], "full_code", "")) if error and error.args else ""
+    """The code that says what went wrong, such as ORA-00942."""
+    code = str(getattr(error.args[0], "full_code", "")) if error and error.args else ""
+    inner = re.findall(r"ORA-\d{5}", str(error)) if code in _WRAPPERS else ()
+    return next((found for found in inner if found not in _WRAPPERS), code)
+
+
+def has_code(error: BaseException | None, codes: Collection[str]) -> bool:
+    """The driver gives some of the server's errors a code of its own, as DPY-4011 for ORA-00031. Both count."""
+    number = getattr(error.args[0], "code", 0) if error and error.args else 0
+    return get_code(error) in codes or f"ORA-{number:05}" in codes
 
 
 def _describe(error: Exception) -> str:

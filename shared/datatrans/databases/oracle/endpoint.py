@@ -1,10 +1,11 @@
 """What an Oracle source and target have in common."""
 
 import re
+from collections.abc import Callable, Iterator
 
 from datatrans.databases.endpoint import Endpoint
 from datatrans.databases.oracle.catalog.tables import OUR_TABLES
-from datatrans.databases.oracle.session import Record, Session
+from datatrans.databases.oracle.session import NO_SUCH_TABLE, Record, Session, ignoring
 from datatrans.errors import OutageError
 from datatrans.model.connections import Connection
 from datatrans.model.names import TableName
@@ -14,13 +15,17 @@ _ORDINARY = re.compile(r"[^\W\d][\w$#]*")
 # Oracle's own tables in users' schemas: the recycle bin, logs of materialised views, text indexes.
 _INTERNAL = re.compile(r"BIN\$|MLOG\$_|RUPD\$_|DR\$")
 _ROLE = "SELECT SYS_CONTEXT('USERENV', 'DATABASE_ROLE') FROM dual"
-_NOT_OF_SYSTEM = "WHERE owner NOT IN ('SYS', 'SYSTEM')"
+_MAX_IN_LIST = 500
 
 
 class OracleEndpoint(Endpoint[Session]):
     role: str
 
-    def __init__(self, connection: Connection, patience: float) -> None:
+    def __init__(
+        self, connection: Connection, patience: float, is_wanted: Callable[[str], bool] = bool
+    ) -> None:
+        """Only the tables of wanted schemas are listed, since a whole dictionary may take minutes to read."""
+        self._is_wanted = is_wanted
         self.session = Session(connection, self.role, patience)
 
     def check(self) -> None:
@@ -33,21 +38,26 @@ class OracleEndpoint(Endpoint[Session]):
             raise OutageError().reword(f"The target {self.session.connection} is a standby.", self.role)
 
     def list_tables(self) -> list[CatalogTable]:
-        session, schemas = self.session, set(self.list_schemas())
+        """ALL_TABLES leaves out tables of objects, which must fail rather than be passed over."""
+        schemas = list(filter(self._is_wanted, self.list_schemas()))
         views = {
-            TableName(*name)
-            for source in ("view_name FROM all_views", "mview_name FROM all_mviews")
-            for name in session.fetch_rows(f"SELECT owner, {source} {_NOT_OF_SYSTEM}")
+            TableName(record["owner"], record[column])
+            for column, view in (("view_name", "all_views"), ("mview_name", "all_mviews"))
+            for record in self._read_owned(f"SELECT owner, {column} FROM {view}", schemas)
         }
-        tables = [
-            _to_catalog_table(record)
-            for record in session.read_records(f"SELECT * FROM all_tables {_NOT_OF_SYSTEM}")
-            if _is_user_table(record)
-        ]
-        listed = [table for table in tables if table.name not in views] + [
+        records = list(self._read_owned("SELECT * FROM all_tables", schemas))
+        with ignoring(NO_SUCH_TABLE):
+            records += self._read_owned("SELECT * FROM all_object_tables", schemas)
+        tables = [_to_catalog_table(record) for record in records if _is_user_table(record)]
+        return [table for table in tables if table.name not in views] + [
             CatalogTable(name, True) for name in views
         ]
-        return [table for table in listed if table.name.schema in schemas]
+
+    def _read_owned(self, query: str, schemas: list[str]) -> Iterator[Record]:
+        for start in range(0, len(schemas), _MAX_IN_LIST):
+            owners = {f"owner{at}": name for at, name in enumerate(schemas[start : start + _MAX_IN_LIST])}
+            binds = ", ".join(f":{name}" for name in owners)
+            yield from self.session.read_records(f"{query} WHERE owner IN ({binds})", **owners)
 
     def to_portable_name(self, name: str) -> str:
         return name.lower() if _ORDINARY.fullmatch(name) and name.lower().upper() == name else name

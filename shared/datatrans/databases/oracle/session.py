@@ -20,14 +20,17 @@ from datatrans.model.names import TableName
 _SETTINGS = (
     "ALTER SESSION SET TIME_ZONE = '+00:00' NLS_CALENDAR = 'GREGORIAN' NLS_DATE_LANGUAGE = 'AMERICAN' "
     "NLS_NUMERIC_CHARACTERS = '.,' NLS_DATE_FORMAT = 'YYYY-MM-DD HH24:MI:SS' NLS_COMP = 'BINARY' "
-    "NLS_SORT = 'BINARY' DDL_LOCK_TIMEOUT = 3"
+    "NLS_TIMESTAMP_FORMAT = 'YYYY-MM-DD HH24:MI:SS.FF' NLS_TIMESTAMP_TZ_FORMAT = 'YYYY-MM-DD HH24:MI:SS.FF TZR' "
+    "NLS_SORT = 'BINARY' DDL_LOCK_TIMEOUT = 3",
+    # After parallel DML, the table cannot be touched again before the commit.
+    "ALTER SESSION DISABLE PARALLEL DML",
 )
 _WHO_AND_WHAT = "SELECT USER, value FROM nls_database_parameters WHERE parameter = 'NLS_CHARACTERSET'"
 _IS_IDLE = (
     "SELECT 1 FROM v$session WHERE program = :program AND state = 'WAITING' AND event LIKE 'SQL*Net%client'"
 )
 
-STAGING_TABLES = re.compile(r"DATATRANS_(O[0-9A-F]{12}|S[0-9A-F]{14}\d+)")
+STAGING_TABLES = re.compile(r"DATATRANS_(O[0-9A-F]{12}|D[0-9A-F]{14}|S[0-9A-F]{14}\d+)")
 NO_SUCH_TABLE = "ORA-00942"
 NOT_ALLOWED = "ORA-01031"
 NAME_TAKEN = ("ORA-00955", "ORA-02264")
@@ -46,13 +49,19 @@ def quote_names(names: Iterable[str], alias: str = "") -> str:
     return ", ".join(alias + quote_name(name) for name in names)
 
 
+def literal(text: str) -> str:
+    """For DDL, which takes no binds."""
+    return "'" + text.replace("'", "''") + "'"
+
+
 class Session:
     def __init__(self, connection: Connection, role: str, patience: float, is_watched: bool = True) -> None:
-        self.connection, self.role, self._patience = connection, role, patience
-        self._watch, self._is_waiting = StallWatch(patience, self._is_server_working), False
+        self.connection, self.role, self.patience = connection, role, patience
+        self.watch, self._is_waiting = StallWatch(patience, self._is_server_working), False
         self._has_stalled, self._is_watched = False, is_watched
         self._client: oracledb.Connection | None = None
         self.program = self.character_set = self.user = ""
+        self._action: str | None = None
         self._is_cut = False
         self._interrupted_at: float | None = None
 
@@ -67,10 +76,16 @@ class Session:
     def is_connected(self) -> bool:
         return self._client is not None
 
+    @property
+    def release(self) -> int:
+        """The server's major version, such as 19."""
+        with self.translating_errors():
+            return int(self.client.version.partition(".")[0])
+
     def _watch_for_stall(self, client: oracledb.Connection) -> None:
         """This runs in a thread of its own, since the driver cannot be asked anything while it waits."""
         while self._client is client:
-            if self._is_waiting and self._watch.has_stalled():
+            if self._is_waiting and self.watch.has_stalled():
                 self._has_stalled = True
                 driver.cut(client)
                 return
@@ -80,13 +95,13 @@ class Session:
         def end(*_: object) -> None:
             self._is_waiting = False
 
-        self._watch.note_activity()
+        self.watch.note_activity()
         self._is_waiting = True
         return end
 
     def _is_server_working(self) -> bool:
         """Without V$SESSION, a server that takes a second logon is taken to be working."""
-        second = Session(self.connection, self.role, self._patience, is_watched=False)
+        second = Session(self.connection, self.role, self.patience, is_watched=False)
         try:
             second.begin()
             with ignoring(NO_SUCH_TABLE, NOT_ALLOWED):
@@ -95,27 +110,33 @@ class Session:
         finally:
             second.close()
 
-    def begin(self, program: str | None = None) -> None:
-        """End what is open, and make sure of a connection. V$SESSION shows it as `program`, if one is given."""
+    def begin(self, action: str | None = None) -> None:
+        """End what is open, and make sure of a connection. V$SESSION shows it with this ACTION until the next call."""
+        if self._client is not None and action != self._action:
+            # It travels with the next round trip.
+            with suppress(oracledb.Error):
+                self._client.action = action  # type: ignore[assignment]
+        self._action = action
         self.rollback()
-        if program not in (None, self.program):
-            self.close()
         if self._client is None:
-            self.program = program or f"datatrans-{secrets.token_hex(8)}"
-            self._client = driver.connect(self.connection, self.role, self._patience, self.program)
-            if not self._is_watched:
-                self._client.call_timeout = round(self._patience * 1000)
-            else:
-                self._client.round_trip_callback = self._watch_round_trip
-                threading.Thread(
-                    target=self._watch_for_stall, args=[self._client], name="stalls", daemon=True
-                ).start()
-            try:
-                self.run(_SETTINGS)
-                [(self.user, self.character_set)] = self.fetch_rows(_WHO_AND_WHAT)
-            except BaseException:
-                self.close()
-                raise
+            self._log_on()
+
+    def _log_on(self) -> None:
+        self.program = f"datatrans-{secrets.token_hex(8)}"
+        self._client = client = driver.connect(self.connection, self.role, self.patience, self.program)
+        # Thick mode cannot set the program.
+        client.module, client.action = self.program, self._action  # type: ignore[assignment]
+        if not self._is_watched:
+            client.call_timeout = round(self.patience * 1000)
+        elif client.thin:
+            client.round_trip_callback = self._watch_round_trip
+            threading.Thread(target=self._watch_for_stall, args=[client], name="stalls", daemon=True).start()
+        try:
+            self.run(*_SETTINGS)
+            [(self.user, self.character_set)] = self.fetch_rows(_WHO_AND_WHAT)
+        except BaseException:
+            self.close()
+            raise
 
     @contextmanager
     def cursor(self) -> Iterator[oracledb.Cursor]:
@@ -123,6 +144,8 @@ class Session:
             cursor = self.client.cursor()
             try:
                 yield cursor
+            except oracledb.Error as error:
+                raise self._translate(error, cursor.statement or "") from error
             finally:
                 with suppress(oracledb.Error):
                     cursor.close()
@@ -139,6 +162,12 @@ class Session:
             cursor.arraysize = 1000
             cursor.execute(sql, values)
             return list(cursor)
+
+    def fetch_if_allowed(self, sql: str, **values: object) -> list[tuple[Any, ...]] | None:
+        """Returns None if the login may not read that view of the dictionary."""
+        with ignoring(NO_SUCH_TABLE, NOT_ALLOWED):
+            return self.fetch_rows(sql, **values)
+        return None
 
     def read_records(self, sql: str, **values: object) -> Iterator[Record]:
         """Rows by column name, for `SELECT *` from the dictionary, whose views gain columns from release to release."""
@@ -179,7 +208,7 @@ class Session:
             self._interrupted_at = time.monotonic()
             with suppress(oracledb.Error, OSError):
                 client.cancel()
-        elif time.monotonic() - self._interrupted_at > self._patience / 2:
+        elif time.monotonic() - self._interrupted_at > self.patience / 2:
             driver.cut(client)
 
     def close(self) -> None:
@@ -187,7 +216,7 @@ class Session:
         self._has_stalled, self._interrupted_at = False, None
         if client is not None:
             with suppress(oracledb.Error, OSError):
-                client.call_timeout = round(self._patience * 1000)
+                client.call_timeout = round(self.patience * 1000)
                 client.close()
 
     @contextmanager
@@ -195,18 +224,21 @@ class Session:
         try:
             yield
         except oracledb.Error as error:
-            ours = OutageError(STALLED) if self._has_stalled else driver.translate_error(error)
-            # A staging table that vanishes was dropped by another load. The next attempt makes its own.
-            was_dropped = driver.get_code(error) == NO_SUCH_TABLE and STAGING_TABLES.search(str(ours))
-            raise (PassingError() if was_dropped else ours).reword(
-                f"The {self.role} says: {ours}", self.role
-            ) from error
+            raise self._translate(error) from error
         except OSError as error:
             raise PassingError(f"The connection to the {self.role} broke: {error}") from error
 
+    def _translate(self, error: oracledb.Error, statement: str = "") -> DatatransError:
+        ours = OutageError(STALLED) if self._has_stalled else driver.translate_error(error)
+        # A staging table that vanishes was dropped by another load. The next attempt makes its own.
+        # Before 23ai the message names no table.
+        named = str(ours) if '"' in str(ours) else statement
+        was_dropped = driver.get_code(error) == NO_SUCH_TABLE and STAGING_TABLES.search(named)
+        return (PassingError() if was_dropped else ours).reword(f"The {self.role} says: {ours}", self.role)
+
 
 def has_code(error: DatatransError, *codes: str) -> bool:
-    return driver.get_code(error.__cause__) in codes
+    return driver.has_code(error.__cause__, codes)
 
 
 @contextmanager
@@ -217,3 +249,14 @@ def ignoring(*codes: str) -> Iterator[None]:
     except DatatransError as error:
         if not has_code(error, *codes):
             raise
+
+
+def find_refusal(step: Callable[[], object]) -> str | None:
+    """Take a step that a load can do without. Returns the server's words if it will never allow that."""
+    try:
+        step()
+    except PassingError:
+        raise
+    except DatatransError as error:
+        return str(error).partition(" says: ")[2] or str(error)
+    return None

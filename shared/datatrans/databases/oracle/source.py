@@ -1,15 +1,18 @@
 """Oracle as a source."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from datatrans.databases.oracle.catalog.tables import describe
+from datatrans.databases.oracle.catalog.attachments import list_filters
+from datatrans.databases.oracle.catalog.definition import OracleDefinition
+from datatrans.databases.oracle.catalog.privileges import Privileges
+from datatrans.databases.oracle.catalog.tables import complete, describe
 from datatrans.databases.oracle.endpoint import OracleEndpoint
 from datatrans.databases.oracle.rows.fetch import OracleRows
 from datatrans.databases.oracle.session import NOT_ALLOWED, Session, has_code, ignoring, qualify, quote_name
 from datatrans.databases.oracle.snapshots import SNAPSHOT_LOST, SystemChangeNumber
-from datatrans.databases.portable.table import PortableTable, Table
+from datatrans.databases.portable.table import PortableTable
 from datatrans.databases.requests import LoadRequest, ReadRequest
 from datatrans.drivers.oracle import SNAPSHOT
 from datatrans.errors import DatatransError, SnapshotLostError
@@ -24,10 +27,19 @@ _OWN_INSTANT = "the run's instant (it was read at its own, since the source's lo
 class OracleTable:
     session: Session
     request: ReadRequest
-    notes: Sequence[str] = ()
+    notes: list[str] = field(default_factory=list)
 
     def to_portable(self) -> PortableTable:
-        return PortableTable(self.describe_other(self.request.table), self.read_rows())
+        session, name = self.session, self.request.table
+        table = complete(session, self.describe_other(name))
+        hidden = [
+            f"whatever the source's {policy} hides"
+            for policy in list_filters(session, Privileges(session), name)
+        ]
+        if table.has_row_archival:
+            hidden.append("its archived rows, which ROW ARCHIVAL hides")
+        self.notes.extend(note for note in hidden if note not in self.notes)
+        return PortableTable(table, self.read_rows())
 
     def quote(self, name: str) -> str:
         return quote_name(name)
@@ -48,7 +60,7 @@ class OracleTable:
             f" AS OF SCN {int(snapshot.name)}" if snapshot and snapshot.name else ""
         )
 
-    def describe_other(self, name: TableName) -> Table:
+    def describe_other(self, name: TableName) -> OracleDefinition:
         table = describe(self.session, name)
         if table is None:
             raise DatatransError(f"The source has no table {name}.")
@@ -68,7 +80,7 @@ class OracleSource(OracleEndpoint):
         session.begin()
         try:
             if is_shared and not self._may_look_back(table):
-                table = OracleTable(session, replace(request, snapshot=None), (_OWN_INSTANT,))
+                table = OracleTable(session, replace(request, snapshot=None), [_OWN_INSTANT])
             if request.reads_twice and not (is_shared and table.request.snapshot):
                 session.rollback()
                 session.run(SNAPSHOT)

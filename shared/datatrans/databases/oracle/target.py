@@ -3,41 +3,47 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 from datatrans.databases import checks
+from datatrans.databases.oracle.attempts import end_earlier_attempts, name_attempt
 from datatrans.databases.oracle.catalog import same_database
 from datatrans.databases.oracle.catalog.tables import describe, look_up
 from datatrans.databases.oracle.ddl import staging
 from datatrans.databases.oracle.ddl.foreign_keys import read_key
 from datatrans.databases.oracle.ddl.journal import DdlJournal, restore_key
+from datatrans.databases.oracle.ddl.tables import Extra
 from datatrans.databases.oracle.endpoint import OracleEndpoint
 from datatrans.databases.oracle.load import receipts
 from datatrans.databases.oracle.load.dry_run import dry_run
-from datatrans.databases.oracle.load.load import OracleLoad, name_program
+from datatrans.databases.oracle.load.load import OracleLoad
 from datatrans.databases.oracle.load.locks import lock_tables
 from datatrans.databases.oracle.rows.fetch import OracleRows
-from datatrans.databases.oracle.session import NO_SUCH_TABLE, NOT_ALLOWED, ignoring, qualify
+from datatrans.databases.oracle.session import qualify
 from datatrans.databases.oracle.source import OracleSource
 from datatrans.databases.portable import checksum
 from datatrans.databases.portable.column_mapping import ColumnMapping
 from datatrans.databases.protocol import FindDead, OpenTable, Progress, Source
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import DatatransError
+from datatrans.errors import BusyError, DatatransError
 from datatrans.model.inspection import Comparison, TablePlan
 from datatrans.model.names import TableName
 from datatrans.model.run_table import Placement
 from datatrans.strategies import Recovery
 
 log = logging.getLogger(__name__)
-_ATTEMPTS = "SELECT sid, serial#, program FROM v$session WHERE username = :login AND program LIKE :program"
-_ENDED_OR_ENDING = ("ORA-00030", "ORA-00031")
 
 
 class OracleTarget(OracleEndpoint):
     role = "target"
     keeps_partitions = False
     _load: OracleLoad | None = None
+
+    @cached_property
+    def _refusals(self) -> dict[str, dict[Extra, str]]:
+        """By token, what the server refused to the transfers that will be tried again."""
+        return {}
 
     def is_same_database(self, source: Source) -> bool:
         return isinstance(source, OracleSource) and same_database.is_same_database(
@@ -56,25 +62,24 @@ class OracleTarget(OracleEndpoint):
         return None
 
     def end_attempts(self, request: LoadRequest) -> None:
-        session = self.session
-        session.begin()
-        with ignoring(NO_SUCH_TABLE, NOT_ALLOWED):
-            for sid, serial, program in session.fetch_rows(
-                _ATTEMPTS, login=session.user, program=name_program(request, "%")
-            ):
-                if int(program.rpartition("-")[2]) < request.attempt and sid != session.client.session_id:
-                    with ignoring(*_ENDED_OR_ENDING):
-                        session.run(f"ALTER SYSTEM KILL SESSION '{sid:d},{serial:d}' IMMEDIATE")
+        end_earlier_attempts(self.session, request)
 
     @contextmanager
     def open_load(self, request: LoadRequest, progress: Progress) -> Iterator[OracleLoad]:
-        self._load = load = OracleLoad(self.session, request, progress)
+        refusals = self._refusals.pop(request.token, {})
+        self._load = load = OracleLoad(self.session, request, progress, refusals)
         try:
             yield load
         except DatatransError as error:
-            if left := load.abandon():
-                raise error.reword(f"{error} {left}") from None
-            self._load = None
+            if refusals and isinstance(error, BusyError):
+                self._refusals[request.token] = refusals
+            remedy, left = load.suggest_remedy(error), load.abandon()
+            if not left:
+                self._load = None
+            if remedy or left:
+                raise error.reword(
+                    " ".join(filter(None, (f"{str(error).rstrip('.')}.", remedy, left)))
+                ) from None
             raise
 
     def commit(self) -> None:
@@ -90,7 +95,7 @@ class OracleTarget(OracleEndpoint):
 
     def has_committed(self, request: LoadRequest, rows: int, mark: str | None) -> bool | None:
         session, recovery, committed = self.session, request.strategy.recovery, False
-        session.begin()
+        session.begin(name_attempt(request))
         # An earlier attempt takes effect by renaming its staging table, or by committing with the table locked.
         staging.drop_left_over(session, request)
         if look_up(session, request.target):
@@ -106,7 +111,7 @@ class OracleTarget(OracleEndpoint):
         """Ending a session takes ALTER SYSTEM, which only a transfer's own next attempt tries."""
 
     def clean_up(self, request: LoadRequest) -> None:
-        self.session.begin()
+        self.session.begin(name_attempt(request))
         staging.drop_left_over(self.session, request)
         for key, reason in DdlJournal(self.session, request).restore().items():
             log.warning("Foreign key %s of %s stays dropped: %s", key.name, key.child, reason)

@@ -78,6 +78,26 @@ class Type:
 
 
 @dataclass(frozen=True)
+class Default:
+    """A default that every engine can express."""
+
+    constant: str = ""
+    """The value, in the form of its column's kind."""
+    is_now: bool = False
+
+
+@dataclass(frozen=True)
+class Identity:
+    start: int = 1
+    """The next value, as far as the source tells."""
+    increment: int = 1
+    minimum: int = 1
+    maximum: int = 10**28 - 1
+    cycles: bool = False
+    is_always: bool = False
+
+
+@dataclass(frozen=True)
 class Column:
     name: str
     type: Type
@@ -85,6 +105,10 @@ class Column:
     has_default: bool = False
     is_identity: bool = False
     is_generated: bool = False
+    default: Default | None = None
+    identity: Identity | None = None
+    """This and `default` are there only where the column's own can be carried to another engine."""
+    comment: str | None = None
 
 
 @dataclass(frozen=True)
@@ -116,16 +140,17 @@ class ForeignKey:
     deferral: str = ""
     is_valid: bool = True
     parent_ancestors: tuple[TableName, ...] = ()
+    is_enabled: bool = True
+    is_relied_on: bool = False
+    """The optimiser trusts it, even unchecked."""
 
-    def define(self, quote_name: Callable[[str], str], parent: str, not_valid: str) -> str:
-        """The key's clause in standard SQL. `parent` and `not_valid` are the database's own texts."""
+    def define(self, quote_name: Callable[[str], str], parent: str, state: str) -> str:
+        """The key's clause in standard SQL. `parent` and `state` are the database's own texts."""
         columns, parent_columns = (
             ", ".join(map(quote_name, names)) for names in (self.columns, self.parent_columns)
         )
         clause = f"FOREIGN KEY ({columns}) REFERENCES {parent}({parent_columns})"
-        return " ".join(
-            filter(None, (clause, self.on_delete, self.deferral, "" if self.is_valid else not_valid))
-        )
+        return " ".join(filter(None, (clause, self.on_delete, self.deferral, state)))
 
 
 @dataclass(frozen=True)
@@ -139,6 +164,7 @@ class Table:
     foreign_keys: tuple[ForeignKey, ...] = ()
     left_behind: tuple[str, ...] = ()
     """The parts of its definition that this description lacks, in words."""
+    comment: str | None = None
 
     @property
     def primary_key(self) -> tuple[str, ...]:
@@ -150,8 +176,8 @@ class Table:
             f'the {part} of column "{column.name}"'
             for column in self.columns
             for part, present in (
-                ("default", column.has_default),
-                ("identity", column.is_identity),
+                ("default", column.has_default and not column.default),
+                ("identity", column.is_identity and not column.identity),
                 ("expression", column.is_generated),
             )
             if present

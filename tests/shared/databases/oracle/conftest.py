@@ -1,8 +1,9 @@
 import pytest
 
 from tests.support.oracle import make_schema, oracle, shared_database, transfer
+from tests.support.oracle_stub import stub
 
-__all__ = ["make_schema", "oracle", "shared_database", "transfer"]
+__all__ = ["make_schema", "oracle", "shared_database", "stub", "transfer"]
 
 
 @pytest.fixture

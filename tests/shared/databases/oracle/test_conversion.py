@@ -133,7 +133,9 @@ def test_nanoseconds_offsets_and_regions_pass_from_oracle_to_oracle():
     assert relay(SPAN, ("-86400000000001",))[1] == (-1, Decimal("-0.000000001"))
     assert relay(ZONED, ("-09:30", "2024-11-02 20:00:00.123456789 AD", utc))[1] == (stamp, -570, "-09:30")
     sql, binds = relay(ZONED, ("AMERICA/NEW_YORK", "2024-11-03 01:30:00.123456789 AD", utc))
-    assert (sql.endswith("'+00:00') AT TIME ZONE {}"), binds) == (True, (stamp, "AMERICA/NEW_YORK"))
+    assert (sql.endswith("'+00:00') AT TIME ZONE 'AMERICA/NEW_YORK'"), binds) == (True, (stamp,))
+    with pytest.raises(DatatransError, match="not the name of a time zone"):
+        relay(ZONED, ("UTC') --", utc, utc))
     assert "FF9" in fetch.Decoder([Column("C", NANO)]).select_list
 
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from datatrans.databases.oracle.catalog import privileges
 from datatrans.databases.oracle.ddl import staging
 from datatrans.errors import PassingError
 from tests.support.oracle import OracleSchema, between
@@ -98,12 +97,12 @@ def test_a_load_waits_for_a_lock_without_spending_an_attempt(pg, ora, reloaded, 
     assert ora.column("SELECT id FROM {s}.t") == [2]
 
 
-def test_rows_are_not_deleted_where_a_hidden_child_could_lose_its_own(pg, own, ora, transfer, monkeypatch):
-    """As for a user without the ANY privileges or a view of the whole dictionary."""
-    monkeypatch.setattr(privileges, "_SEES_ALL", "dual WHERE 1 = 0")
-    monkeypatch.setattr(
-        privileges, "_HIDDEN_CHILDREN", privileges._HIDDEN_CHILDREN.replace("dba_", "unseen_")
-    )
+@pytest.mark.parametrize("action", ["TRUNCATE", "REPLACE"])
+def test_a_table_that_may_have_a_hidden_child_is_left_alone(pg, own, ora, transfer, stub, action):
+    stub.grant("CREATE TABLE")
     own.run(f"GRANT REFERENCES ON {{s}}.t TO {ora.name}")
-    transfer(pg, own, table_action="TRUNCATE", fails="GRANT SELECT ON sys.dba_constraints")
+    transfer(pg, own, table_action=action, fails="GRANT SELECT ON sys.dba_constraints")
+    stub.answer("FROM dba_constraints", ("HR", "UNSEEN"))
+    transfer(pg, own, table_action=action, fails="HR.UNSEEN")
+    assert ("ENABLED" in stub.find("FROM dba_constraints")[-1]) == (action == "TRUNCATE")
     assert own.column("SELECT id FROM {s}.t") == [1]

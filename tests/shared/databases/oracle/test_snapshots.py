@@ -42,7 +42,7 @@ def test_either_grant_gives_the_scn(refusals, scn):
 
 def test_a_table_is_read_as_of_the_scn_or_says_why_not():
     with make_source({}).open_table(REQUEST) as table:
-        assert (table.sql, table.notes) == ("S.T AS OF SCN 42", ())
+        assert (table.sql, table.notes) == ("S.T AS OF SCN 42", [])
     with make_source({"AS OF": "ORA-01031"}).open_table(REQUEST) as table:
         assert (table.sql, "FLASHBACK" in table.notes[0]) == ("S.T", True)
 

@@ -1,13 +1,26 @@
 """Whether source and target are one database, and whether a table would be copied onto itself."""
 
-from datatrans.databases.oracle.catalog.tables import bind, look_up
-from datatrans.databases.oracle.session import NO_SUCH_TABLE, NOT_ALLOWED, Session, ignoring
+from typing import NamedTuple
+
+from datatrans.databases.oracle.catalog.definition import bind
+from datatrans.databases.oracle.catalog.tables import look_up
+from datatrans.databases.oracle.session import Session
 from datatrans.model.names import TableName
+
+
+class _Identity(NamedTuple):
+    name: str
+    container: str | None
+    instance: str
+    host: str
+    dbid: str | None
+    role: str | None
+
 
 _IDENTITY = "SELECT {} FROM dual".format(
     ", ".join(
         f"SYS_CONTEXT('USERENV', '{name}')"
-        for name in ("DB_UNIQUE_NAME", "CON_NAME", "INSTANCE_NAME", "SERVER_HOST")
+        for name in ("DB_UNIQUE_NAME", "CON_NAME", "INSTANCE_NAME", "SERVER_HOST", "DBID", "DATABASE_ROLE")
     )
 )
 _USED = """
@@ -20,18 +33,20 @@ def is_same_database(source: Session, target: Session) -> bool:
     """In doubt the answer is yes, which only refuses to copy a table onto its own name."""
     source.begin()
     target.begin()
-    (*database, instance, host), (*other_database, other_instance, other_host) = (
-        session.fetch_rows(_IDENTITY)[0] for session in (source, target)
-    )
-    if database != other_database or instance != other_instance:
+    ours, theirs = (_Identity(*session.fetch_rows(_IDENTITY)[0]) for session in (source, target))
+    if ours.container != theirs.container:
+        return False
+    if ours.name != theirs.name:
+        # A standby has a name of its own, but would overwrite its primary's table with a stale copy.
+        return ours.role == "PHYSICAL STANDBY" and ours.dbid == theirs.dbid
+    if ours.instance != theirs.instance:
         # Two instances of one database are a cluster.
-        return database == other_database
+        return True
     # A clone has all the same names. Only a session seen from the other side proves it.
-    with ignoring(NO_SUCH_TABLE, NOT_ALLOWED):
-        return bool(
-            source.fetch_value("SELECT 1 FROM v$session WHERE program = :program", program=target.program)
-        )
-    return bool(host == other_host)
+    seen = source.fetch_if_allowed(
+        "SELECT 1 FROM v$session WHERE :name IN (program, module)", name=target.program
+    )
+    return ours.host == theirs.host if seen is None else bool(seen)
 
 
 def list_read_tables(source: Session, table: TableName) -> set[TableName]:

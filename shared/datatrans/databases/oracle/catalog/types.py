@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from datatrans.databases.oracle.session import Record
+from datatrans.databases.oracle.session import Record, Session
 from datatrans.databases.portable.table import Kind, Type
 
 LOBS = ("CLOB", "NCLOB", "BLOB")
@@ -91,6 +91,28 @@ def to_own_type(source: Type, character_set: str) -> Type:
     counts_characters = source.sql.endswith("CHAR)") and own.encoding != source.encoding
     return (
         replace(own, size=_MAX_PADDED_BYTES if source.is_padded else _MAX_BYTES) if counts_characters else own
+    )
+
+
+def find_substitute(type_: Type, session: Session) -> Type | None:
+    """The nearest type, if the server lacks this one by its release or its MAX_STRING_SIZE."""
+    if type_.kind is Kind.BOOLEAN and session.release < 23:
+        return choose_type(type_, None, session.character_set)
+    if type_.kind is Kind.JSON and session.release < 21:
+        return choose_type(type_, None, session.character_set)
+    limit = _MAX_RAW_BYTES if type_.kind is Kind.BINARY else _MAX_BYTES
+    if (type_.size or 0) <= limit or has_extended_strings(session):
+        return None
+    if type_.sql.endswith("CHAR)") and (type_.length or 0) <= _MAX_BYTES:
+        return replace(type_, size=_MAX_BYTES)
+    lob = "BLOB" if type_.kind is Kind.BINARY else "NCLOB" if type_.sql.startswith("N") else "CLOB"
+    return to_portable_type(_describe(lob), session.character_set)
+
+
+def has_extended_strings(session: Session) -> bool:
+    """V$PARAMETER needs a grant, but RPAD stops at the limit for everyone."""
+    return bool(
+        session.fetch_value(f"SELECT LENGTHB(RPAD('x', {_MAX_BYTES + 1}, 'x')) FROM dual") > _MAX_BYTES
     )
 
 

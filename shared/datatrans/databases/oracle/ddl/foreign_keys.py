@@ -4,8 +4,18 @@ from collections.abc import Collection
 from dataclasses import asdict
 from typing import Any
 
-from datatrans.databases.oracle.catalog.tables import DEFERRALS, ON_DELETE, bind, list_foreign_keys
-from datatrans.databases.oracle.session import Session, qualify, quote_name
+from datatrans.databases.oracle.catalog.constraints import DEFERRALS, ON_DELETE, list_foreign_keys
+from datatrans.databases.oracle.catalog.definition import State, bind
+from datatrans.databases.oracle.session import (
+    NO_SUCH_TABLE,
+    NOT_ALLOWED,
+    Session,
+    find_refusal,
+    has_code,
+    qualify,
+    quote_name,
+    quote_names,
+)
 from datatrans.databases.portable.table import ForeignKey
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
@@ -20,15 +30,30 @@ UNION SELECT table_name FROM all_indexes WHERE owner = :owner AND index_name = :
 
 
 def define_key(key: ForeignKey) -> str:
-    clause = key.define(quote_name, qualify(key.parent), "ENABLE NOVALIDATE")
+    clause = key.define(
+        quote_name, qualify(key.parent), State(key.is_enabled, key.is_valid, key.is_relied_on).sql
+    )
     return f"ALTER TABLE {qualify(key.child)} ADD CONSTRAINT {quote_name(key.name)} {clause}"
+
+
+def add_key(session: Session, key: ForeignKey) -> None:
+    """The child's owner needs REFERENCES on a parent in another schema, whoever adds the key."""
+    try:
+        session.run(define_key(key))
+    except DatatransError as error:
+        if key.child.schema == key.parent.schema or not has_code(error, NO_SUCH_TABLE, NOT_ALLOWED):
+            raise
+        grant = f"GRANT REFERENCES ({quote_names(key.parent_columns)}) ON {qualify(key.parent)} TO {quote_name(key.child.schema)}"
+        if find_refusal(lambda: session.run(grant)):
+            raise error.reword(f"{error}. Have an administrator run: {grant}") from error.__cause__
+        session.run(define_key(key))
 
 
 def has_key(session: Session, key: ForeignKey) -> bool:
     """Whether the child has this key, under whatever name."""
     return any(
         (other.child, other.columns, other.parent) == (key.child, key.columns, key.parent)
-        for other in list_foreign_keys(session, key.child)
+        for other in list_foreign_keys(session, key.child, disabled_too=not key.is_enabled)
     )
 
 
@@ -39,7 +64,13 @@ def is_within_run(request: LoadRequest, key: ForeignKey) -> bool:
 def build_link(request: LoadRequest, key: ForeignKey) -> Link:
     child, parent = map(request.scope.find_by_target, (key.child, key.parent))
     assert child and parent
-    return Link(child.target_key, parent.target_key, f"foreign key {key.name} of {key.child}", asdict(key))
+    return Link(child.target_key, parent.target_key, f"foreign key {key.name} of {key.child}", write_key(key))
+
+
+def write_key(key: ForeignKey) -> dict[str, Any]:
+    """The journal finds an entry by its text, so a key in the usual state reads as it always has."""
+    usual = {"is_enabled": True, "is_relied_on": False}
+    return {name: value for name, value in asdict(key).items() if (name, value) not in usual.items()}
 
 
 def read_key(detail: dict[str, Any]) -> ForeignKey:
@@ -58,6 +89,8 @@ def read_key(detail: dict[str, Any]) -> ForeignKey:
         detail["on_delete"],
         detail["deferral"],
         detail["is_valid"],
+        is_enabled=detail.get("is_enabled", True),
+        is_relied_on=detail.get("is_relied_on", False),
     )
 
 

@@ -5,11 +5,11 @@ comes next restores it.
 """
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from datatrans.databases.oracle.catalog.tables import look_up
-from datatrans.databases.oracle.ddl.foreign_keys import choose_name, define_key, has_key, read_key
+from datatrans.databases.oracle.ddl.foreign_keys import add_key, choose_name, has_key, read_key, write_key
 from datatrans.databases.oracle.session import (
     NAME_TAKEN,
     NOT_ALLOWED,
@@ -21,7 +21,7 @@ from datatrans.databases.oracle.session import (
 )
 from datatrans.databases.portable.table import ForeignKey
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import DatatransError, PassingError
+from datatrans.errors import BusyError, DatatransError, PassingError
 from datatrans.model.names import TableName
 
 _COLUMNS = "target VARCHAR2(512) NOT NULL, attempt VARCHAR2(100) NOT NULL, detail VARCHAR2(4000) NOT NULL"
@@ -34,10 +34,10 @@ class DdlJournal:
 
     def __init__(self, session: Session, request: LoadRequest) -> None:
         self._session, self._request = session, request
-        self._journal = _locate(request.target.schema)
+        self._journal = locate_journal(request.target.schema)
 
     def drop_key(self, key: ForeignKey) -> None:
-        self._add_entry(asdict(key))
+        self._add_entry(write_key(key))
         # The load of its other table may have been quicker.
         with ignoring(_NO_SUCH_CONSTRAINT):
             self._session.run(f"ALTER TABLE {qualify(key.child)} DROP CONSTRAINT {quote_name(key.name)}")
@@ -55,34 +55,47 @@ class DdlJournal:
     def restore(
         self, only_own: bool = False, except_keys: tuple[ForeignKey, ...] = ()
     ) -> dict[ForeignKey, str]:
-        """Returns the keys that cannot come back yet, with the reason."""
-        session, unrestored = self._session, {}
+        """Returns the keys that cannot come back yet, with the reason. Raises BusyError once all else is back."""
+        session, unrestored, waits = self._session, {}, []
         if look_up(session, self._journal) is None:
             return {}
         sql = f"SELECT attempt, detail FROM {qualify(self._journal)} WHERE target = :target"
         for attempt, text in session.fetch_rows(sql, target=self._request.target.name):
-            detail = json.loads(text)
             if only_own and attempt != self._request.session_name:
                 continue
-            if "trigger" in detail:
-                with ignoring(_NO_SUCH_TRIGGER):
-                    session.run(f"ALTER TRIGGER {qualify(TableName(*detail['trigger']))} ENABLE")
-                _remove_entry(session, self._journal, detail)
-            elif (key := read_key(detail)) not in except_keys:
-                try:
-                    if not restore_key(session, key):
-                        _remove_entry(session, self._journal, detail)
-                except DatatransError as error:
-                    if type(error) is PassingError:
-                        raise
-                    unrestored[key] = str(error)
+            try:
+                if "trigger" in (detail := json.loads(text)):
+                    self._enable_trigger(detail)
+                elif (key := read_key(detail)) not in except_keys and (why := self._restore_key(key)):
+                    unrestored[key] = why
+            except BusyError as error:
+                waits.append(error)
+        if waits:
+            raise waits[0]
         return unrestored
+
+    def _enable_trigger(self, detail: dict[str, Any]) -> None:
+        with ignoring(_NO_SUCH_TRIGGER):
+            self._session.run(f"ALTER TRIGGER {qualify(TableName(*detail['trigger']))} ENABLE")
+        _remove_entry(self._session, self._journal, detail)
+
+    def _restore_key(self, key: ForeignKey) -> str | None:
+        try:
+            if not restore_key(self._session, key):
+                _remove_entry(self._session, self._journal, write_key(key))
+        except PassingError:
+            raise
+        except DatatransError as error:
+            return str(error)
+        return None
 
     def _add_entry(self, detail: dict[str, Any]) -> None:
         session, request, journal = self._session, self._request, qualify(self._journal)
         if look_up(session, self._journal) is None:
             with ignoring(*NAME_TAKEN):
                 session.run(f"CREATE TABLE {journal} ({_COLUMNS})")
+        # A load that waits for a lock comes here again and again.
+        session.run(_define_removal(self._journal), detail=json.dumps(detail))
         session.run(
             f"INSERT INTO {journal} (target, attempt, detail) VALUES (:target, :attempt, :detail)",
             target=request.target.name,
@@ -97,17 +110,21 @@ def restore_key(session: Session, key: ForeignKey) -> bool:
     if not (look_up(session, key.child) and look_up(session, key.parent)):
         return False
     if not has_key(session, key):
-        session.run(define_key(replace(key, name=choose_name(session, key.child, key.name))))
-    for journal in {_locate(key.child.schema), _locate(key.parent.schema)}:
+        add_key(session, replace(key, name=choose_name(session, key.child, key.name)))
+    for journal in {locate_journal(key.child.schema), locate_journal(key.parent.schema)}:
         if look_up(session, journal):
-            _remove_entry(session, journal, asdict(key))
+            _remove_entry(session, journal, write_key(key))
     return True
 
 
-def _locate(schema: str) -> TableName:
+def locate_journal(schema: str) -> TableName:
     return TableName(schema, "DATATRANS_ASIDE")
 
 
+def _define_removal(journal: TableName) -> str:
+    return f"DELETE FROM {qualify(journal)} WHERE detail = :detail"
+
+
 def _remove_entry(session: Session, journal: TableName, detail: dict[str, Any]) -> None:
-    session.run(f"DELETE FROM {qualify(journal)} WHERE detail = :detail", detail=json.dumps(detail))
+    session.run(_define_removal(journal), detail=json.dumps(detail))
     session.commit()

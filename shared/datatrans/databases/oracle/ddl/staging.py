@@ -1,15 +1,18 @@
 """Staging tables. A new table is filled under another name, and one rename makes it appear whole."""
 
 import hashlib
+import secrets
+from contextlib import suppress
 
 from datatrans.databases.oracle.catalog.tables import look_up
 from datatrans.databases.oracle.session import NO_SUCH_TABLE, Session, ignoring, qualify, quote_name
 from datatrans.databases.requests import LoadRequest
+from datatrans.errors import BusyError, DatatransError, PassingError
 from datatrans.model.names import TableName
 
 _LEFT_OVER = """
 SELECT owner, table_name FROM all_tables
-WHERE owner IN (:owner, :login) AND (table_name LIKE :staging OR table_name = :old)
+WHERE owner IN (:owner, :login) AND (table_name LIKE :staging OR table_name LIKE :discarded OR table_name = :old)
 """
 
 
@@ -24,16 +27,43 @@ def name_key_staging(staging: TableName, request: LoadRequest) -> TableName:
 
 
 def define_publish(request: LoadRequest, staging: TableName, replaces: bool) -> list[str]:
-    """The statements that `publish` runs."""
+    """The statements that `publish` and `discard_old` run."""
     renames = [_define_rename(old, new) for old, new in _list_renames(request, staging, replaces)]
     return [*renames, define_drop(_name_old(request))] if replaces else renames
 
 
 def publish(session: Session, request: LoadRequest, staging: TableName, replaces: bool) -> None:
-    for old, new in _list_renames(request, staging, replaces):
-        _rename(session, old, new)
+    """If this fails, the old table has its name again, or gets it from `drop_left_over`."""
     if replaces:
-        drop(session, _name_old(request))
+        _rename(session, request.target, _name_old(request))
+    try:
+        _rename(session, staging, request.target)
+    except BusyError:
+        if replaces:
+            _rename(session, _name_old(request), request.target)
+        raise
+
+
+def discard_old(session: Session, request: LoadRequest) -> list[str]:
+    """A replaced table that cannot be dropped is renamed, so that it is never taken for half a REPLACE."""
+    old = _name_old(request)
+    if not _try_dropping(session, old):
+        return []
+    aside = TableName(old.schema, f"{_prefix_discarded(request)}{secrets.token_hex(2).upper()}")
+    with suppress(DatatransError):
+        _rename(session, old, aside)
+        old = aside
+    return _try_dropping(session, old)
+
+
+def _try_dropping(session: Session, table: TableName) -> list[str]:
+    try:
+        drop(session, table)
+    except DatatransError as error:
+        if isinstance(error, PassingError) and not isinstance(error, BusyError):
+            raise
+        return [f"the removal of the replaced table, which is now {table} ({error})"]
+    return []
 
 
 def _list_renames(
@@ -52,28 +82,35 @@ def drop(session: Session, table: TableName) -> None:
         session.run(define_drop(table))
 
 
-def drop_left_over(session: Session, request: LoadRequest, only_own: bool = False) -> None:
-    """Drop the staging tables of this attempt and, unless `only_own`, those before it. Undo half a REPLACE."""
-    old, ours = _name_old(request), _prefix_transfer(request)
+def drop_left_over(session: Session, request: LoadRequest, only_own: bool = False) -> list[str]:
+    """Drop the staging tables of this attempt and, unless `only_own`, those before it. Undo half a REPLACE.
+
+    Returns a note for each replaced table that cannot be dropped.
+    """
+    old, ours, notes = _name_old(request), _prefix_transfer(request), []
     values = {
         "owner": old.schema,
         "login": session.user,
         "staging": f"{_prefix_table(request)}%",
+        "discarded": f"{_prefix_discarded(request)}%",
         "old": old.name,
     }
     found = [TableName(*name) for name in session.fetch_rows(_LEFT_OVER, **values)]
     for table in found:
         attempt = int(table.name.removeprefix(ours)) if table.name.startswith(ours) else -1
-        if table.name != old.name and (
+        if table.name.startswith(_prefix_discarded(request)):
+            notes += _try_dropping(session, table)
+        elif table.name != old.name and (
             attempt == request.attempt if only_own else attempt <= request.attempt
         ):
             drop(session, table)
     # Only now, since until its staging table was gone an earlier attempt could still rename.
     if found and look_up(session, old):
         if look_up(session, request.target):
-            drop(session, old)
+            notes += discard_old(session, request)
         else:
             _rename(session, old, request.target)
+    return notes
 
 
 def _rename(session: Session, table: TableName, to: TableName) -> None:
@@ -86,6 +123,10 @@ def _define_rename(table: TableName, to: TableName) -> str:
 
 def _name_old(request: LoadRequest) -> TableName:
     return TableName(request.target.schema, f"DATATRANS_O{_digest(request.target)[:12]}")
+
+
+def _prefix_discarded(request: LoadRequest) -> str:
+    return f"DATATRANS_D{_digest(request.target)[:10]}"
 
 
 def _prefix_table(request: LoadRequest) -> str:

@@ -1,48 +1,63 @@
 """Builds the DDL for a table that the target lacks, from the source's definition."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum
 
-from datatrans.databases.oracle.catalog.types import choose_type, to_own_type
+from datatrans.databases.oracle.catalog.definition import (
+    ColumnDetail,
+    OracleDefinition,
+    OracleIndex,
+    OracleKey,
+)
+from datatrans.databases.oracle.ddl.columns import (
+    adapt_column,
+    define_partitioning,
+    define_table,
+    define_traits,
+)
 from datatrans.databases.oracle.ddl.foreign_keys import choose_name, define_key, list_holders
-from datatrans.databases.oracle.session import Session, qualify, quote_name, quote_names
-from datatrans.databases.portable.column_mapping import check_readable
-from datatrans.databases.portable.table import Column, ForeignKey, Kind, Table
+from datatrans.databases.oracle.ddl.steps import Step, describe_refusal
+from datatrans.databases.oracle.session import Session, literal, qualify, quote_name, quote_names
+from datatrans.databases.portable.table import Column, ForeignKey, Index, Table
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
-from datatrans.job import Conversion
 from datatrans.model.names import TableName
 from datatrans.scope.naming import follow_rename
 
-# An index entry must stay below 6,398 bytes, with the usual blocks of 8 kB.
-_INDEX_BYTES = 6000
-_MAX_TEXT_BYTES = 4000
-_FIXED_BYTES = 24
+_DEFAULT_TABLESPACE = """
+SELECT property_value FROM database_properties WHERE property_name = 'DEFAULT_PERMANENT_TABLESPACE'
+"""
+_SEQUENCE = re.compile(r'"([^"]+)"(\."[^"]+"\."?(?:NEXT|CURR)VAL"?)', re.IGNORECASE)
+
+
+class Extra(Enum):
+    """What a load's first statement asks for, but can do without."""
+
+    PARTITIONING = "its partitioning"
+    COLUMN_TRAITS = "its virtual, invisible and identity columns as such, and its collations"
+    STAGING = "a staging table, so the table was locked for the whole copy and every row written"
+
+
+Refusals = Mapping[Extra, str]
 
 
 @dataclass
 class Definition:
+    create: str = ""
+    extra: Extra | None = None
+    """What to give up first if the server refuses `create`."""
     columns: list[Column] = field(default_factory=list)
-    unique: list[tuple[str, ...]] = field(default_factory=list)
-    after: list[str] = field(default_factory=list)
+    details: Mapping[str, ColumnDetail] = field(default_factory=dict)
+    keys: list[OracleKey] = field(default_factory=list)
+    after: list[Step] = field(default_factory=list)
     """What is quicker to build once the rows are in."""
     renames: list[str] = field(default_factory=list)
     """The statements that take over names that the replaced table held."""
     links: list[ForeignKey] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-
-
-def define_table(table: TableName, columns: Iterable[Column]) -> str:
-    parts = (
-        f"{quote_name(column.name)} {column.type.sql}{' NOT NULL' if column.not_null else ''}"
-        for column in columns
-    )
-    return f"CREATE TABLE {qualify(table)} (\n    " + ",\n    ".join(parts) + "\n)"
-
-
-def define_staging(table: TableName, columns: Iterable[Column]) -> str:
-    """The target's defaults and triggers may still fill in a NULL."""
-    return define_table(table, (replace(column, not_null=False) for column in columns))
+    is_partitioned: bool = False
 
 
 def define_schema(session: Session, schema: str) -> list[str]:
@@ -51,89 +66,193 @@ def define_schema(session: Session, schema: str) -> list[str]:
         raise DatatransError("Oracle can have no schema PUBLIC. Name another with remap_schema=public:NAME.")
     if session.fetch_value("SELECT 1 FROM all_users WHERE username = :name", name=schema):
         return []
-    return [
-        f"CREATE USER {quote_name(schema)} NO AUTHENTICATION",
-        f"GRANT UNLIMITED TABLESPACE TO {quote_name(schema)}",
-    ]
+    create = f"CREATE USER {quote_name(schema)} NO AUTHENTICATION"
+    # In one statement, no fault and no other worker can come between the user and its quota.
+    for (tablespace,) in session.fetch_if_allowed(_DEFAULT_TABLESPACE) or ():
+        return [f"{create} QUOTA UNLIMITED ON {quote_name(tablespace)}"]
+    return [create, f"GRANT UNLIMITED TABLESPACE TO {quote_name(schema)}"]
+
+
+def to_own_terms(source: Table) -> OracleDefinition:
+    if isinstance(source, OracleDefinition):
+        return source
+    return OracleDefinition(
+        **vars(source),
+        all_keys=tuple(map(OracleKey, source.keys)),
+        all_indexes=tuple(map(OracleIndex, source.indexes)),
+        all_foreign_keys=source.foreign_keys,
+        never_kept=tuple(source.describe_losses()),
+    )
 
 
 class Builder:
-    def __init__(self, session: Session, request: LoadRequest, source: Table, built_as: TableName) -> None:
-        self._session, self._request, self._source, self._built_as = session, request, source, built_as
-        self._translate = request.scope.naming.translate
+    def __init__(
+        self, session: Session, request: LoadRequest, source: Table, built_as: TableName, refusals: Refusals,
+        replaced: OracleDefinition | None = None,
+    ) -> None:  # fmt: skip
+        self._session, self._request, self._source = session, request, to_own_terms(source)
+        self._built_as, self._refusals, self._replaced = built_as, refusals, replaced
+        self._table, self._translate = qualify(built_as), request.scope.naming.translate
+        self._names = {column.name for column in source.columns}
         self._chosen: set[str] = set()
-        self._result = Definition(notes=source.describe_losses())
+        self._indexed: set[str] = set()
+        self._result = Definition(notes=list(self._source.never_kept), details=self._source.details)
 
     def build(self) -> Definition:
-        result, table = self._result, qualify(self._built_as)
-        result.columns = [self._adapt(column) for column in self._source.columns]
+        source = self._source
+        self._create()
+        # Oracle refuses a second key or index on the same columns.
+        for key in sorted(source.all_keys, key=lambda each: not each.key.is_primary):
+            if self._has_columns(f"constraint {key.key.name}", key.key.columns):
+                self._add_key(key)
+        for each in sorted(
+            source.all_indexes, key=lambda each: (each.is_invisible, not each.index.is_unique)
+        ):
+            if self._has_columns(f"index {each.index.name}", set(each.index.columns) - set(each.expressions)):
+                self._add_index(each)
+        for foreign_key in source.all_foreign_keys:
+            if self._has_columns(f"foreign key {foreign_key.name}", foreign_key.columns):
+                self._add_foreign_key(foreign_key)
+        self._add_defaults_and_checks()
+        self._add_comments()
+        return self._result
+
+    def _create(self) -> None:
+        source, result, refusals = self._source, self._result, self._refusals
+        for column in source.columns:
+            adapted, notes = adapt_column(self._session, self._request, source, column)
+            if Extra.COLUMN_TRAITS in refusals:
+                adapted = replace(adapted, is_generated=False, is_identity=False, identity=None)
+            if adapted.identity and adapted.identity.is_always:
+                notes.append(
+                    f'ALWAYS of identity column "{column.name}" (it is BY DEFAULT, so that it can be reloaded)'
+                )
+            result.columns.append(adapted)
+            result.notes += notes
         for name in (self._request.target.name, *(column.name for column in result.columns)):
             if len(name.encode()) > 128:
                 raise DatatransError(f"The name {name} is longer than Oracle's 128 bytes. Remap it.")
-        # Oracle refuses a second key or index on the same columns.
-        for key in sorted(self._source.keys, key=lambda key: not key.is_primary):
-            if (columns := self._translate_all(key.columns)) not in result.unique:
-                result.unique.append(columns)
-                name = self._choose_name(key.name, is_constraint=True, is_index=True)
-                words = (
-                    f"{'PRIMARY KEY' if key.is_primary else 'UNIQUE'} ({quote_names(columns)}) {key.deferral}"
+        detailed = (
+            () if Extra.COLUMN_TRAITS in refusals else (c for c in result.columns if c.name in source.details)
+        )
+        traits = {column.name: define_traits(column, source.details[column.name]) for column in detailed}
+        parts = [define_table(self._built_as, result.columns, traits)]
+        result.extra = Extra.COLUMN_TRAITS if any(traits.values()) else None
+        # The old table's tablespace may be what encrypts it.
+        if self._replaced and self._replaced.tablespace:
+            parts.append(f"TABLESPACE {quote_name(self._replaced.tablespace)}")
+        if source.partitioning and Extra.PARTITIONING not in refusals:
+            parts.append(define_partitioning(source.partitioning))
+            result.extra, result.is_partitioned = Extra.PARTITIONING, True
+        result.create = " ".join(parts)
+        result.notes += (
+            describe_refusal(e.value, why) for e, why in refusals.items() if e is not Extra.STAGING
+        )
+
+    def _has_columns(self, what: str, names: Iterable[str]) -> bool:
+        if not (has_all := self._names.issuperset(names)):
+            self._result.notes.append(f"{what} (one of its columns is left out)")
+        return has_all
+
+    def _add_key(self, own: OracleKey) -> None:
+        key, state, columns = own.key, own.state, self._translate_all(own.key.columns)
+        if any(other.key.columns == columns for other in self._result.keys):
+            return
+        # A RELY foreign key can only come back to a RELY key.
+        old_keys = self._replaced.all_keys if self._replaced else ()
+        if any(old.key.columns == columns and old.state.is_relied_on for old in old_keys):
+            state = replace(state, is_relied_on=True)
+        name = self._choose_name(key.name, is_constraint=True, is_index=state.is_enabled)
+        self._result.keys.append(OracleKey(replace(key, name=name, columns=columns), state))
+        words = [f"{'PRIMARY KEY' if key.is_primary else 'UNIQUE'} ({quote_names(columns)})", key.deferral]
+        words.append("RELY" if state.is_relied_on else "")
+        if state.is_enabled:
+            self._indexed.add(quote_names(columns))
+            words.append(self._define_key_index(own, name))
+        words.append(replace(state, is_relied_on=False).sql)
+        clause = " ".join(filter(None, words))
+        self._result.after.append(
+            Step(f"ALTER TABLE {self._table} ADD CONSTRAINT {quote_name(name)} {clause}")
+        )
+
+    def _define_key_index(self, own: OracleKey, name: str) -> str:
+        """Nothing if the index that Oracle makes by itself will do. That one would refuse a NOVALIDATE key's duplicates."""
+        key, may_be_unique = own.key, own.state.is_valid and not own.key.deferral
+        usual = OracleIndex(Index(name, key.columns, (), may_be_unique))
+        found = (
+            i for i in self._source.all_indexes if (i.index.name, i.index.columns) == (own.index, key.columns)
+        )
+        index = next(found, usual)
+        if own.state.is_valid and replace(index, index=replace(index.index, name=name)) == usual:
+            return ""
+        return f"USING INDEX ({self._define_index(index, name)})"
+
+    def _add_index(self, each: OracleIndex) -> None:
+        if (parts := self._list_parts(each)) in self._indexed:
+            return
+        self._indexed.add(parts)
+        name, what = self._choose_name(each.index.name, is_index=True), f"index {each.index.name}"
+        # An expression may call a function that the target lacks, and an edition may lack bitmaps.
+        step = Step(
+            self._define_index(replace(each, is_bitmap=False), name), what if each.expressions else ""
+        )
+        if each.is_bitmap:
+            step = Step(self._define_index(each, name), f"{what} as a bitmap", step)
+        self._result.after.append(step)
+
+    def _list_parts(self, each: OracleIndex) -> str:
+        return ", ".join(
+            (part if part in each.expressions else quote_name(self._translate(part)))
+            + (" DESC" if part in each.index.descending else "")
+            for part in each.index.columns
+        )
+
+    def _define_index(self, each: OracleIndex, name: str) -> str:
+        kind = "UNIQUE " if each.index.is_unique else "BITMAP " if each.is_bitmap else ""
+        traits = {
+            "LOCAL": each.is_local and self._result.is_partitioned,
+            "REVERSE": each.is_reverse,
+            "INVISIBLE": each.is_invisible,
+        }
+        head = f"CREATE {kind}INDEX {qualify(TableName(self._built_as.schema, name))} ON {self._table}"
+        return " ".join(
+            [head, f"({self._list_parts(each)})", *(word for word, is_on in traits.items() if is_on)]
+        )
+
+    def _add_defaults_and_checks(self) -> None:
+        """Each may use a sequence or a function that the target lacks. The line break ends a comment in it."""
+        source, after, map_schema = self._source, self._result.after, self._request.scope.naming.map_schema
+        for column in (column for column in self._result.columns if column.has_default):
+            detail = source.details[column.name]
+            value = _SEQUENCE.sub(lambda used: f'"{map_schema(used[1])}"{used[2]}', detail.expression or "")
+            default = f"{quote_name(column.name)} DEFAULT {'ON NULL ' if detail.is_on_null else ''}{value}"
+            after.append(
+                Step(
+                    f"ALTER TABLE {self._table} MODIFY ({default}\n)",
+                    f'the default of column "{column.name}"',
                 )
-                result.after.append(f"ALTER TABLE {table} ADD CONSTRAINT {quote_name(name)} {words.strip()}")
-        indexed = set(map(quote_names, result.unique))
-        for index in sorted(self._source.indexes, key=lambda index: not index.is_unique):
-            parts = ", ".join(
-                quote_name(self._translate(c)) + (" DESC" if c in index.descending else "")
-                for c in index.columns
             )
-            if parts not in indexed:
-                indexed.add(parts)
-                index_name = TableName(self._built_as.schema, self._choose_name(index.name, is_index=True))
-                result.after.append(
-                    f"CREATE {'UNIQUE ' if index.is_unique else ''}INDEX {qualify(index_name)} ON {table} ({parts})"
+        for check in source.checks:
+            name = (
+                check.name and f"CONSTRAINT {quote_name(self._choose_name(check.name, is_constraint=True))}"
+            )
+            clause = " ".join(
+                filter(None, (name, f"CHECK ({check.condition}\n)", check.deferral, check.state.sql))
+            )
+            after.append(
+                Step(
+                    f"ALTER TABLE {self._table} ADD {clause}", f"check {check.name or f'({check.condition})'}"
                 )
-        for foreign_key in self._source.foreign_keys:
-            self._add_foreign_key(foreign_key)
-        return result
+            )
 
-    def _adapt(self, column: Column) -> Column:
-        job, name, character_set = (
-            self._request.job,
-            self._translate(column.name),
-            self._session.character_set,
-        )
-        check_readable(column)
-        if job.source.engine is job.target.engine:
-            return Column(name, to_own_type(column.type, character_set), column.not_null)
-        type_ = choose_type(column.type, self._find_key_bytes(column), character_set)
-        becomes_null = (
-            Conversion.EMPTY_TO_NULL in job.convert
-            and not type_.holds_empty
-            and column.type.kind is not Kind.UUID
-        ) or (
-            Conversion.INFINITY_TO_NULL in job.convert and column.type.holds_infinity > type_.holds_infinity
-        )
-        if column.not_null and becomes_null and column.name not in self._source.primary_key:
-            self._result.notes.append(f'NOT NULL of column "{column.name}" (convert may make it NULL)')
-            return Column(name, type_)
-        return Column(name, type_, column.not_null)
-
-    def _find_key_bytes(self, column: Column) -> int | None:
-        """The bytes that it may take in the tightest of its indexes. None if it is in none."""
-        source = self._source
-        widths = {
-            c.name: 4 * (c.type.length or _MAX_TEXT_BYTES) if c.type.kind in (Kind.TEXT, Kind.OTHER, Kind.JSON, Kind.BINARY)
-            else 4 * 36 if c.type.kind is Kind.UUID else _FIXED_BYTES
-            for c in source.columns
-        }  # fmt: skip
-        groups = [
-            part.columns for parts in (source.keys, source.indexes, source.foreign_keys) for part in parts
+    def _add_comments(self) -> None:
+        subjects = [(f"TABLE {self._table}", "the table's comment", self._source.comment)] + [
+            (f"COLUMN {self._table}.{quote_name(c.name)}", f'the comment of column "{c.name}"', c.comment)
+            for c in self._result.columns
         ]
-        limits = [
-            _divide_key_bytes(sorted(widths[name] for name in group))
-            for group in groups
-            if column.name in group
-        ]
-        return min(limits, default=None)
+        self._result.after += (
+            Step(f"COMMENT ON {subject} IS {literal(text)}", what) for subject, what, text in subjects if text
+        )
 
     def _translate_all(self, names: Iterable[str]) -> tuple[str, ...]:
         return tuple(map(self._translate, names))
@@ -168,8 +287,9 @@ class Builder:
         )
         if key.parent == self._source.name:
             name = self._choose_name(key.name, is_constraint=True)
+            own = replace(ours, name=name, child=self._built_as, parent=self._built_as)
             self._result.after.append(
-                define_key(replace(ours, name=name, child=self._built_as, parent=self._built_as))
+                Step(define_key(own), "" if key.is_enabled else f"foreign key {key.name}")
             )
         elif peer := scope.find_by_source(key.parent, *key.parent_ancestors):
             name = self._follow_table(key.name)
@@ -178,14 +298,3 @@ class Builder:
             )
         else:
             self._result.notes.append(f"foreign key {key.name} ({key.parent} is not in this run)")
-
-
-def _divide_key_bytes(widths: list[int]) -> int:
-    """The most that one column of an index gets. `widths` ascend: the narrow ones get theirs in full."""
-    left = _INDEX_BYTES
-    for count, width in enumerate(widths):
-        share = left // (len(widths) - count)
-        if width > share:
-            return min(share, _MAX_TEXT_BYTES)
-        left -= width
-    return _MAX_TEXT_BYTES

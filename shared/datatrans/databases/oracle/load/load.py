@@ -1,56 +1,83 @@
 """One table's load. Whatever other sessions see of it changes in one commit, or one rename."""
 
+import logging
+import re
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from datatrans.databases import checks
 from datatrans.databases.incremental import Increment
-from datatrans.databases.oracle.catalog.tables import ObjectInfo, look_up
-from datatrans.databases.oracle.ddl import staging
+from datatrans.databases.oracle.attempts import name_attempt
+from datatrans.databases.oracle.catalog.privileges import Privileges
+from datatrans.databases.oracle.catalog.tables import ObjectInfo, look_up, read_storage
+from datatrans.databases.oracle.ddl import identities, staging
 from datatrans.databases.oracle.ddl.foreign_keys import build_link, is_within_run
 from datatrans.databases.oracle.ddl.journal import DdlJournal
-from datatrans.databases.oracle.ddl.tables import Definition
+from datatrans.databases.oracle.ddl.steps import Step, gather_statistics, run_steps
+from datatrans.databases.oracle.ddl.tables import Definition, Extra
 from datatrans.databases.oracle.load import marks, receipts
-from datatrans.databases.oracle.load.apply_staged import StagedApply
-from datatrans.databases.oracle.load.locks import lock_tables
+from datatrans.databases.oracle.load.grants import define_side_grant
+from datatrans.databases.oracle.load.locks import keep_trying, lock_tables
 from datatrans.databases.oracle.load.plan import LoadPlan, check_empty, plan_load
 from datatrans.databases.oracle.load.stage import Stage
 from datatrans.databases.oracle.load.suspend import ConstraintSuspender
 from datatrans.databases.oracle.rows.fetch import OracleRows
-from datatrans.databases.oracle.session import NAME_TAKEN, NOT_ALLOWED, Session, has_code, qualify
+from datatrans.databases.oracle.session import (
+    NAME_TAKEN,
+    NOT_ALLOWED,
+    Session,
+    find_refusal,
+    has_code,
+    qualify,
+    quote_name,
+)
+from datatrans.databases.oracle.staged.statements import StagedApply
+from datatrans.databases.oracle.staged.write import StagedWriter
 from datatrans.databases.portable import checksum
-from datatrans.databases.portable.table import ForeignKey, Rows
+from datatrans.databases.portable.table import ForeignKey, Rows, Table
 from datatrans.databases.protocol import Loaded, OpenTable, Progress
 from datatrans.databases.requests import LoadRequest
+from datatrans.drivers.oracle import NO_SPACE
 from datatrans.errors import BusyError, DatatransError, PassingError
 from datatrans.job import Verify
 from datatrans.model.changes import Changes, FoundBy
 from datatrans.strategies import Recovery
 
+log = logging.getLogger(__name__)
 _USER_EXISTS = "ORA-01920"
-
-
-def name_program(request: LoadRequest, attempt: object) -> str:
-    return f"datatrans-{request.token}-{attempt}"
+_NO_QUOTA = ("ORA-01950", "ORA-01536")
+_NO_PARTITION = "ORA-14400"
+# Fewer changes than this share of the rows are left to Oracle's own gathering of statistics.
+_GATHER_ABOVE = 0.1
 
 
 class OracleLoad:
+    _definition: Table
     _source: Rows
     _stage: Stage
 
-    def __init__(self, session: Session, request: LoadRequest, progress: Progress) -> None:
-        self._session, self._request, self._progress = session, request, progress
-        self._suspender = ConstraintSuspender(session, request, progress)
+    def __init__(
+        self, session: Session, request: LoadRequest, progress: Progress, refusals: dict[Extra, str]
+    ) -> None:
+        """`refusals` outlives the attempt, so that the next one plans without what this one was refused."""
+        self._session, self._request, self._progress, self._refusals = session, request, progress, refusals
+        self._privileges = Privileges(session)
+        self._suspender = ConstraintSuspender(session, request, self._privileges)
         self._needs_receipt = request.strategy.recovery is Recovery.RECEIPT
         self._found: ObjectInfo | None = None
         self._unrestored: dict[ForeignKey, str] = {}
         self._plan: LoadPlan | None = None
-        self._rows, self._found_by = 0, FoundBy.ALL_ROWS
+        self._rows = self._written = 0
+        self._found_by = FoundBy.ALL_ROWS
         self._changes: Changes | None = None
+        self._notes: list[str] = []
+        self._gathers = False
 
     def begin(self) -> bool:
         session, request = self._session, self._request
-        session.begin(name_program(request, request.attempt))
-        staging.drop_left_over(session, request)
+        session.begin(name_attempt(request))
+        self._notes = staging.drop_left_over(session, request)
         self._unrestored = DdlJournal(session, request).restore()
         self._found = look_up(session, request.target)
         return self._found is not None
@@ -61,25 +88,36 @@ class OracleLoad:
             lock_tables(self._session, [self._request.target])
 
     def prepare(self, table: OpenTable) -> bool:
-        definition, self._source = table.to_portable()
-        plan = plan_load(self._session, self._request, definition, Increment.find(self._request, table))
+        self._definition, self._source = table.to_portable()
+        plan = self._plan_load(Increment.find(self._request, table))
         if plan.shared:
-            self._create_shared(plan.shared)
+            self._create_shared(plan)
             return False
         self._plan = plan
-        self._stage = Stage(self._session, self._request, plan, self._progress)
         return True
 
     def copy_rows(self) -> None:
-        session, request, plan = self._session, self._request, self._plan
-        assert plan is not None
+        session, request = self._session, self._request
         if self._needs_receipt and request.attempt > 1 and receipts.has_receipt(session, request):
             raise PassingError(checks.ALREADY_ADDED)
-        session.run(*plan.before)
+        plan = self._make_room()
+        self._stage = Stage(session, request, plan, self._progress)
         is_direct = plan.into == request.target
         before = self._sum(plan, qualify(plan.into)) if is_direct and request.strategy.keeps_rows else 0
-        rows = self._stage_increment(plan, plan.increment) if plan.increment else None
-        self._rows = self._stage.add_all(self._source) if rows is None else rows
+        try:
+            rows = self._stage_increment(plan, plan.increment) if plan.increment else None
+            self._rows = self._written = self._stage.add_all(self._source) if rows is None else rows
+        except DatatransError as error:
+            if (
+                plan.extra is Extra.STAGING
+                and error.role == session.role
+                and has_code(error, *_NO_QUOTA, *NO_SPACE)
+            ):
+                self._refusals[Extra.STAGING] = str(error).partition(" says: ")[2]
+                raise BusyError(
+                    f"there is no room for a staging table, so the next try does without. {error}"
+                ) from None
+            raise
         if is_direct or plan.definition:
             self._check_sum(plan, qualify(plan.into), before + self._stage.checksum)
 
@@ -88,8 +126,11 @@ class OracleLoad:
         assert plan is not None
         if plan.definition:
             self._finish_new_table(plan, plan.definition)
-        elif plan.staged_apply:
-            self._apply_staged(plan, plan.staged_apply)
+        else:
+            if staged := plan.staged_apply:
+                session.commit()
+                self._keep_trying(lambda: self._apply_staged(plan, staged))
+            self._plan_statistics()
         if self._needs_receipt:
             receipts.write_receipt(session, request, plan.into if plan.definition else None)
         if plan.increment:
@@ -107,35 +148,39 @@ class OracleLoad:
             *(key for key in self._unrestored if is_within_run(request, key)),
         ]
         keys += plan.definition.links if plan.definition else ()
-        notes = [
+        unrestored = (
             f"foreign key {key.name} of {key.child} ({why})"
             for key, why in self._unrestored.items()
             if key not in keys
-        ]
+        )
         return Loaded(
             self._rows,
-            notes=plan.notes + notes,
+            notes=[*plan.notes, *self._stage.notes, *self._notes, *unrestored],
             links=[build_link(request, key) for key in keys],
             columns=[column.name for column in plan.column_mapping.targets],
             changes=self._changes,
         )
 
     def commit(self) -> None:
-        session, plan = self._session, self._plan
+        session, request, plan = self._session, self._request, self._plan
         assert plan is not None
         session.commit()
         if plan.definition:
-            staging.publish(session, self._request, plan.into, replaces=plan.old is not None)
+            replaces = plan.old is not None
+            keep_trying(
+                session,
+                request,
+                self._progress,
+                lambda: staging.publish(session, request, plan.into, replaces),
+            )
+            self._tidy(lambda: staging.discard_old(session, request) if replaces else [])
             for statement in plan.definition.renames:
                 with suppress(DatatransError):
                     session.run(statement)
-        elif plan.staged_apply:
-            # The rows are committed, and the next load of the table would drop this too.
-            with suppress(DatatransError):
-                for table in (plan.into, *[self._stage.keys] * bool(plan.increment)):
-                    staging.drop(session, table)
-        if unrestored := self._suspender.restore(is_committed=True):
+        if unrestored := keep_trying(session, request, self._progress, lambda: self._suspender.restore(True)):
             raise PassingError(unrestored)
+        if not plan.definition:
+            self._tidy(lambda: self._finish_old_table(plan))
 
     def abandon(self) -> str:
         """Roll back, and undo what a rollback cannot. Returns what could not be undone, in words."""
@@ -144,7 +189,7 @@ class OracleLoad:
         if plan is None or plan.into == self._request.target:
             return ""
         try:
-            session.begin()
+            session.begin(name_attempt(self._request))
             try:
                 staging.drop_left_over(session, self._request, only_own=True)
             finally:
@@ -153,12 +198,47 @@ class OracleLoad:
             return f"The next load of this table will clear up after this one, which could not: {error}"
         return unrestored
 
-    def _create_shared(self, statements: list[str]) -> None:
+    def suggest_remedy(self, error: DatatransError) -> str:
+        if error.role != self._session.role or self._plan is None:
+            return ""
+        if has_code(error, *_NO_QUOTA) and (tablespace := re.search(r"tablespace '?([\w$#]+)", str(error))):
+            owner = quote_name(self._plan.into.schema)
+            return f"Have an administrator run: ALTER USER {owner} QUOTA UNLIMITED ON {tablespace[1]}"
+        return "Add the partition to the target." if has_code(error, _NO_PARTITION) else ""
+
+    def _plan_load(self, increment: Increment | None) -> LoadPlan:
+        return plan_load(
+            self._session, self._request, self._definition, increment, self._privileges, self._refusals
+        )
+
+    def _make_room(self) -> LoadPlan:
+        """Create the table that takes the rows, or empty it. Where the server refuses an extra, plan again without."""
+        while True:
+            plan = self._plan
+            assert plan is not None
+            run = partial(self._session.run, *plan.before)
+            if plan.extra is None:
+                run()
+            elif refusal := find_refusal(run):
+                self._refusals[plan.extra] = refusal
+                # Even DDL that fails has ended the transaction, and so its lock.
+                self.lock()
+                self._plan = self._plan_load(plan.increment)
+                continue
+            return plan
+
+    def _create_shared(self, plan: LoadPlan) -> None:
+        session = self._session
         try:
-            self._session.run(*statements)
+            session.run(*plan.shared)
         except DatatransError as error:
+            # A table that the login may not use looks missing, however often it is created.
+            unseen = [table for table in plan.side_tables if look_up(session, table) is None]
+            grants = [define_side_grant(session, table) for table in unseen if table.schema != session.user]
             if has_code(error, NOT_ALLOWED):
-                raise checks.ask_administrator(error, statements) from None
+                raise checks.ask_administrator(error, [*plan.shared, *grants]) from None
+            if has_code(error, *NAME_TAKEN) and len(grants) == len(plan.side_tables):
+                raise checks.ask_administrator(error, grants) from None
             if has_code(error, _USER_EXISTS, *NAME_TAKEN):
                 raise BusyError(str(error)) from None
             raise
@@ -175,32 +255,84 @@ class OracleLoad:
             staged.keys, self._found_by = qualify(self._stage.keys), FoundBy.INCREMENTAL
         return rows
 
+    def _keep_trying(self, step: Callable[[], object]) -> None:
+        """No key stays dropped and no trigger off while the load waits."""
+
+        def attempt() -> None:
+            self._suspender.restore(is_committed=False)
+            try:
+                step()
+            except BusyError:
+                self._session.rollback()
+                self._suspender.restore(is_committed=False)
+                raise
+
+        keep_trying(self._session, self._request, self._progress, attempt)
+
     def _finish_new_table(self, plan: LoadPlan, definition: Definition) -> None:
-        self._session.commit()
+        session = self._session
+        session.commit()
+        steps = list(definition.after)
+        for column in (column for column in definition.columns if column.identity):
+            steps += identities.plan_move(session, plan.into, column, definition.details[column.name])
         try:
-            self._session.run(*definition.after)
+            for step in (*steps, gather_statistics(plan.into)):
+                self._notes += keep_trying(
+                    session, self._request, self._progress, partial(run_steps, session, [step])
+                )
         except DatatransError as error:
             if has_code(error, *NAME_TAKEN):
                 raise BusyError(str(error)) from None
             raise
-        if plan.staged_apply:
-            self._suspender.suspend_for_replace(plan.staged_apply)
+        if staged := plan.staged_apply:
+            self._keep_trying(lambda: self._suspender.suspend_for_replace(staged))
 
     def _apply_staged(self, plan: LoadPlan, staged: StagedApply) -> None:
         session, request, target = self._session, self._request, qualify(self._request.target)
-        session.commit()
         keys = self._suspender.suspend_for_apply(staged)
-        # The commit of the staged rows released the table's lock for a while.
+        # The table was not locked while the rows were staged.
         if plan.must_be_empty:
             check_empty(session, request.target)
         staged.check_unique(session, keys)
         before = self._sum(plan, target) if request.strategy.keeps_rows and not staged.writes_changes else 0
+        writer = StagedWriter(session, keys, self._rows)
         if staged.writes_changes:
-            self._changes = Changes.of(self._rows, self._found_by, *staged.count_changes(session, keys))
-        session.run(*staged.list_statements(keys))
-        if staged.empties:
-            checks.check_counts(self._rows, session.fetch_value(f"SELECT COUNT(*) FROM {target}"))
+            counts = writer.write_changes(staged, may_delete_changed=not request.job.fire_triggers)
+            self._changes = Changes.of(self._rows, self._found_by, *counts)
+        else:
+            writer.write_all(staged, plan.shortcut)
         self._check_sum(plan, staged.merged_rows if staged.merges else target, before + self._stage.checksum)
+        self._written = writer.written
+        self._notes += writer.notes
+
+    def _plan_statistics(self) -> None:
+        target, privileges = self._request.target, self._privileges
+        if self._written > _GATHER_ABOVE * (read_storage(self._session, target).get("num_rows") or 0):
+            self._gathers = privileges.may_analyze(target.schema)
+            if privileges.are_known and not self._gathers:
+                self._notes.append("fresh statistics (they need ANALYZE ANY, or the table's owner)")
+
+    def _finish_old_table(self, plan: LoadPlan) -> list[str]:
+        """All of this commits, so it has to wait until the rows have."""
+        session, target, steps = self._session, self._request.target, list[Step]()
+        assert plan.old is not None
+        if plan.staged_apply:
+            staging.drop(session, plan.into)
+        if plan.staged_apply and plan.increment:
+            staging.drop(session, self._stage.keys)
+        for column in plan.column_mapping.targets:
+            if column.identity and self._privileges.allows("ALTER", target):
+                steps += identities.plan_move(session, target, column, plan.old.details[column.name])
+        return run_steps(session, [*steps, gather_statistics(target)] if self._gathers else steps)
+
+    def _tidy(self, step: Callable[[], list[str]]) -> None:
+        """The table has its rows, so nothing here may fail the load."""
+        try:
+            notes = step()
+        except DatatransError as error:
+            notes = [str(error)]
+        for note in notes:
+            log.warning("%s is loaded, but this is left to do: %s", self._request.target, note)
 
     def _sum(self, plan: LoadPlan, rows: str) -> int:
         """The rows' checksum, which is 0 unless the job asks for checksums."""

@@ -5,40 +5,31 @@ from dataclasses import dataclass, field
 
 from datatrans.databases import checks
 from datatrans.databases.incremental import Increment
-from datatrans.databases.oracle.catalog import privileges
-from datatrans.databases.oracle.catalog.tables import (
-    bind,
-    describe,
-    list_foreign_keys,
-    list_triggers,
-    look_up,
-)
+from datatrans.databases.oracle.catalog.attachments import list_filters, list_triggers
+from datatrans.databases.oracle.catalog.constraints import list_foreign_keys
+from datatrans.databases.oracle.catalog.definition import OracleDefinition
+from datatrans.databases.oracle.catalog.privileges import Privileges, check_sees_children, copy_grants
+from datatrans.databases.oracle.catalog.tables import complete, describe, look_up
 from datatrans.databases.oracle.catalog.types import LONGS
+from datatrans.databases.oracle.ddl.columns import define_staging
 from datatrans.databases.oracle.ddl.foreign_keys import is_within_run
+from datatrans.databases.oracle.ddl.identities import describe_position
 from datatrans.databases.oracle.ddl.staging import name_staging
-from datatrans.databases.oracle.ddl.tables import (
-    Builder,
-    Definition,
-    define_schema,
-    define_staging,
-    define_table,
-)
-from datatrans.databases.oracle.load import marks, receipts
-from datatrans.databases.oracle.load.apply_staged import StagedApply
+from datatrans.databases.oracle.ddl.steps import Step, describe_refusal
+from datatrans.databases.oracle.ddl.tables import Builder, Definition, Extra, Refusals, define_schema
+from datatrans.databases.oracle.load import marks, receipts, replace
 from datatrans.databases.oracle.session import Session, qualify
+from datatrans.databases.oracle.staged.statements import StagedApply
 from datatrans.databases.portable.column_mapping import ColumnMapping
-from datatrans.databases.portable.table import Column, Table
+from datatrans.databases.portable.table import Column, Kind, Table
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableName
 from datatrans.strategies import Recovery, RowChange
 
-_ALWAYS_GENERATED = """
-SELECT column_name FROM all_tab_identity_cols WHERE owner = :owner AND table_name = :name AND generation_type = 'ALWAYS'
-"""
-
-
-# Emptying is by DELETE, and by UPDATE for rows that other tables refer to.
+# Rewriting fewer rows than this costs less than a staging table does.
+MIN_ROWS_TO_COMPARE = 1000
+# Emptying is by DELETE, and by UPDATE for rows that stay.
 _TRIGGER_EVENTS = {
     RowChange.DELETE: "DELETE",
     RowChange.INSERT: "INSERT",
@@ -55,47 +46,59 @@ class LoadPlan:
     into: TableName
     """Where the rows go first: the table itself, or a staging table."""
     before: list[str]
-    old: Table | None = None
+    old: OracleDefinition | None = None
     definition: Definition | None = None
     staged_apply: StagedApply | None = None
     """It is there for a staged load of a table that exists."""
+    shortcut: StagedApply | None = None
+    """It gives the same table as `staged_apply` by writing only the rows that differ."""
+    extra: Extra | None = None
+    """What to plan again without, if the server refuses `before`."""
     must_be_empty: bool = False
+    triggers: list[TableName] = field(default_factory=list)
+    """Those that will have to be turned off."""
     increment: Increment | None = None
     shared: list[str] = field(default_factory=list)
+    side_tables: list[TableName] = field(default_factory=list)
+    """Our own tables in the schema that the load writes to."""
     notes: list[str] = field(default_factory=list)
 
 
-def plan_load(session: Session, request: LoadRequest, source: Table, increment: Increment | None) -> LoadPlan:
+def plan_load(
+    session: Session, request: LoadRequest, source: Table, increment: Increment | None, privileges: Privileges,
+    refusals: Refusals,
+) -> LoadPlan:  # fmt: skip
     shared, old = define_schema(session, request.target.schema), describe(session, request.target)
     if old is None:
-        plan = _plan_creation(session, request, source)
+        plan = _plan_creation(session, request, source, refusals)
     else:
-        planner = _TablePlanner(session, request, source, old)
+        planner = _TablePlanner(session, request, source, old, privileges, refusals)
         request.strategy.plan(planner)
         plan = planner.plan
     plan.shared, plan.increment = shared, increment
+    side_tables = {}
     if increment:
         if old:
             is_loaded = len(plan.column_mapping.only(old.primary_key).pairs) == len(old.primary_key)
             checks.check_incremental_key(old.primary_key if is_loaded else ())
         elif not source.primary_key:
             plan.notes.append(checks.NO_INCREMENTAL_KEY)
-        if look_up(session, marks.locate_marks(request)) is None:
-            plan.shared.append(marks.define_marks(request))
-    if (
-        request.strategy.recovery is Recovery.RECEIPT
-        and look_up(session, receipts.locate_receipts(request)) is None
-    ):
-        plan.shared.append(receipts.define_receipts(request))
+        side_tables[marks.locate_marks(request)] = marks.define_marks(request)
+    if request.strategy.recovery is Recovery.RECEIPT:
+        side_tables[receipts.locate_receipts(request)] = receipts.define_receipts(request)
+    plan.side_tables = list(side_tables)
+    plan.shared += (create for table, create in side_tables.items() if look_up(session, table) is None)
     return plan
 
 
-def list_firing(session: Session, request: LoadRequest) -> list[TableName]:
+def list_firing(session: Session, request: LoadRequest, privileges: Privileges) -> list[TableName]:
     """The triggers that the load would set off against the job's wish."""
     events = [event for change in request.strategy.changes for event in _TRIGGER_EVENTS[change].split()]
     return [
         trigger.name
-        for trigger in ([] if request.job.fire_triggers else list_triggers(session, request.target))
+        for trigger in (
+            [] if request.job.fire_triggers else list_triggers(session, privileges, request.target)
+        )
         if trigger.is_enabled and any(event in trigger.events for event in events)
     ]
 
@@ -110,8 +113,12 @@ class _TablePlanner:
 
     plan: LoadPlan
 
-    def __init__(self, session: Session, request: LoadRequest, source: Table, old: Table) -> None:
+    def __init__(
+        self, session: Session, request: LoadRequest, source: Table, old: OracleDefinition, privileges: Privileges,
+        refusals: Refusals,
+    ) -> None:  # fmt: skip
         self._session, self._request, self._source, self._old = session, request, source, old
+        self._privileges, self._refusals = privileges, refusals
         self._must_be_empty = self._empties = False
 
     def require_empty(self) -> None:
@@ -119,20 +126,31 @@ class _TablePlanner:
         self._must_be_empty = True
 
     def empty(self) -> None:
+        if self._old.has_row_archival:
+            raise DatatransError(
+                f"{self._old.name} has ROW ARCHIVAL, so its archived rows would stay unseen. Use table_action=MERGE, "
+                f"or delete them and run: ALTER TABLE {qualify(self._old.name)} NO ROW ARCHIVAL"
+            )
         if self._old.keys:
-            privileges.check_sees_children(self._session, self._old.name)
+            check_sees_children(self._session, self._privileges, self._old.name)
         self._empties = True
 
     def insert(self) -> None:
         self._plan_rows()
         session, request, table = self._session, self._request, self._old.name
+        keys = list_foreign_keys(session, table)
         # Keys and triggers are suspended only where the rows call for it, and only while those are applied.
-        has_keys = any(
+        may_suspend = self.plan.triggers or any(
             key.child == key.parent or (is_within_run(request, key) if key.child == table else self._empties)
-            for key in list_foreign_keys(session, table)
+            for key in keys
         )
-        if has_keys or list_firing(session, request):
+        compares = self._is_worth_comparing()
+        # A lock on the table also stops writes to its parents and children, so it is better held briefly.
+        if may_suspend or ((keys or compares) and self._may_stage()):
             self._stage(merges=False)
+            self.plan.extra = None if may_suspend else Extra.STAGING
+            if compares:
+                self.plan.shortcut = self._build_apply(merges=False, syncs=True)
 
     def merge(self) -> None:
         self._plan_rows()
@@ -146,61 +164,95 @@ class _TablePlanner:
         return self._stage(merges=False, syncs=True)
 
     def recreate(self) -> None:
-        session, old = self._session, self._old
-        self.plan = plan = _plan_creation(session, self._request, self._source)
+        session, request, old = self._session, self._request, complete(self._session, self._old)
+        self.plan = plan = _plan_creation(session, request, self._source, self._refusals, old)
         assert plan.definition is not None
-        lost = [f"trigger {trigger.name.name}" for trigger in list_triggers(session, old.name)]
-        lost += (
-            f"foreign key {key.name} of {key.child}"
-            for key in list_foreign_keys(session, old.name)
-            if key.child != old.name and key.parent_columns not in plan.definition.unique
-        )
-        checks.check_replaceable(lost)
+        unseen = replace.check_replaceable(session, self._privileges, old, plan.definition)
+        plan.notes += replace.list_own_parts(request, old, self._source, plan.definition)
         names = [column.name for column in plan.definition.columns]
-        grants, is_complete = privileges.copy_grants(session, old.name, plan.into, names)
-        plan.definition.after += grants
+        grants, is_complete = copy_grants(session, old.name, plan.into, names)
+        plan.definition.after += map(Step, grants)
         if not is_complete:
             plan.notes.append(f"any grants on the old table that {session.user} cannot see")
+        if grants and unseen:
+            plan.notes.append(f"any {' or '.join(unseen)} of the old table ({session.user} cannot see those)")
         plan.old, plan.staged_apply = old, StagedApply(old, plan.into, names, replaces=True)
 
     def _plan_rows(self) -> None:
-        old = self._old
+        old, privileges = self._old, self._privileges
         mapping = _map_columns(self._request, self._source, old.columns).loaded
         emptying = [f"DELETE FROM {qualify(old.name)}"] if self._empties else []
-        self.plan = LoadPlan(mapping, old.name, emptying, old, must_be_empty=self._must_be_empty)
+        self.plan = plan = LoadPlan(mapping, old.name, emptying, old, must_be_empty=self._must_be_empty)
+        plan.triggers = list_firing(self._session, self._request, privileges)
         stored = (column.name for column in old.columns if not column.is_generated)
-        self.plan.notes += checks.check_lost_columns(
-            self._request, stored, {column.name for column in mapping.targets}
-        )
-        for column in (column for column in mapping.targets if column.is_identity):
-            if (column.name,) in self._session.fetch_rows(_ALWAYS_GENERATED, **bind(old.name)):
+        plan.notes += checks.check_lost_columns(self._request, stored, {c.name for c in mapping.targets})
+        for column in mapping.targets:
+            if column.identity and column.identity.is_always:
                 raise DatatransError(
                     f'The target\'s column "{column.name}" is GENERATED ALWAYS, and takes no values. Make it BY DEFAULT.'
                 )
-            self.plan.notes.append(f'the position of identity column "{column.name}"')
+            if column.identity and not privileges.allows("ALTER", old.name):
+                plan.notes.append(f"{describe_position(column)} (it needs ALTER on the table)")
+        for policy in list_filters(self._session, privileges, old.name) if self._empties else ():
+            plan.notes.append(f"the removal of any old rows that the target's {policy} hides")
+
+    def _is_worth_comparing(self) -> bool:
+        """Whether a reload could leave the equal rows alone. Without a key, finding them takes two sorts of every row."""
+        old, loaded = self._old, {column.name for column in self.plan.column_mapping.targets}
+        if not (self._empties and old.primary_key and loaded.issuperset(old.primary_key)):
+            return False
+        is_refilled = any((c.has_default or c.is_identity) and c.name not in loaded for c in old.columns)
+        # Two values of these may count as equal although they differ.
+        is_inexact = any(
+            c.type.kind in (Kind.XML, Kind.JSON) or old.details[c.name].collation for c in old.columns
+        )
+        if self._request.job.fire_triggers or is_refilled or is_inexact:
+            return False
+        first = f"SELECT 1 AS one FROM {qualify(old.name)} FETCH FIRST {MIN_ROWS_TO_COMPARE} ROWS ONLY"
+        return bool(self._session.fetch_value(f"SELECT COUNT(*) FROM ({first}) f") >= MIN_ROWS_TO_COMPARE)
+
+    def _may_stage(self) -> bool:
+        if self._list_long_columns():
+            return False
+        if refusal := self._refusals.get(Extra.STAGING):
+            self.plan.notes.append(describe_refusal(Extra.STAGING.value, refusal))
+            return False
+        if missing := self._privileges.list_missing_for_own_tables():
+            self.plan.notes.append(f"{Extra.STAGING.value} (it needs: {'; '.join(missing)})")
+        return not missing
+
+    def _list_long_columns(self) -> list[str]:
+        return [column.name for column in self.plan.column_mapping.targets if column.type.sql in LONGS]
 
     def _stage(self, merges: bool, syncs: bool = False) -> None:
-        plan, columns = self.plan, self.plan.column_mapping.targets
-        if long := [column.name for column in columns if column.type.sql in LONGS]:
+        plan = self.plan
+        if long := self._list_long_columns():
             raise DatatransError(
                 f'This load needs a staging table, and Oracle cannot copy the LONG column "{long[0]}" from one. '
                 "Make it a LOB, or use table_action=REPLACE."
             )
         plan.into = name_staging(self._request, self._session.user)
-        plan.before = [define_staging(plan.into, columns)]
-        names = [column.name for column in columns]
-        plan.staged_apply = StagedApply(
-            self._old, plan.into, names, empties=self._empties, merges=merges, syncs=syncs
+        plan.before = [define_staging(plan.into, plan.column_mapping.targets)]
+        plan.staged_apply = self._build_apply(merges, syncs)
+
+    def _build_apply(self, merges: bool, syncs: bool) -> StagedApply:
+        names = [column.name for column in self.plan.column_mapping.targets]
+        return StagedApply(
+            self._old, self.plan.into, names, empties=self._empties, merges=merges, syncs=syncs
         )
 
 
-def _plan_creation(session: Session, request: LoadRequest, source: Table) -> LoadPlan:
+def _plan_creation(
+    session: Session,
+    request: LoadRequest,
+    source: Table,
+    refusals: Refusals,
+    old: OracleDefinition | None = None,
+) -> LoadPlan:
     staging = name_staging(request, request.target.schema)
-    made = Builder(session, request, source, staging).build()
-    mapping = _map_columns(request, source, made.columns)
-    return LoadPlan(
-        mapping, staging, [define_table(staging, made.columns)], definition=made, notes=made.notes
-    )
+    made = Builder(session, request, source, staging, refusals, old).build()
+    mapping = _map_columns(request, source, made.columns).loaded
+    return LoadPlan(mapping, staging, [made.create], definition=made, extra=made.extra, notes=made.notes)
 
 
 def _map_columns(request: LoadRequest, source: Table, columns: Sequence[Column]) -> ColumnMapping:

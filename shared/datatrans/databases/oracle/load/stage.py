@@ -1,13 +1,14 @@
 """Fills the table that a load's rows go to first, and for an incremental load a second one with the source's keys."""
 
 from datatrans.databases import checks
+from datatrans.databases.oracle.ddl.columns import define_staging
 from datatrans.databases.oracle.ddl.staging import name_key_staging
-from datatrans.databases.oracle.ddl.tables import define_staging
-from datatrans.databases.oracle.load.apply_staged import equate
+from datatrans.databases.oracle.ddl.steps import describe_refusal
 from datatrans.databases.oracle.load.plan import LoadPlan
 from datatrans.databases.oracle.rows.fetch import OracleRows
 from datatrans.databases.oracle.rows.insert import Inserter
 from datatrans.databases.oracle.session import Session, qualify
+from datatrans.databases.oracle.staged.statements import equate
 from datatrans.databases.portable.column_mapping import ColumnMapping
 from datatrans.databases.portable.prefetch import Prefetcher
 from datatrans.databases.portable.table import Batch, Batches, Rows
@@ -16,7 +17,7 @@ from datatrans.databases.requests import LoadRequest
 from datatrans.job import Verify
 from datatrans.model.names import TableName
 
-_ROWS_PER_CALL = 2000
+_ROWS_PER_CALL = 10_000
 
 
 class Stage:
@@ -24,6 +25,7 @@ class Stage:
         self._session, self._request, self._plan, self._progress = session, request, plan, progress
         self.keys = name_key_staging(plan.into, request)
         self.checksum = 0
+        self.notes: list[str] = []
 
     @property
     def key_mapping(self) -> ColumnMapping:
@@ -52,16 +54,23 @@ class Stage:
 
     def clear_rows(self) -> None:
         self._session.run(f"DELETE FROM {qualify(self._plan.into)}")
+        self._session.commit()
 
     def _insert(self, rows: Rows, mapping: ColumnMapping, into: TableName) -> int:
         stream = Prefetcher(rows, mapping, self._request.job.verify is Verify.CHECKSUM)
-        inserter, written = Inserter(self._session, qualify(into), mapping.targets), 0
+        is_private = into != self._request.target
+        inserter, written = (
+            Inserter(self._session, qualify(into), mapping.targets, is_private and not self.notes),
+            0,
+        )
         with stream as batches:
             for batch in (part for whole in batches for part in whole.split(_ROWS_PER_CALL)):
                 written += inserter.insert(batch)
                 self._progress.advance(0 if into == self.keys else batch.rows, _measure(batch))
         checks.check_counts(stream.rows, written)
         self.checksum = stream.checksum
+        if inserter.refusal:
+            self.notes.append(describe_refusal("the speed of direct-path inserts", inserter.refusal))
         return written
 
 

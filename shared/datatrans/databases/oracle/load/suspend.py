@@ -1,25 +1,22 @@
 """Decides which foreign keys must be dropped, and which triggers disabled, before staged rows are applied."""
 
-from datatrans.databases.oracle.catalog.tables import list_foreign_keys
+from datatrans.databases.oracle.catalog.constraints import list_foreign_keys
+from datatrans.databases.oracle.catalog.privileges import Privileges
 from datatrans.databases.oracle.ddl.foreign_keys import is_within_run
 from datatrans.databases.oracle.ddl.journal import DdlJournal
-from datatrans.databases.oracle.load.apply_staged import StagedApply
 from datatrans.databases.oracle.load.locks import lock_tables
 from datatrans.databases.oracle.load.plan import list_firing
 from datatrans.databases.oracle.session import NO_SUCH_TABLE, NOT_ALLOWED, Session, has_code
+from datatrans.databases.oracle.staged.statements import StagedApply
 from datatrans.databases.portable.table import ForeignKey
-from datatrans.databases.protocol import Progress
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import BusyError, DatatransError
 from datatrans.model.names import TableName
 
-# Staged rows are worth waiting for: giving up would mean reading them again.
-_LOCK_TIMEOUT = 60
-
 
 class ConstraintSuspender:
-    def __init__(self, session: Session, request: LoadRequest, progress: Progress) -> None:
-        self._session, self._request, self._progress = session, request, progress
+    def __init__(self, session: Session, request: LoadRequest, privileges: Privileges) -> None:
+        self._session, self._request, self._privileges = session, request, privileges
         self._journal = DdlJournal(session, request)
         self._has_suspended = False
         self.deferred_keys: list[ForeignKey] = []
@@ -31,7 +28,7 @@ class ConstraintSuspender:
         while True:
             ours = [key for key in list_foreign_keys(session, request.target) if is_within_run(request, key)]
             tables = [request.target, *(table for key in ours for table in (key.child, key.parent))]
-            lock_tables(session, tables, _LOCK_TIMEOUT, lambda: self._progress.advance(0, 0))
+            lock_tables(session, tables)
             keys = list_foreign_keys(session, request.target)
             # Oracle checks the other keys well enough: they cannot cascade, and are never dropped.
             deletes = staged_apply.empties
@@ -43,7 +40,7 @@ class ConstraintSuspender:
             broken = [key for key in at_risk if staged_apply.breaks(session, key, keys)]
             if outside := [key for key in broken if not is_within_run(request, key)]:
                 raise _explain_orphans(outside[0])
-            triggers = list_firing(session, request)
+            triggers = list_firing(session, request, self._privileges)
             if not broken and not triggers:
                 return keys
             # DDL ends the transaction and its locks, so everything is looked at again afterwards.
@@ -54,11 +51,19 @@ class ConstraintSuspender:
                 self._disable_trigger(trigger)
 
     def suspend_for_replace(self, staged_apply: StagedApply) -> None:
-        """A key would follow the old table through its rename."""
+        """A key, even a disabled one, would follow the old table through its rename, and keep it from being dropped."""
         session, request = self._session, self._request
-        incoming = [key for key in list_foreign_keys(session, request.target) if key.child != request.target]
+        keys = list_foreign_keys(session, request.target, disabled_too=True)
+        incoming = [key for key in keys if key.child != request.target]
+        # Wait for open transactions now, while everything is still in place.
+        lock_tables(session, [request.target])
+        session.rollback()
         for key in incoming:
-            if not is_within_run(request, key) and staged_apply.breaks(session, key, incoming):
+            if (
+                key.is_enabled
+                and not is_within_run(request, key)
+                and staged_apply.breaks(session, key, incoming)
+            ):
                 raise _explain_orphans(key)
         for key in incoming:
             self._drop_key(key)
@@ -70,6 +75,8 @@ class ConstraintSuspender:
         unrestored = self._journal.restore(
             only_own=True, except_keys=tuple(self.deferred_keys) if is_committed else ()
         )
+        if not is_committed:
+            self.deferred_keys = [key for key in self.deferred_keys if key in unrestored]
         return " ".join(
             f"Foreign key {key.name} of {key.child} stays dropped until the next load: {why}"
             for key, why in unrestored.items()
@@ -83,7 +90,7 @@ class ConstraintSuspender:
             if has_code(error, NO_SUCH_TABLE):
                 raise BusyError(f"foreign key {key.name} was changed meanwhile") from None
             raise
-        if is_within_run(self._request, key):
+        if is_within_run(self._request, key) and key not in self.deferred_keys:
             self.deferred_keys.append(key)
 
     def _disable_trigger(self, trigger: TableName) -> None:

@@ -145,6 +145,9 @@ def _choose_fetch(column: Column) -> ColumnFetch:
         )
     if type_.kind is Kind.JSON:
         return ColumnFetch((f"JSON_SERIALIZE({name} RETURNING CLOB)",), width=_UNKNOWN_WIDTH)
+    if type_.kind is Kind.XML and not oracledb.is_thin_mode():
+        # Oracle's client libraries fetch an XMLTYPE as a VARCHAR2, which a long one does not fit.
+        return ColumnFetch((f"XMLSERIALIZE(CONTENT {name} AS CLOB)",), width=_UNKNOWN_WIDTH)
     if type_.kind is Kind.XML or type_.sql in LONGS:
         return ColumnFetch((name,), width=_UNKNOWN_WIDTH)
     if type_.kind in TIMES:

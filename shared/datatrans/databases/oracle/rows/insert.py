@@ -1,20 +1,30 @@
 """Writes portable batches with array binds. Each bind's type is declared, since the driver's guesses lose data."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cache, partial
 from itertools import count
 from typing import Any
 
 import oracledb
 
-from datatrans.databases.oracle.session import Session, quote_names
-from datatrans.databases.portable.table import TIMES, Batch, Column, Kind, Type
+from datatrans.databases.oracle.session import Session, find_refusal, quote_names
+from datatrans.databases.portable.table import TIMES, Batch, Column, Kind, Type, Values
 from datatrans.databases.portable.values import DAY, IntervalValue, Timestamp
+from datatrans.errors import DatatransError
 
+# Each direct-path call starts a new block, which is a waste for few rows.
+MIN_DIRECT_PATH_ROWS = 500
+MAX_VALUE_BYTES = 2**30 - 1
 _TEXT, _NUMBER = oracledb.DB_TYPE_VARCHAR, oracledb.DB_TYPE_NUMBER
+_SIZED_TYPES = (_TEXT, oracledb.DB_TYPE_NVARCHAR, oracledb.DB_TYPE_RAW)
+# This many characters fit a VARCHAR2 in any character set.
+_SHORT = 1000
 _STAMP = "TO_TIMESTAMP({}, 'SYYYY-MM-DD HH24:MI:SS.FF')"
+_REGION = re.compile(r"[A-Za-z][A-Za-z0-9_/+-]*")
 _LONG_TYPES = {
     "CLOB": oracledb.DB_TYPE_LONG,
     "LONG": oracledb.DB_TYPE_LONG,
@@ -22,6 +32,7 @@ _LONG_TYPES = {
     "BLOB": oracledb.DB_TYPE_LONG_RAW,
     "LONG RAW": oracledb.DB_TYPE_LONG_RAW,
 }
+_Rows = list[tuple[Any, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,66 +41,115 @@ class BindForm:
 
     sql: str
     types: tuple[oracledb.DbType, ...] = ()
-    convert: Callable[[Any], tuple[Any, ...]] = lambda value: (value,)
+    convert: Callable[[Any], Any] | None = None
+    """It makes the value of the one bind, or a tuple for several."""
 
-    def bind(self, value: Any) -> tuple[Any, ...]:
-        return (None,) * len(self.types) if value is None or not self.types else self.convert(value)
+    def bind(self, values: Values) -> list[Values]:
+        """A column of values for each bind."""
+        convert, width = self.convert, len(self.types)
+        if convert is None:
+            return [values] if width else []
+        null = None if width == 1 else (None,) * width
+        converted = [null if value is None else convert(value) for value in values]
+        return [converted] if width == 1 else list(zip(*converted, strict=True))
 
 
-@dataclass(frozen=True)
-class BindForms:
-    """A column's usual form, and another for the values that this cannot take."""
-
-    usual: BindForm
-    other: BindForm | None = None
-    is_other: Callable[[Any], bool] = bool
+BindForms = BindForm | Callable[[Any], BindForm]
+"""A column's one form, or a function that chooses one for each value."""
 
 
 class Inserter:
-    def __init__(self, session: Session, table: str, columns: Sequence[Column]) -> None:
-        self._session = session
-        self._head = f"INSERT INTO {table} ({quote_names(column.name for column in columns)})"
-        self._forms = [choose_forms(column.type) for column in columns]
+    def __init__(
+        self, session: Session, table: str, columns: Sequence[Column], is_private: bool = False
+    ) -> None:
+        """Rows for a private table are committed at once, which lets them take the direct path."""
+        self._session, self._is_private = session, is_private
+        # No bind that could be long may follow that of a LOB (ORA-24816).
+        self._order = sorted(range(len(columns)), key=lambda at: _is_large(columns[at].type))
+        self._columns = [columns[at] for at in self._order]
+        self._into = f"INTO {table} ({quote_names(column.name for column in self._columns)})"
+        self._forms = [choose_forms(column.type) for column in self._columns]
+        self.refusal: str | None = None
+        """Why the direct path was given up."""
 
     def insert(self, batch: Batch) -> int:
         """Returns the server's row count."""
-        inserted = 0
-        for forms, rows in group_rows(self._forms, batch).items():
-            numbers = count(1)
-            values = (form.sql.format(*(f":{next(numbers)}" for _ in form.types)) for form in forms)
-            statement = f"{self._head} VALUES ({', '.join(values)})"
-            types = [type_ for form in forms for type_ in form.types]
-            with self._session.cursor() as cursor:
-                # The sizes of its binds change with each batch, so the driver need not keep the statement.
-                cursor.prepare(statement, cache_statement=False)
-                if types:
-                    cursor.setinputsizes(*(_declare(type_, rows, at) for at, type_ in enumerate(types)))
-                cursor.executemany(None, rows if types else len(rows))
-                inserted += cursor.rowcount
+        batch = Batch([batch.columns[at] for at in self._order], batch.rows)
+        for column, values in zip(self._columns, batch.columns, strict=True):
+            if _is_large(column.type):
+                _check_size(column, values)
+        return sum(self._insert_group(*group) for group in group_rows(self._forms, batch).items())
+
+    def _insert_group(self, forms: tuple[BindForm, ...], rows: _Rows) -> int:
+        session, counts = self._session, list[int]()
+        if self._is_private and self.refusal is None and len(rows) >= MIN_DIRECT_PATH_ROWS:
+            self.refusal = find_refusal(
+                lambda: counts.append(self._execute("/*+ APPEND_VALUES */ ", forms, rows))
+            )
+            if self.refusal:
+                session.rollback()
+        inserted = counts[0] if counts else self._execute("", forms, rows)
+        if self._is_private:
+            session.commit()
         return inserted
 
+    def _execute(self, hint: str, forms: tuple[BindForm, ...], rows: _Rows) -> int:
+        numbers = count(1)
+        values = (form.sql.format(*(f":{next(numbers)}" for _ in form.types)) for form in forms)
+        types = [type_ for form in forms for type_ in form.types]
+        with self._session.cursor() as cursor:
+            # The sizes of its binds change with each batch, so the driver need not keep the statement.
+            cursor.prepare(f"INSERT {hint}{self._into} VALUES ({', '.join(values)})", cache_statement=False)
+            if types:
+                cursor.setinputsizes(*(_declare(cursor, type_, rows, at) for at, type_ in enumerate(types)))
+            cursor.executemany(None, rows if types else len(rows))
+            return int(cursor.rowcount)
 
-def group_rows(
-    columns: Sequence[BindForms], batch: Batch
-) -> dict[tuple[BindForm, ...], list[tuple[Any, ...]]]:
+
+def _is_large(type_: Type) -> bool:
+    return type_.sql in _LONG_TYPES or type_.kind in (Kind.XML, Kind.JSON)
+
+
+def _check_size(column: Column, values: Values) -> None:
+    for value in values:
+        is_near = value and len(value) > MAX_VALUE_BYTES // 4
+        if is_near and len(value if isinstance(value, bytes) else value.encode()) > MAX_VALUE_BYTES:
+            raise DatatransError(
+                f'Column "{column.name}" has a value of 1 GB or more, which the driver cannot send. '
+                "Leave its row out with query=, and copy it by other means."
+            )
+
+
+def group_rows(columns: Sequence[BindForms], batch: Batch) -> dict[tuple[BindForm, ...], _Rows]:
     """The bind values of each row, by the statement that it needs. Nearly always that is one for all."""
-    choices, binds = [], []
-    for forms, values in zip(columns, batch.columns, strict=True):
-        if (other := forms.other) and any(map(forms.is_other, values)):
-            chosen = [other if forms.is_other(value) else forms.usual for value in values]
-        else:
-            chosen = [forms.usual] * batch.rows
-        choices.append(chosen)
-        binds.append(map(BindForm.bind, chosen, values))
-    groups = defaultdict(list)
-    for statement, row in zip(zip(*choices, strict=True), zip(*binds, strict=True), strict=True):
-        groups[statement].append(sum(row, ()))
-    return groups
+    choices = [
+        [forms] * batch.rows if isinstance(forms, BindForm) else list(map(forms, values))
+        for forms, values in zip(columns, batch.columns, strict=True)
+    ]
+    if all(chosen.count(chosen[0]) == batch.rows for chosen in choices):
+        statement = tuple(chosen[0] for chosen in choices)
+        return {statement: _bind_rows(statement, batch)}
+    places = defaultdict(list)
+    for at, statement in enumerate(zip(*choices, strict=True)):
+        places[statement].append(at)
+    return {
+        statement: _bind_rows(
+            statement, Batch([[values[at] for at in some] for values in batch.columns], len(some))
+        )
+        for statement, some in places.items()
+    }
 
 
-def _declare(type_: oracledb.DbType, rows: list[tuple[Any, ...]], at: int) -> Any:
-    # Text that is declared too long counts as LONG, which no function takes.
-    return max(1, *(len(row[at] or "") for row in rows)) if type_ is _TEXT else type_
+def _bind_rows(forms: Sequence[BindForm], batch: Batch) -> _Rows:
+    binds = [bind for form, values in zip(forms, batch.columns, strict=True) for bind in form.bind(values)]
+    return list(zip(*binds, strict=True)) if binds else [()] * batch.rows
+
+
+def _declare(cursor: oracledb.Cursor, type_: oracledb.DbType, rows: _Rows, at: int) -> Any:
+    """Left to the driver, these would be declared so long that they count as LONG, which no function takes."""
+    if type_ not in _SIZED_TYPES:
+        return type_
+    return cursor.var(type_, max(1, *(len(row[at] or "") for row in rows)), len(rows))
 
 
 def choose_forms(type_: Type) -> BindForms:
@@ -97,40 +157,55 @@ def choose_forms(type_: Type) -> BindForms:
     if type_.sql in _LONG_TYPES:
         # A bound empty string is NULL.
         empty = BindForm("EMPTY_BLOB()" if kind is Kind.BINARY else "EMPTY_CLOB()")
-        return BindForms(BindForm("{}", (_LONG_TYPES[type_.sql],)), empty, lambda value: value in ("", b""))
+        usual = BindForm("{}", (_LONG_TYPES[type_.sql],))
+        return lambda value: empty if value in ("", b"") else usual
     if kind in (Kind.XML, Kind.JSON):
-        document = BindForm("XMLTYPE({})" if kind is Kind.XML else "{}", (oracledb.DB_TYPE_CLOB,))
-        return BindForms(document, BindForm("NULL"), lambda value: value is None)
+        # Each CLOB bind is a temporary LOB, with round trips of its own.
+        sql, null = "XMLTYPE({})" if kind is Kind.XML else "{}", BindForm("NULL")
+        short, long = BindForm(sql, (_TEXT,)), BindForm(sql, (oracledb.DB_TYPE_CLOB,))
+        return lambda value: null if value is None else short if len(value) <= _SHORT else long
     if kind is Kind.ZONED:
-        # The instant is given in UTC, since a region's clock shows some times twice.
-        region = BindForm(f"FROM_TZ({_STAMP}, '+00:00') AT TIME ZONE {{}}", (_TEXT, _TEXT), _bind_region)
-        offset = BindForm(
-            f"FROM_TZ({_STAMP} + NUMTODSINTERVAL({{}}, 'MINUTE'), {{}})",
-            (_TEXT, _NUMBER, _TEXT),
-            _bind_offset,
-        )
-        return BindForms(offset, region, lambda value: bool(value) and value.rpartition("@")[2][0].isalpha())
-    return BindForms(_choose_time_form(type_) if kind in TIMES else _choose_plain_form(type_))
+        sql = f"FROM_TZ({_STAMP} + NUMTODSINTERVAL({{}}, 'MINUTE'), {{}})"
+        return partial(_choose_zone_form, BindForm(sql, (_TEXT, _NUMBER, _TEXT), _bind_offset))
+    return _choose_time_form(type_) if kind in TIMES else _choose_plain_form(type_)
+
+
+def _choose_zone_form(with_offset: BindForm, text: str | None) -> BindForm:
+    zone = text.rpartition("@")[2] if text else "+"
+    return _choose_region_form(zone) if zone[0].isalpha() else with_offset
+
+
+@cache
+def _choose_region_form(region: str) -> BindForm:
+    """The instant is given in UTC, since a region's clock shows some times twice.
+
+    The region is written out, since a bind in its place has been known to end the session.
+    """
+    if not _REGION.fullmatch(region):
+        raise DatatransError(f"{region!r} is not the name of a time zone.")
+    return BindForm(f"FROM_TZ({_STAMP}, '+00:00') AT TIME ZONE '{region}'", (_TEXT,), _stamp)
 
 
 def _choose_time_form(type_: Type) -> BindForm:
     if type_.sql == "DATE":
-        return BindForm("TO_DATE({}, 'SYYYY-MM-DD HH24:MI:SS')", (_TEXT,), lambda text: (_stamp(text)[:-2],))
+        return BindForm(
+            "TO_DATE({}, 'SYYYY-MM-DD HH24:MI:SS')", (_TEXT,), lambda text: _stamp(text).partition(".")[0]
+        )
     sql = _STAMP if type_.kind is Kind.TIMESTAMP else f"FROM_TZ({_STAMP}, '+00:00')"
-    return BindForm(sql, (_TEXT,), lambda text: (_stamp(text),))
+    return BindForm(sql, (_TEXT,), _stamp)
 
 
 def _choose_plain_form(type_: Type) -> BindForm:
     match type_.kind:
         case Kind.NUMBER:
-            return BindForm("{}", (_NUMBER,), lambda text: (Decimal(text),))
+            return BindForm("{}", (_NUMBER,), Decimal)
         case Kind.FLOAT:
             binary = (
                 oracledb.DB_TYPE_BINARY_FLOAT if type_.precision == 32 else oracledb.DB_TYPE_BINARY_DOUBLE
             )
-            return BindForm("{}", (binary,), lambda text: (float(text),))
+            return BindForm("{}", (binary,), float)
         case Kind.BOOLEAN:
-            return BindForm("{}", (oracledb.DB_TYPE_BOOLEAN,), lambda text: (text == "true",))
+            return BindForm("{}", (oracledb.DB_TYPE_BOOLEAN,), lambda text: text == "true")
         case Kind.BINARY:
             return BindForm("{}", (oracledb.DB_TYPE_RAW,))
         case Kind.MONTHS:
@@ -145,12 +220,10 @@ def _choose_plain_form(type_: Type) -> BindForm:
 
 
 def _stamp(text: str) -> str:
+    if text.endswith(" AD"):
+        return text[:-3] if "." in text else f"{text[:-3]}.0"
     year, day, clock, fraction, _ = Timestamp.parse(text)
     return f"{'-' if year < 0 else ''}{abs(year):04d}{day} {clock}.{fraction or 0}"
-
-
-def _bind_region(text: str) -> tuple[str, str]:
-    return _stamp(text), text.rpartition("@")[2]
 
 
 def _bind_offset(text: str) -> tuple[str, int, str]:

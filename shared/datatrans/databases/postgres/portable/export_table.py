@@ -36,6 +36,7 @@ def to_portable_columns(session: Session, columns: Sequence[Column]) -> list[por
             has_default=column.default is not None and not column.generated,
             is_identity=bool(column.identity),
             is_generated=bool(column.generated),
+            comment=column.comment,
         )
         for column in columns
     ]
@@ -86,6 +87,7 @@ def to_portable_table(session: Session, table: Relation) -> portable.Table:
         tuple(indexes),
         tuple(foreign_keys),
         tuple(_list_left_behind(table, details, plain)),
+        table.comment,
     )
 
 

@@ -1,17 +1,21 @@
 """Another engine's table as PostgreSQL would define it."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from datatrans.databases.portable import table as portable
 from datatrans.databases.portable.column_mapping import check_readable
+from datatrans.databases.postgres.catalog.dependencies import Dependencies, Dependency
 from datatrans.databases.postgres.catalog.relation import Column, Constraint, Index, PartitionTree, Relation
 from datatrans.databases.postgres.portable.types import choose_type
-from datatrans.databases.postgres.session import qualify
+from datatrans.databases.postgres.session import literal, qualify
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
-from datatrans.model.names import quote
+from datatrans.model.names import TableName, quote
 
-_INTEGERS = ("smallint", "integer", "bigint")
+_INTEGERS = {"smallint": 16, "integer": 32, "bigint": 64}
+# It stands for the sequence until the target has chosen a name for that.
+_SEQUENCE = "datatrans.sequence"
 _MAX_KEY_CHAIN = 8
 
 
@@ -19,9 +23,7 @@ def build_tree(request: LoadRequest, source: OpenTable, table: portable.Table) -
     translate = request.scope.naming.translate
     numbers = {column.name: number for number, column in enumerate(table.columns, 1)}
     columns = [
-        Column(
-            numbers[c.name], translate(c.name), _choose_type(request, source, table, c), not_null=c.not_null
-        )
+        _import_column(numbers[c.name], translate(c.name), _choose_type(request, source, table, c), c)
         for c in table.columns
     ]
     constraints, indexes = [], []
@@ -46,9 +48,51 @@ def build_tree(request: LoadRequest, source: OpenTable, table: portable.Table) -
             tuple(constraints),
             tuple(indexes),
             size=request.run_table.size,
+            comment=table.comment,
+            owns_sequences=any(column.identity for column in table.columns),
             attachments=table.describe_losses(),
         )
     )
+
+
+def _import_column(number: int, name: str, type_: str, column: portable.Column) -> Column:
+    """Only an integer can be an identity. A numeric column gets a sequence of its own instead, as a serial does."""
+    imported = Column(number, name, type_, not_null=column.not_null, comment=column.comment)
+    if column.identity and type_ in _INTEGERS:
+        return replace(imported, identity="a" if column.identity.is_always else "d")
+    if column.identity:
+        return replace(imported, default=f"nextval({literal(_SEQUENCE)}::regclass)")
+    return (
+        replace(imported, default=_define_default(column.default, column.type))
+        if column.default
+        else imported
+    )
+
+
+def _define_default(default: portable.Default, type_: portable.Type) -> str:
+    if default.is_now:
+        return f"{'LOCAL' if type_.kind in portable.LOCAL_TIMES else 'CURRENT_'}TIMESTAMP({min(type_.scale or 0, 6)})"
+    is_number = type_.kind in (portable.Kind.NUMBER, portable.Kind.FLOAT)
+    return default.constant if is_number else literal(default.constant)
+
+
+def list_sequences(request: LoadRequest, table: portable.Table, tree: PartitionTree) -> Dependencies:
+    """The sequences of the identities, for the tree that `build_tree` made of this table."""
+    found = {}
+    for theirs, ours in zip(table.columns, tree.root.columns, strict=True):
+        if identity := theirs.identity:
+            limit = 2 ** (_INTEGERS.get(ours.type, 64) - 1) - 1
+            low, high = (max(-limit, min(bound, limit)) for bound in (identity.minimum, identity.maximum))
+            options = (
+                f"INCREMENT BY {identity.increment} MINVALUE {low} MAXVALUE {high} "
+                f"START WITH {max(low, min(identity.start, high))} {'CYCLE' if identity.cycles else 'NO CYCLE'}"
+            )
+            wanted = f"{request.scope.naming.translate(table.name.name)}_{ours.name}_seq"
+            sequence = Dependency(
+                "pg_class", "sequence", _SEQUENCE, TableName("", wanted), definition=options
+            )
+            found["identity" if ours.identity else "serial", tree.root.oid, ours.number] = [sequence]
+    return Dependencies(found)
 
 
 def _choose_type(
@@ -71,7 +115,7 @@ def _choose_type(
 
 def _define_foreign_key(key: portable.ForeignKey, translate: Callable[[str], str]) -> Constraint:
     parent = qualify(key.parent)
-    definition = key.define(lambda name: quote(translate(name)), parent, "NOT VALID")
+    definition = key.define(lambda name: quote(translate(name)), parent, "" if key.is_valid else "NOT VALID")
     return Constraint(
         0, translate(key.name), "f", definition, key.is_valid, other=(key.parent,), other_sql=parent
     )

@@ -3,19 +3,21 @@
 from collections.abc import Iterable, Sequence
 
 from datatrans.databases import checks
-from datatrans.databases.oracle.load.compare import find_difference, find_long_lobs, list_sort_values
+from datatrans.databases.oracle.catalog.definition import OracleDefinition
 from datatrans.databases.oracle.session import Session, qualify, quote_name, quote_names
-from datatrans.databases.portable.table import Column, ForeignKey, Table
+from datatrans.databases.oracle.staged.compare import find_difference, find_long_lobs
+from datatrans.databases.oracle.staged.pairing import STAGED, TARGET, RowPairing
+from datatrans.databases.portable.table import Column, ForeignKey
 from datatrans.model.names import TableName
 
 
 class StagedApply:
     def __init__(
-        self, table: Table, staging: TableName, loaded: Sequence[str], *,
+        self, table: OracleDefinition, staging: TableName, loaded: Sequence[str], *,
         empties: bool = False, merges: bool = False, replaces: bool = False, syncs: bool = False,
     ) -> None:  # fmt: skip
         self._table, self._loaded, self._replaces = table, loaded, replaces
-        self._target, self._staging = qualify(table.name), qualify(staging)
+        self.target, self._staging = qualify(table.name), qualify(staging)
         self.empties, self.merges = empties, merges
         self.writes_changes = merges or syncs
         self._has_long_lobs = False
@@ -26,7 +28,7 @@ class StagedApply:
 
     @property
     def merged_rows(self) -> str:
-        return f"{self._target} t WHERE {self._is_staged(self._table.primary_key)}"
+        return f"{self.target} t WHERE {self._is_staged(self._table.primary_key)}"
 
     def breaks(self, session: Session, key: ForeignKey, keys: Sequence[ForeignKey]) -> bool:
         """Whether the load would leave a row without its parent, or set off the key's ON DELETE."""
@@ -40,7 +42,7 @@ class StagedApply:
             return session.has_rows(_select_orphans(self._staging, parent, key))
         if not is_emptied:
             return False
-        children = f"{qualify(key.child)} c JOIN {self._target} t ON {equate('c', key.columns, 't', key.parent_columns)}"
+        children = f"{qualify(key.child)} c JOIN {self.target} t ON {equate('c', key.columns, 't', key.parent_columns)}"
         # A parent row survives if the source has it under the same key. REPLACE deletes no row.
         identity = () if self._replaces else self._choose_identity(keys)
         if identity is None or not self._has_all(key.parent_columns):
@@ -62,26 +64,37 @@ class StagedApply:
         if identity is None and self.writes_changes:
             return self._pair_whole_rows()
         if identity is None:
-            emptying = [f"DELETE FROM {self._target}"] if self.empties else []
+            emptying = [f"DELETE FROM {self.target}"] if self.empties else []
             return [
                 *emptying,
-                f"INSERT INTO {self._target} ({columns}) SELECT {columns} FROM {self._staging}",
+                f"INSERT INTO {self.target} ({columns}) SELECT {columns} FROM {self._staging}",
             ]
         if self.merges:
             return [self._merge(identity, ())]
         # Other tables refer to these rows. So those that stay are updated, and only the rest are deleted.
-        gone = f"DELETE FROM {self._target} t WHERE NOT {self._survives(identity)}"
+        gone = f"DELETE FROM {self.target} t WHERE NOT {self._survives(identity)}"
         merge = self._merge(identity, [column.name for column in self._list_unloaded()])
         own = [key for key in keys if key.child == key.parent]
         if not own:
             return [gone, merge]
         # A row that others of its own table refer to can only go once those have changed.
         leaves = (
-            f" AND NOT EXISTS (SELECT 1 FROM {self._target} c WHERE {equate('c', key.columns, 't', key.parent_columns)})"
+            f" AND NOT EXISTS (SELECT 1 FROM {self.target} c WHERE {equate('c', key.columns, 't', key.parent_columns)})"
             for key in own
         )
         known = (f" AND t.{quote_name(name)} IS NOT NULL" for name in identity)
         return [gone + "".join(leaves), merge, gone + "".join(known)]
+
+    def is_referred_to(self, keys: Sequence[ForeignKey]) -> bool:
+        return any(key.parent == self._table.name for key in keys)
+
+    def define_deleting_changed(self, keys: Sequence[ForeignKey]) -> str | None:
+        """Deletes the rows that `list_statements` would update, if inserting them instead gives the same table."""
+        identity = self._choose_identity(keys)
+        if identity is None or not self.empties or self.is_referred_to(keys):
+            return None
+        differs = f"{equate('t', identity, 's', identity)} AND {self._find_difference(identity)}"
+        return f"DELETE FROM {self.target} t WHERE EXISTS (SELECT 1 FROM {self._staging} s WHERE {differs})"
 
     def count_changes(self, session: Session, keys: Sequence[ForeignKey]) -> tuple[int, int, int]:
         """The numbers of rows that `list_statements` is going to insert, update and delete. Call this first."""
@@ -89,43 +102,29 @@ class StagedApply:
         def count(rows: str) -> int:
             return int(session.fetch_value(f"SELECT COUNT(*) FROM {rows}"))
 
+        is_long = find_long_lobs(self._list_columns())
+        self._has_long_lobs = bool(is_long) and session.has_rows(f"{self._staging} WHERE {is_long}")
         if identity := self._choose_identity(keys):
-            is_long = find_long_lobs(self._list_columns())
-            self._has_long_lobs = bool(is_long) and session.has_rows(f"{self._staging} WHERE {is_long}")
             joined = equate("t", identity, "s", identity)
             return (
-                count(f"{self._staging} s WHERE NOT EXISTS (SELECT 1 FROM {self._target} t WHERE {joined})"),
+                count(f"{self._staging} s WHERE NOT EXISTS (SELECT 1 FROM {self.target} t WHERE {joined})"),
                 count(
-                    f"{self._target} t JOIN {self._staging} s ON {joined} WHERE {self._find_difference(identity)}"
+                    f"{self.target} t JOIN {self._staging} s ON {joined} WHERE {self._find_difference(identity)}"
                 ),
-                0 if self.merges else count(f"{self._target} t WHERE NOT {self._survives(identity)}"),
+                0 if self.merges else count(f"{self.target} t WHERE NOT {self._survives(identity)}"),
             )
-        return count(f"({self._select_surplus(1)}) n"), 0, count(f"({self._select_surplus(0)}) n")
+        return count(f"({self._select_surplus(STAGED)}) n"), 0, count(f"({self._select_surplus(TARGET)}) n")
 
     def _pair_whole_rows(self) -> list[str]:
         columns = quote_names(self._loaded)
         return [
-            f"DELETE FROM {self._target} WHERE ROWID IN ({self._select_surplus(0)})",
-            f"INSERT INTO {self._target} ({columns}) SELECT {columns} FROM {self._staging} WHERE ROWID IN ({self._select_surplus(1)})",
+            f"DELETE FROM {self.target} WHERE ROWID IN ({self._select_surplus(TARGET)})",
+            f"INSERT INTO {self.target} ({columns}) SELECT {columns} FROM {self._staging} WHERE ROWID IN ({self._select_surplus(STAGED)})",
         ]
 
     def _select_surplus(self, side: int) -> str:
-        """The ROWIDs of the copies of a row that the target (0) or the staging table (1) has more of than the other."""
-        values = [value for column in self._list_columns() for value in list_sort_values(column)]
-        named, names = (
-            ", ".join(f"{value} AS v{at}" for at, value in enumerate(values)),
-            ", ".join(f"v{at}" for at in range(len(values))),
-        )
-        never_matches = " OR ".join(filter(None, (self._is_filled(), find_long_lobs(self._list_columns()))))
-        both = (
-            f"SELECT ROWID AS place, 0 AS side, CASE WHEN {never_matches} THEN 1 ELSE 0 END AS filled, {named} FROM {self._target} t "
-            f"UNION ALL SELECT ROWID, 1, 0, {named} FROM {self._staging}"
-        )
-        numbered = (
-            f"SELECT place, side, ROW_NUMBER() OVER (PARTITION BY filled, {names}, side ORDER BY place) AS nth, "
-            f"SUM(CASE WHEN side = {side} THEN 0 ELSE 1 END) OVER (PARTITION BY filled, {names}) AS matches FROM ({both}) b"
-        )
-        return f"SELECT place FROM ({numbered}) c WHERE side = {side} AND nth > matches"
+        pairing = RowPairing(self._table, self._list_columns(), self.target, self._staging, self._is_filled())
+        return pairing.select_surplus(side, self._has_long_lobs)
 
     def _list_columns(self) -> list[Column]:
         return [column for column in self._table.columns if column.name in self._loaded]
@@ -141,7 +140,8 @@ class StagedApply:
         return " OR ".join(f"t.{quote_name(column.name)} IS NOT NULL" for column in blank) or "1 = 0"
 
     def _find_difference(self, key: Sequence[str]) -> str:
-        return f"({find_difference([column for column in self._list_columns() if column.name not in key], self._has_long_lobs)} OR {self._is_filled()})"
+        columns = [column for column in self._list_columns() if column.name not in key]
+        return f"({find_difference(self._table, columns, self._has_long_lobs)} OR {self._is_filled()})"
 
     def _survives(self, identity: Sequence[str], also: Sequence[str] = ()) -> str:
         """Whether the target's row `t` stays, and keeps its values in the columns `also`."""
@@ -175,9 +175,11 @@ class StagedApply:
         staged = self._staging
         if self.writes_changes:
             is_same = f"{equate('t', key, 's', key)} AND CASE WHEN {self._find_difference(key)} THEN 1 ELSE 0 END = 0"
-            staged = f"(SELECT * FROM {staged} s WHERE NOT EXISTS (SELECT 1 FROM {self._target} t WHERE {is_same}))"
+            staged = (
+                f"(SELECT * FROM {staged} s WHERE NOT EXISTS (SELECT 1 FROM {self.target} t WHERE {is_same}))"
+            )
         return (
-            f"MERGE INTO {self._target} t USING {staged} s ON ({equate('t', key, 's', key)}) "
+            f"MERGE INTO {self.target} t USING {staged} s ON ({equate('t', key, 's', key)}) "
             + (f"WHEN MATCHED THEN UPDATE SET {', '.join(changes)} " if changes else "")
             + f"WHEN NOT MATCHED THEN INSERT ({quote_names(self._loaded)}) VALUES ({quote_names(self._loaded, 's.')})"
         )

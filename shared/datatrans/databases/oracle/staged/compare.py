@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from datatrans.databases.oracle.catalog.definition import OracleDefinition
 from datatrans.databases.oracle.catalog.types import LOBS
 from datatrans.databases.oracle.session import quote_name
 from datatrans.databases.portable.table import Column, Kind
@@ -16,29 +17,42 @@ def _to_lob(column: Column, alias: str) -> str | None:
     return form and form.format(alias + quote_name(column.name))
 
 
-def list_sort_values(column: Column, alias: str = "") -> list[str]:
+def list_sort_values(table: OracleDefinition, column: Column, alias: str = "") -> list[str]:
     """Two times are equal if they are the same instant, so their zones are compared too."""
     if lob := _to_lob(column, alias):
         return [f"DBMS_LOB.GETLENGTH({lob})", f"DBMS_LOB.SUBSTR({lob}, {_SHORT}, 1)"]
     value = alias + quote_name(column.name)
+    if table.details[column.name].collation:
+        return [f"({value} COLLATE BINARY)"]
     return [value, f"TO_CHAR({value}, 'TZR')"] if column.type.kind is Kind.ZONED else [value]
 
 
-def find_long_lobs(columns: Sequence[Column]) -> str:
+def find_long_lobs(columns: Sequence[Column], alias: str = "") -> str:
     """A condition for the rows that the sort values do not tell apart, or "" if there can be none."""
     return " OR ".join(
-        f"DBMS_LOB.GETLENGTH({lob}) > {_SHORT}" for column in columns if (lob := _to_lob(column, ""))
+        f"DBMS_LOB.GETLENGTH({lob}) > {_SHORT}" for column in columns if (lob := _to_lob(column, alias))
     )
 
 
-def find_difference(columns: Sequence[Column], has_long_lobs: bool) -> str:
+def find_unequal_lobs(columns: Sequence[Column]) -> str:
+    """A condition for the target's row `t` and the staged row `s`."""
+    return " OR ".join(
+        f"DBMS_LOB.COMPARE({lob}, {_to_lob(column, 's.')}) <> 0"
+        for column in columns
+        if (lob := _to_lob(column, "t."))
+    )
+
+
+def find_difference(table: OracleDefinition, columns: Sequence[Column], has_long_lobs: bool) -> str:
     """A condition for the target's row `t` and the staged row `s`. Whole LOBs are slow to compare, so only if need be."""
     tests = []
     for column in columns:
-        for ours, theirs in zip(list_sort_values(column, "t."), list_sort_values(column, "s."), strict=True):
+        for ours, theirs in zip(
+            list_sort_values(table, column, "t."), list_sort_values(table, column, "s."), strict=True
+        ):
             tests.append(
                 f"{ours} <> {theirs} OR ({ours} IS NULL AND {theirs} IS NOT NULL) OR ({ours} IS NOT NULL AND {theirs} IS NULL)"
             )
-        if has_long_lobs and (lob := _to_lob(column, "t.")):
-            tests.append(f"DBMS_LOB.COMPARE({lob}, {_to_lob(column, 's.')}) <> 0")
+    if has_long_lobs and (unequal := find_unequal_lobs(columns)):
+        tests.append(unequal)
     return f"({' OR '.join(tests) or '1 = 0'})"

@@ -1,0 +1,1 @@
+"""Comparing staged rows with a table's, and writing them into it."""

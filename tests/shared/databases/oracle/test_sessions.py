@@ -1,0 +1,100 @@
+"""What a session pins, how it is known on the server, and how its errors are read."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from datatrans.databases.oracle.catalog.same_database import is_same_database
+from datatrans.databases.oracle.session import Session
+from datatrans.databases.oracle.source import OracleSource
+from datatrans.drivers import oracle as driver
+from datatrans.errors import DatatransError, PassingError
+from datatrans.model.connections import parse_connection
+from tests.support.attempt import Attempt
+
+
+@pytest.fixture
+def session(oracle):
+    with closing(Session(parse_connection(oracle), "target", 60)) as opened:
+        yield opened
+
+
+def test_a_session_pins_the_formats_of_times_and_does_no_parallel_dml(stub, session):
+    session.begin()
+    settings = " ".join(stub.find("^ALTER SESSION"))
+    assert all(
+        part in settings
+        for part in ("NLS_TIMESTAMP_FORMAT", "NLS_TIMESTAMP_TZ_FORMAT", "DISABLE PARALLEL DML")
+    )
+
+
+@pytest.mark.parametrize(
+    ("wording", "is_transient"),
+    [
+        ("table or view does not exist", True),
+        ('table or view "APP"."DATATRANS_S0123456789ABCD1" does not exist', True),
+        ('table or view "APP"."T" does not exist', False),
+    ],
+)
+def test_a_staging_table_that_was_swept_is_recognised_by_either_wording(stub, session, wording, is_transient):
+    session.begin()
+    stub.fail("^INSERT", 942, wording)
+    with pytest.raises(DatatransError) as raised:
+        session.run("INSERT INTO app.t SELECT * FROM APP.DATATRANS_S0123456789ABCD1")
+    assert isinstance(raised.value, PassingError) == is_transient
+
+
+def test_a_worker_logs_on_once_for_all_its_tables(pg, ora, transfer, monkeypatch):
+    logons, connect = [], driver.connect
+    monkeypatch.setattr(driver, "connect", lambda *given: logons.append(given) or connect(*given))
+    pg.run(*(f"CREATE TABLE {{s}}.t{number} AS SELECT 1 AS n" for number in range(3)))
+    assert len(transfer(pg, ora).transfers) == 3
+    # One is for finding the tables.
+    assert len(logons) <= 2
+
+
+@pytest.mark.parametrize(("view", "suffix"), [("gv", ",@2"), ("v", "")])
+def test_a_takeover_goes_on_after_a_session_is_only_marked_for_kill(pg, ora, stub, view, suffix):
+    pg.run("CREATE TABLE {s}.t (n int)")
+    stub.fail(r"FROM gv\$session", 942)
+    sessions = ((sid, 7, 2 if suffix else None, f"datatrans-abc-{sid}") for sid in (1, 2, 3))
+    stub.answer(rf"FROM {view}\$session WHERE username", *sessions)
+    stub.fail("KILL SESSION", 31, "session marked for kill")
+    with closing(Attempt(pg, ora, 3)) as third:
+        third.target.end_attempts(third.request)
+    assert stub.find("KILL") == [f"ALTER SYSTEM KILL SESSION '{sid},7{suffix}' IMMEDIATE" for sid in (1, 2)]
+
+
+def test_a_session_that_has_moved_on_to_another_table_is_not_ended(pg, ora):
+    pg.run("CREATE TABLE {s}.t AS SELECT 1 AS n")
+    with closing(Attempt(pg, ora, 1)) as first, closing(Attempt(pg, ora, 2)) as second:
+        first.load()
+        first.connections.rollback()
+        first.request = replace(first.request, token="def")
+        first.load()
+        second.target.end_attempts(second.request)
+        first.target.commit()
+    assert ora.column("SELECT n FROM {s}.t") == [1]
+
+
+@pytest.mark.parametrize(
+    ("role", "dbid", "is_same"),
+    [("PHYSICAL STANDBY", "1", True), ("PHYSICAL STANDBY", "2", False), ("PRIMARY", "1", False)],
+)
+def test_a_standby_counts_as_its_primary(stub, session, role, dbid, is_same):
+    stub.answer("DB_UNIQUE_NAME", ("ERP", "PDB", "ERP1", "one.example", "1", "PRIMARY"))
+    stub.rewrite(
+        "DB_UNIQUE_NAME",
+        lambda _: f"SELECT 'DR', 'PDB', 'DR1', 'two.example', '{dbid}', '{role}' FROM dual",
+        times=1,
+    )
+    assert is_same_database(session, session) == is_same
+
+
+def test_only_the_tables_of_wanted_schemas_are_read_from_the_dictionary(ora, other_ora, stub):
+    for schema in (ora, other_ora):
+        schema.run("CREATE TABLE {s}.t (n NUMBER)")
+    with closing(OracleSource(parse_connection(ora.url), 60, ora.name.__eq__)) as source:
+        assert [table.name for table in source.list_tables()] == [(ora.name, "T")]
+    assert stub.find("all_tables") == ["SELECT * FROM all_tables WHERE owner IN (:owner0)"]

@@ -1,0 +1,43 @@
+-- What Oracle's dictionary has, and the Mirror's lacks.
+CREATE FUNCTION dbms_lob.compare(text, text) RETURNS int LANGUAGE sql AS 'SELECT ($1 <> $2)::int';
+CREATE FUNCTION dbms_lob.compare(bytea, bytea) RETURNS int LANGUAGE sql AS 'SELECT ($1 <> $2)::int';
+CREATE VIEW sys.all_dependencies AS
+SELECT upper(view_schema) AS owner, upper(view_name) AS name, upper(table_schema) AS referenced_owner,
+       upper(table_name) AS referenced_name, 'TABLE' AS referenced_type, NULL AS referenced_link_name
+FROM information_schema.view_table_usage;
+
+-- The Mirror says NO ACTION of every foreign key, although it does cascade.
+DO $$ BEGIN EXECUTE 'CREATE OR REPLACE VIEW sys.all_constraints AS ' || replace(
+    pg_get_viewdef('sys.all_constraints'), '''NO ACTION''::text', 'rc.delete_rule::text COLLATE "default"'); END $$;
+
+ALTER VIEW sys.all_tables RENAME TO stock_tables;
+CREATE VIEW sys.all_tables AS
+SELECT t.*, (SELECT nullif(reltuples, -1)::bigint FROM pg_class WHERE oid = to_regclass(format('%I.%I', lower(owner), lower(table_name)))) AS num_rows,
+       (SELECT (relpages * 8192::bigint / greatest(reltuples, 1))::bigint FROM pg_class WHERE oid = to_regclass(format('%I.%I', lower(owner), lower(table_name)))) AS avg_row_len
+FROM sys.stock_tables t;
+
+CREATE TABLE sys.actions (pid int PRIMARY KEY, action text);
+CREATE VIEW sys."gv$session" AS
+SELECT 1 AS inst_id, sid, "serial#", username, program, a.action FROM sys."v$session" LEFT JOIN sys.actions a ON pid = sid;
+CREATE VIEW sys."gv$locked_object" AS
+SELECT DISTINCT 1 AS inst_id, pid AS session_id, relation::bigint AS object_id FROM pg_locks WHERE granted AND mode <> 'AccessShareLock';
+
+-- The Mirror enforces no privileges. APP is shown those of a DBA, and GUEST none but to log in.
+DROP VIEW sys.session_privs;
+CREATE VIEW sys.session_privs AS
+SELECT privilege FROM unnest(string_to_array(
+    'CREATE SESSION,CREATE TABLE,CREATE USER,UNLIMITED TABLESPACE,ALTER SYSTEM,ANALYZE ANY,CREATE ANY TABLE,'
+    'ALTER ANY TABLE,DROP ANY TABLE,SELECT ANY TABLE,INSERT ANY TABLE,UPDATE ANY TABLE,DELETE ANY TABLE,'
+    'FLASHBACK ANY TABLE,COMMENT ANY TABLE,CREATE ANY INDEX,CREATE ANY SEQUENCE,SELECT ANY SEQUENCE,'
+    'CREATE ANY TRIGGER,ALTER ANY TRIGGER,GRANT ANY OBJECT PRIVILEGE', ',')) privilege
+WHERE privilege = 'CREATE SESSION' OR current_setting('seerdb.session_user') = 'APP';
+CREATE VIEW sys.database_properties AS SELECT 'DEFAULT_PERMANENT_TABLESPACE'::text AS property_name, 'USERS'::text AS property_value;
+
+-- The Mirror can have none of these things.
+CREATE TABLE sys.all_policies (object_owner text, object_name text, policy_name text, enable text, sel text);
+CREATE TABLE sys.redaction_policies (object_owner text, object_name text, policy_name text, enable text);
+CREATE TABLE sys.all_audit_policies (object_schema text, object_name text, policy_name text);
+CREATE TABLE sys.audit_unified_policies (object_schema text, object_name text, policy_name text);
+CREATE TABLE sys.all_encrypted_columns (owner text, table_name text, column_name text);
+CREATE TABLE sys.all_mview_logs (log_owner text, master text, log_table text);
+CREATE TABLE sys.dba_flashback_archive_tables (owner_name text, table_name text, flashback_archive_name text);
