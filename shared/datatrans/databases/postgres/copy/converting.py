@@ -13,7 +13,7 @@ from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.copy.reader import CopyTarget
 from datatrans.databases.postgres.pipe import copy_in
 from datatrans.databases.postgres.portable.export_table import to_portable_columns
-from datatrans.databases.postgres.portable.import_table import build_tree
+from datatrans.databases.postgres.portable.import_table import build_tree, list_sequences
 from datatrans.databases.postgres.portable.rows import PostgresRows, encode_batch
 from datatrans.databases.postgres.sequences import TableSequence
 from datatrans.databases.postgres.session import Session
@@ -30,7 +30,7 @@ class ConvertingReader:
         self.tree = build_tree(request, table, self._portable.table)
 
     def find_dependencies(self) -> Dependencies:
-        return Dependencies()
+        return list_sequences(self._request, self._portable.table, self.tree)
 
     def match(self, columns: Sequence[Column], is_new: bool = False) -> "ConvertingCopier":
         return ConvertingCopier(self._request, self._portable, self._target, columns)
