@@ -122,7 +122,7 @@ class Increment:
         """A condition for one key, or "" if its values cannot be written in the source's SQL."""
         tests = []
         for column, value in zip(columns, values, strict=True):
-            if not (written := _write_value(column, value)):
+            if not (written := write_value(column, value)):
                 return ""
             tests.append(f"{self._table.quote(column.name)} = {written}")
         return f"({' AND '.join(tests)})"
@@ -149,7 +149,7 @@ def _write_time(column: Column, time: datetime) -> str:
     return f"TIMESTAMP '{time.isoformat(' ')}'"
 
 
-def _write_value(column: Column, value: Any) -> str | None:
+def write_value(column: Column, value: Any) -> str | None:
     kind = column.type.kind
     if isinstance(value, str):
         with suppress(ValueError, ArithmeticError):

@@ -22,12 +22,12 @@ _Result = TypeVar("_Result")
 ROLES = ("source", "target", "repository")
 
 
-def open_source(connection: Connection, patience: float) -> Source:
+def open_source(connection: Connection, patience: float, may_read: Callable[[str], bool] = bool) -> Source:
     """Each driver takes a fifth of a second to import, so only those in use are."""
     if connection.engine is Engine.ORACLE:
         from datatrans.databases.oracle.source import OracleSource
 
-        return OracleSource(connection, patience)
+        return OracleSource(connection, patience, may_read)
     from datatrans.databases.postgres.source import PostgresSource
 
     return PostgresSource(connection, patience)
@@ -47,9 +47,21 @@ class JobConnections:
     def __init__(self, job: Job, lease: float) -> None:
         self.job, self._lease = job, lease
         self._siblings: list[JobConnections] = []
-        self.source = open_source(job.source, lease)
+        self.source = open_source(job.source, lease, self._may_mean_schema)
         self.target = open_target(job.target, lease)
         self.repository = Repository(job, lease) if job.repository else None
+
+    def _may_mean_schema(self, schema: str) -> bool:
+        """Whether the job may copy or name a table of this schema."""
+        job = self.job
+        if job.remap_table or not (job.schemas or job.tables):
+            return True
+        named = (
+            *job.tables,
+            *job.exclude_tables,
+            *(rule.table for rules in (job.query, job.incremental) for rule in rules),
+        )
+        return any(word.matches(schema) for word in (*job.schemas, *(table.owner for table in named)))
 
     @cached_property
     def naming(self) -> Naming:

@@ -18,6 +18,16 @@ from datatrans.strategies import STRATEGIES, LoadStrategy, choose_strategy
 
 
 @dataclass(frozen=True)
+class Splitting:
+    """A table is large enough to be read in several streams."""
+
+    streams: int
+    rows: int
+    """The source's estimate."""
+    borrow_slots: Callable[[], int]
+
+
+@dataclass(frozen=True)
 class ReadRequest:
     table: TableName
     conditions: tuple[str, ...]
@@ -34,6 +44,7 @@ class ReadRequest:
     """The load will look for what has changed since the last one."""
     is_created: bool = False
     """The load will need the table's whole definition."""
+    splitting: Splitting | None = None
 
     def narrow(self, condition: str) -> "ReadRequest":
         return replace(self, conditions=(*self.conditions, condition))
@@ -158,4 +169,13 @@ class LoadRequest:
             self.snapshot,
             bool(self.incremental),
             self.keeps_marks,
+            splitting=self._splitting,
         )
+
+    @property
+    def _splitting(self) -> Splitting | None:
+        """`plan` and `verify` make no attempt, and have no slots to borrow."""
+        job, table = self.job, self.run_table
+        if self.attempt and job.degree > 1 and 0 < job.split_above * 1_000_000 <= table.size:
+            return Splitting(job.degree, table.expected_rows, self.rest_of_run.borrow_slots)
+        return None
