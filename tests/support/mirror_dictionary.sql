@@ -1,6 +1,8 @@
 -- What Oracle's dictionary has, and the Mirror's lacks.
 CREATE FUNCTION dbms_lob.compare(text, text) RETURNS int LANGUAGE sql AS 'SELECT ($1 <> $2)::int';
 CREATE FUNCTION dbms_lob.compare(bytea, bytea) RETURNS int LANGUAGE sql AS 'SELECT ($1 <> $2)::int';
+CREATE FUNCTION sys.smaller(bytea, bytea) RETURNS bytea LANGUAGE sql AS 'SELECT least($1, $2)';
+CREATE AGGREGATE sys.min(bytea) (sfunc = sys.smaller, stype = bytea);
 CREATE VIEW sys.all_dependencies AS
 SELECT upper(view_schema) AS owner, upper(view_name) AS name, upper(table_schema) AS referenced_owner,
        upper(table_name) AS referenced_name, 'TABLE' AS referenced_type, NULL AS referenced_link_name
@@ -22,15 +24,14 @@ SELECT 1 AS inst_id, sid, "serial#", username, program, a.action FROM sys."v$ses
 CREATE VIEW sys."gv$locked_object" AS
 SELECT DISTINCT 1 AS inst_id, pid AS session_id, relation::bigint AS object_id FROM pg_locks WHERE granted AND mode <> 'AccessShareLock';
 
--- The Mirror enforces no privileges. APP is shown those of a DBA, and GUEST none but to log in.
+-- The Mirror enforces no privileges. Its login is shown those of a DBA.
 DROP VIEW sys.session_privs;
 CREATE VIEW sys.session_privs AS
 SELECT privilege FROM unnest(string_to_array(
     'CREATE SESSION,CREATE TABLE,CREATE USER,UNLIMITED TABLESPACE,ALTER SYSTEM,ANALYZE ANY,CREATE ANY TABLE,'
     'ALTER ANY TABLE,DROP ANY TABLE,SELECT ANY TABLE,INSERT ANY TABLE,UPDATE ANY TABLE,DELETE ANY TABLE,'
     'FLASHBACK ANY TABLE,COMMENT ANY TABLE,CREATE ANY INDEX,CREATE ANY SEQUENCE,SELECT ANY SEQUENCE,'
-    'CREATE ANY TRIGGER,ALTER ANY TRIGGER,GRANT ANY OBJECT PRIVILEGE', ',')) privilege
-WHERE privilege = 'CREATE SESSION' OR current_setting('seerdb.session_user') = 'APP';
+    'CREATE ANY TRIGGER,ALTER ANY TRIGGER,GRANT ANY OBJECT PRIVILEGE', ',')) privilege;
 CREATE VIEW sys.database_properties AS SELECT 'DEFAULT_PERMANENT_TABLESPACE'::text AS property_name, 'USERS'::text AS property_value;
 
 -- The Mirror can have none of these things.

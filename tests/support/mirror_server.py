@@ -1,7 +1,7 @@
 """Starts seerdb's Mirror on PostgreSQL 15 and orafce 4.1, where its stock command fails.
 
 It also supplies what Oracle has and the Mirror lacks: an SCN, a bounded wait for a lock, statistics, and the
-ACTION of other sessions. The login GUEST gets no SCN.
+ACTION of other sessions.
 """
 
 import re
@@ -50,7 +50,7 @@ def read_as_of(self, sql, binds, scn):
 
 
 def execute(self, sql, binds=()):
-    if _GET_SCN in sql and self._login_user != "GUEST":
+    if _GET_SCN in sql:
         return stock_execute(self, sql.replace(_GET_SCN, str(take_snapshot(self._admin_conninfo))), binds)
     if found := _AS_OF.search(sql):
         return read_as_of(self, _AS_OF.sub("", sql), binds, int(found[1]))

@@ -32,7 +32,7 @@ def start_mirror(postgres):
     ]
     process = subprocess.Popen(
         [sys.executable, str(Path(__file__).with_name("mirror_server.py")), *options],
-        env={**os.environ, "MIRROR_USERS": f"APP:{password},GUEST:{password}"},
+        env={**os.environ, "MIRROR_USERS": f"APP:{password}"},
     )
 
     def answers():

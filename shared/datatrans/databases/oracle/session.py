@@ -77,6 +77,10 @@ class Session:
         return self._client is not None
 
     @property
+    def is_interrupted(self) -> bool:
+        return self._is_cut
+
+    @property
     def release(self) -> int:
         """The server's major version, such as 19."""
         with self.translating_errors():

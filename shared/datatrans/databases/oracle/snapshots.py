@@ -7,7 +7,7 @@ from datatrans.errors import DatatransError, PassingError
 from datatrans.model.snapshot import Snapshot
 
 # The snapshot is too old, or the table was truncated, moved or altered after it.
-SNAPSHOT_LOST = ("ORA-01555", "ORA-01466", "ORA-08180", "ORA-08181", "ORA-08103")
+SNAPSHOT_LOST = ("ORA-01555", "ORA-01466", "ORA-08180", "ORA-08181", "ORA-08103", "ORA-08176", "ORA-01410")
 _CURRENT_SCN = (
     "SELECT TO_CHAR(DBMS_FLASHBACK.GET_SYSTEM_CHANGE_NUMBER) FROM dual",
     "SELECT TO_CHAR(current_scn) FROM v$database",

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from datatrans.databases.oracle.catalog.attachments import list_filters
 from datatrans.databases.oracle.catalog.definition import OracleDefinition
@@ -10,17 +11,32 @@ from datatrans.databases.oracle.catalog.privileges import Privileges
 from datatrans.databases.oracle.catalog.tables import complete, describe
 from datatrans.databases.oracle.endpoint import OracleEndpoint
 from datatrans.databases.oracle.rows.fetch import OracleRows
-from datatrans.databases.oracle.session import NOT_ALLOWED, Session, has_code, ignoring, qualify, quote_name
+from datatrans.databases.oracle.rows.parallel import MAX_STREAMS, ParallelRows
+from datatrans.databases.oracle.rows.ranges import Part, divide
+from datatrans.databases.oracle.session import (
+    NOT_ALLOWED,
+    Session,
+    find_refusal,
+    has_code,
+    ignoring,
+    qualify,
+    quote_name,
+)
 from datatrans.databases.oracle.snapshots import SNAPSHOT_LOST, SystemChangeNumber
 from datatrans.databases.portable.table import PortableTable
 from datatrans.databases.requests import LoadRequest, ReadRequest
 from datatrans.drivers.oracle import SNAPSHOT
-from datatrans.errors import DatatransError, SnapshotLostError
+from datatrans.errors import DatatransError, PassingError, SnapshotLostError
 from datatrans.model.connections import LogPosition
 from datatrans.model.names import TableName
 
 _NO_FLASHBACK = "ORA-41900"
 _OWN_INSTANT = "the run's instant (it was read at its own, since the source's login lacks FLASHBACK on it)"
+_NO_SCN = (
+    "the source's login needs FLASHBACK on the table, and SELECT on V_$DATABASE or EXECUTE on DBMS_FLASHBACK"
+)
+# With several parts each, the streams end at about the same time, and a slot that turns idle still finds work.
+_PARTS_PER_STREAM = 8
 
 
 @dataclass(frozen=True)
@@ -30,41 +46,77 @@ class OracleTable:
     notes: list[str] = field(default_factory=list)
 
     def to_portable(self) -> PortableTable:
-        session, name = self.session, self.request.table
-        table = complete(session, self.describe_other(name))
-        hidden = [
-            f"whatever the source's {policy} hides"
-            for policy in list_filters(session, Privileges(session), name)
-        ]
+        session, table = self.session, self._definition
+        for policy in list_filters(session, Privileges(session), table.name):
+            self._note(f"whatever the source's {policy} hides")
         if table.has_row_archival:
-            hidden.append("its archived rows, which ROW ARCHIVAL hides")
-        self.notes.extend(note for note in hidden if note not in self.notes)
+            self._note("its archived rows, which ROW ARCHIVAL hides")
         return PortableTable(table, self.read_rows())
 
     def quote(self, name: str) -> str:
         return quote_name(name)
 
     def narrow(self, condition: str) -> "OracleTable":
-        return replace(self, request=self.request.narrow(condition))
+        return replace(self, request=replace(self.request.narrow(condition), splitting=None))
 
     def read_rows(self, aggregates: str = "") -> OracleRows:
-        # The line break ends a comment in a user's condition.
-        where = " AND ".join(f"({condition}\n)" for condition in self.request.conditions)
-        rows = self.sql + (where and f" WHERE {where}")
-        return OracleRows(self.session, f"(SELECT {aggregates} FROM {rows}) a" if aggregates else rows)
+        rows, splitting = self.select_rows(), self.request.splitting
+        if aggregates:
+            return OracleRows(self.session, f"(SELECT {aggregates} FROM {rows}) a")
+        if splitting and self._parts:
+            parts = [self.select_rows(part) for part in self._parts]
+            return ParallelRows(self.session, rows, parts, splitting.borrow_slots, self.note_fewer_streams)
+        return OracleRows(self.session, rows)
 
-    @property
-    def sql(self) -> str:
-        snapshot = self.request.snapshot
-        return qualify(self.request.table) + (
-            f" AS OF SCN {int(snapshot.name)}" if snapshot and snapshot.name else ""
-        )
+    def select_rows(self, part: Part | None = None) -> str:
+        """The SQL that follows FROM. The line break ends a comment in a user's condition."""
+        request, part = self.request, part or Part()
+        rows = qualify(request.table)
+        if part.partition:
+            rows += f" PARTITION ({quote_name(part.partition)})"
+        if request.snapshot and request.snapshot.name:
+            rows += f" AS OF SCN {int(request.snapshot.name)}"
+        where = " AND ".join(f"({each}\n)" for each in (*request.conditions, part.condition) if each)
+        return f"{rows} WHERE {where}" if where else rows
 
     def describe_other(self, name: TableName) -> OracleDefinition:
         table = describe(self.session, name)
         if table is None:
             raise DatatransError(f"The source has no table {name}.")
         return table
+
+    def note_fewer_streams(self, reason: str) -> None:
+        self._note(f"the speed of several streams ({reason})")
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+
+    @cached_property
+    def _definition(self) -> OracleDefinition:
+        return complete(self.session, self.describe_other(self.request.table))
+
+    @cached_property
+    def _parts(self) -> list[Part]:
+        session, splitting, parts = self.session, self.request.splitting, list[Part]()
+        assert splitting is not None
+        if any("ROWNUM" in condition.upper() for condition in self.request.conditions):
+            self.note_fewer_streams("the ROWNUM in its query= would start anew in each")
+            return []
+        streams = min(splitting.streams, MAX_STREAMS)
+
+        def find() -> None:
+            found = divide(session, self._definition, splitting.rows, streams, streams * _PARTS_PER_STREAM)
+            for part in found[-1:]:
+                session.has_rows(replace(self, request=self.request.narrow("1 = 0")).select_rows(part))
+            parts.extend(found)
+
+        refusal = find_refusal(find)
+        if not parts:
+            self.note_fewer_streams(
+                refusal or "the table has neither partitions nor an index to divide it by"
+            )
+        return parts
 
 
 class OracleSource(OracleEndpoint):
@@ -81,19 +133,41 @@ class OracleSource(OracleEndpoint):
         try:
             if is_shared and not self._may_look_back(table):
                 table = OracleTable(session, replace(request, snapshot=None), [_OWN_INSTANT])
-            if request.reads_twice and not (is_shared and table.request.snapshot):
+                is_shared = False
+            if request.splitting and not is_shared:
+                table = self._take_own_scn(table)
+            if request.reads_twice and not (table.request.snapshot and table.request.snapshot.name):
                 session.rollback()
                 session.run(SNAPSHOT)
             yield table
         except DatatransError as error:
-            if is_shared and error.role == self.role and has_code(error, *SNAPSHOT_LOST):
-                raise SnapshotLostError(str(error)) from None
+            is_lost = isinstance(error, SnapshotLostError) or has_code(error, *SNAPSHOT_LOST)
+            if is_lost and error.role == self.role:
+                # The loss of a table's own SCN is no reason to replace the run's.
+                raise (SnapshotLostError() if is_shared else PassingError()).reword(
+                    str(error), self.role
+                ) from None
             raise
         session.rollback()
 
+    def _take_own_scn(self, table: OracleTable) -> OracleTable:
+        """Several streams see the same rows only as of one SCN. Without one, the table is read in a single stream."""
+        ours = replace(table, request=replace(table.request, snapshot=self.take_snapshot().snapshot))
+        reason = _NO_SCN
+        try:
+            if ours.request.snapshot and ours.request.snapshot.name and self._may_look_back(ours):
+                return ours
+        except DatatransError as error:
+            # For some seconds after DDL, a table cannot be read as of any SCN.
+            if isinstance(error, PassingError) and not has_code(error, *SNAPSHOT_LOST):
+                raise
+            reason = str(error)
+        table.note_fewer_streams(reason)
+        return replace(table, request=replace(table.request, splitting=None))
+
     def _may_look_back(self, table: OracleTable) -> bool:
         with ignoring(NOT_ALLOWED, _NO_FLASHBACK):
-            self.session.has_rows(table.sql)
+            self.session.has_rows(replace(table, request=replace(table.request, conditions=())).select_rows())
             return True
         return False
 

@@ -5,13 +5,15 @@ from dataclasses import replace
 
 import pytest
 
+from datatrans.databases.job_connections import JobConnections
 from datatrans.databases.oracle.catalog.same_database import is_same_database
 from datatrans.databases.oracle.session import Session
-from datatrans.databases.oracle.source import OracleSource
 from datatrans.drivers import oracle as driver
 from datatrans.errors import DatatransError, PassingError
 from datatrans.model.connections import parse_connection
 from tests.support.attempt import Attempt
+from tests.support.inline import make_job
+from tests.support.oracle import between
 
 
 @pytest.fixture
@@ -92,9 +94,9 @@ def test_a_standby_counts_as_its_primary(stub, session, role, dbid, is_same):
     assert is_same_database(session, session) == is_same
 
 
-def test_only_the_tables_of_wanted_schemas_are_read_from_the_dictionary(ora, other_ora, stub):
+def test_only_the_tables_of_the_jobs_schemas_are_read_from_the_dictionary(ora, other_ora, pg, stub):
     for schema in (ora, other_ora):
         schema.run("CREATE TABLE {s}.t (n NUMBER)")
-    with closing(OracleSource(parse_connection(ora.url), 60, ora.name.__eq__)) as source:
-        assert [table.name for table in source.list_tables()] == [(ora.name, "T")]
+    with closing(JobConnections(make_job(**between(ora, pg)), 60)) as connections:
+        assert [table.name for table in connections.source.list_tables()] == [(ora.name, "T")]
     assert stub.find("all_tables") == ["SELECT * FROM all_tables WHERE owner IN (:owner0)"]

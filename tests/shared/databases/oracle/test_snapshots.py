@@ -1,4 +1,4 @@
-"""The Mirror has no SCN, so a stub stands in for the server."""
+"""One SCN for all tables of a run. A stub gives the refusals that the Mirror cannot."""
 
 from types import SimpleNamespace
 
@@ -10,6 +10,9 @@ from datatrans.errors import DatatransError, SnapshotLostError
 from datatrans.model.connections import parse_connection
 from datatrans.model.names import TableName
 from datatrans.model.snapshot import Snapshot
+from datatrans.model.states import TaskKind
+from tests.support.oracle import between
+from tests.support.waiting import wait_for
 
 REQUEST = ReadRequest(TableName("S", "T"), ("n > 0",), (), None, "", Snapshot("42", "42"))
 
@@ -42,9 +45,9 @@ def test_either_grant_gives_the_scn(refusals, scn):
 
 def test_a_table_is_read_as_of_the_scn_or_says_why_not():
     with make_source({}).open_table(REQUEST) as table:
-        assert (table.sql, table.notes) == ("S.T AS OF SCN 42", [])
+        assert (table.select_rows(), table.notes) == ("S.T AS OF SCN 42 WHERE (n > 0\n)", [])
     with make_source({"AS OF": "ORA-01031"}).open_table(REQUEST) as table:
-        assert (table.sql, "FLASHBACK" in table.notes[0]) == ("S.T", True)
+        assert ("AS OF" in table.select_rows(), "FLASHBACK" in table.notes[0]) == (False, True)
 
 
 @pytest.mark.parametrize("code", ["ORA-01466", "ORA-01555"])
@@ -53,10 +56,20 @@ def test_an_scn_that_no_longer_serves_is_lost(code):
         pass
 
 
-def test_a_login_without_an_scn_is_told_what_to_grant(make_schema, transfer):
-    source = make_schema("oracle")
-    source.run("CREATE TABLE {s}.a (n NUMBER)", "CREATE TABLE {s}.b (n NUMBER)")
-    result = transfer(source, make_schema("postgresql"))
-    assert (
-        "V_$DATABASE" in (result.notice or "") or len({each.as_of for each in result.transfers} - {None}) == 1
-    )
+@pytest.fixture
+def two_tables(ora):
+    ora.run("CREATE TABLE {s}.a (n NUMBER)", "CREATE TABLE {s}.b (n NUMBER)")
+
+
+def test_a_run_reads_no_row_that_was_committed_after_its_scn(ora, pg, two_tables, transfer, inline):
+    ora.run("INSERT INTO {s}.a VALUES (1)")
+    run = inline.start(**between(ora, pg))
+    wait_for(lambda: inline.step(run, work=[TaskKind.PREPARE]).transfers)
+    ora.run("INSERT INTO {s}.a VALUES (2)", "INSERT INTO {s}.b VALUES (2)")
+    assert inline.finish(run).succeeded
+    assert pg.column("TABLE {s}.a UNION ALL TABLE {s}.b") == [1]
+
+
+def test_a_login_without_an_scn_is_told_what_to_grant(ora, pg, two_tables, transfer, stub):
+    stub.fail("DBMS_FLASHBACK|v.database", 942)
+    assert "V_$DATABASE" in transfer(ora, pg).notice
