@@ -99,9 +99,7 @@ def _find_time_converters(source: Type, target: Type, convert: _Accepted) -> Ite
     if target.is_julian and not source.is_julian:
         yield each(_check_julian, _has_odd_years)
     if source.is_julian and not target.is_julian:
-        yield each(
-            _check_gregorian, lambda values: containing("-02-29")(values) or containing("0000-")(values)
-        )
+        yield each(_check_gregorian, _may_be_julian_only)
 
 
 def _refuse_zone(text: str) -> str:
@@ -145,6 +143,12 @@ def _check_julian(text: str) -> str:
     return text
 
 
+def _may_be_julian_only(values: Values) -> bool:
+    """Such a day is in the year 0, before the common era, or the leap day of a year that ends in 00."""
+    text = "".join(filter(None, values))
+    return "B" in text or "00-02-29" in text or "0000-" in text
+
+
 def _check_gregorian(text: str) -> str:
     timestamp = Timestamp.parse(text)
     if not timestamp.year or (
@@ -180,13 +184,18 @@ def _find_string_converters(source: Type, target: Type, convert: _Accepted) -> I
             )
         if source.kind is not Kind.JSON or target.is_base_100:
             yield each(partial(_check_json, target))
-    if target.is_padded:
+    # Where only characters count, what fitted the source's column fits.
+    fits = (
+        source.kind is Kind.TEXT and target.size is None and 0 < (source.length or 0) <= (target.length or 0)
+    )
+    if target.is_padded and not (fits and source.is_padded):
         yield each(partial(_convert_padding, source))
     if not target.holds_empty:
         yield each(partial(_convert_empty, convert), lambda values: ("" if is_text else b"") in values)
     if not target.encoding.startswith("utf"):
         yield each(partial(_check_charset, target.encoding))
-    if limits := [limit for limit in (target.length, target.size and target.size // 4) if limit is not None]:
+    limits = [limit for limit in (target.length, target.size and target.size // 4) if limit is not None]
+    if limits and not fits:
         safe = min(limits)
         yield each(
             partial(_check_length, target),

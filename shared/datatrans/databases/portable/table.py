@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 from datatrans.model.names import TableName
@@ -188,6 +189,11 @@ class Table:
 Values = Sequence[Any]
 
 
+def measure(values: Values) -> int:
+    """Their characters or bytes."""
+    return sum(map(len, filter(None, values)))
+
+
 class Batch(NamedTuple):
     """Some rows, column by column, so that most checks are one call for a whole column."""
 
@@ -199,6 +205,13 @@ class Batch(NamedTuple):
             yield Batch(
                 [values[start : start + limit] for values in self.columns], min(limit, self.rows - start)
             )
+
+    @classmethod
+    def join(cls, batches: Sequence["Batch"]) -> "Batch":
+        columns = zip(*(batch.columns for batch in batches), strict=True)
+        return cls(
+            [list(chain.from_iterable(parts)) for parts in columns], sum(batch.rows for batch in batches)
+        )
 
 
 Batches = Generator[Batch, None, None]

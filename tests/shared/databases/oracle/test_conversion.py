@@ -1,16 +1,20 @@
 """Values and types that the Mirror cannot produce or does not enforce, taken through the real steps."""
 
+import math
 from decimal import Decimal
 
 import pytest
 
 from datatrans.databases.oracle.catalog import types
 from datatrans.databases.oracle.rows import fetch, insert
+from datatrans.databases.portable import prefetch
 from datatrans.databases.portable.column_mapping import ColumnMapping, ColumnPair
 from datatrans.databases.portable.table import Batch, Column, Type
 from datatrans.databases.postgres.catalog.types import BaseType
+from datatrans.databases.postgres.portable.rows import decode_block, encode_batch
 from datatrans.databases.postgres.portable.types import to_portable_type as from_postgres
 from datatrans.errors import DatatransError
+from tests.support.waiting import wait_for
 
 
 def ora(name, precision=None, scale=None, size=0, chars=None, character_set="AL32UTF8"):
@@ -176,3 +180,29 @@ def test_a_plain_column_is_not_dropped_because_the_target_computes_one_of_its_na
     assert ColumnMapping.by_name([computed], [computed], str, ()).loaded.pairs == ()
     with pytest.raises(DatatransError, match='computes column "b"'):
         _ = ColumnMapping.by_name([plain], [computed], str, ()).loaded
+
+
+def test_floats_keep_their_bits_and_texts_their_bytes_on_the_way_to_copy():
+    floats = [0.1, -0.0, 5e-324, 1.7976931348623157e308, 1e16, math.inf, -math.inf, math.nan]
+    texts = ["é", "가\t😀", "", "\\N", "a\r\nb", None, "\x80", "plain"]
+    columns = [Column("F", ora("BINARY_DOUBLE")), Column("T", TEXT)]
+    [batch] = fetch.Decoder(columns).decode([*zip(floats, texts, strict=True), (None, None)])
+    numbers, arrived = decode_block(encode_batch(batch, columns).decode(), columns)
+    assert [repr(float(text)) for text in numbers[:-1]] == list(map(repr, floats))
+    assert (numbers[-1], arrived) == (None, [*texts, None])
+
+
+def test_reading_ahead_is_bounded_in_bytes():
+    class Endless:
+        sent = 0
+
+        def read(self, columns):
+            while True:
+                self.sent += 1
+                yield Batch([["x" * (prefetch.AHEAD_BYTES // 4)]], 1)
+
+    source, column = Endless(), Column("C", ora("CLOB"))
+    with prefetch.Prefetcher(source, ColumnMapping((ColumnPair.of(column, column, ()),)), False) as batches:
+        next(batches)
+        wait_for(lambda: source.sent >= 5)
+    assert source.sent == 5

@@ -1,5 +1,7 @@
 """Fills the table that a load's rows go to first, and for an incremental load a second one with the source's keys."""
 
+from collections.abc import Iterable, Iterator
+
 from datatrans.databases import checks
 from datatrans.databases.oracle.ddl.columns import define_staging
 from datatrans.databases.oracle.ddl.staging import name_key_staging
@@ -11,13 +13,15 @@ from datatrans.databases.oracle.session import Session, qualify
 from datatrans.databases.oracle.staged.statements import equate
 from datatrans.databases.portable.column_mapping import ColumnMapping
 from datatrans.databases.portable.prefetch import Prefetcher
-from datatrans.databases.portable.table import Batch, Batches, Rows
+from datatrans.databases.portable.table import Batch, Batches, Rows, measure
 from datatrans.databases.protocol import OpenTable, Progress
 from datatrans.databases.requests import LoadRequest
 from datatrans.job import Verify
 from datatrans.model.names import TableName
 
-_ROWS_PER_CALL = 10_000
+# The direct path pays off with large calls, each of which is committed.
+_STAGED_ROWS, _DIRECT_ROWS = 10_000, 2000
+_BYTES_PER_ROW = 200
 
 
 class Stage:
@@ -64,9 +68,9 @@ class Stage:
             0,
         )
         with stream as batches:
-            for batch in (part for whole in batches for part in whole.split(_ROWS_PER_CALL)):
+            for batch, size in _regroup(batches, _STAGED_ROWS if is_private else _DIRECT_ROWS):
                 written += inserter.insert(batch)
-                self._progress.advance(0 if into == self.keys else batch.rows, _measure(batch))
+                self._progress.advance(0 if into == self.keys else batch.rows, size)
         checks.check_counts(stream.rows, written)
         self.checksum = stream.checksum
         if inserter.refusal:
@@ -74,5 +78,14 @@ class Stage:
         return written
 
 
-def _measure(batch: Batch) -> int:
-    return sum(sum(map(len, filter(None, values))) for values in batch.columns)
+def _regroup(batches: Iterable[Batch], rows: int) -> Iterator[tuple[Batch, int]]:
+    """A batch for each call, with its size. It has about this many rows, or fewer if they are wide."""
+    held, count, size = [], 0, 0
+    for batch in (part for whole in batches for part in whole.split(rows)):
+        held.append(batch)
+        count, size = count + batch.rows, size + sum(map(measure, batch.columns))
+        if count >= rows or size >= _BYTES_PER_ROW * rows:
+            yield Batch.join(held), size
+            held, count, size = [], 0, 0
+    if held:
+        yield Batch.join(held), size

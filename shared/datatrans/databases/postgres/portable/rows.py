@@ -71,18 +71,25 @@ def _unescape(field: str) -> str | None:
 
 
 def encode_batch(batch: Batch, columns: Sequence[Column]) -> bytes:
+    """Each field is made a text whose characters are its bytes. Joining and encoding those is a plain copy."""
     fields = [
         _encode(values, column.type.kind) for column, values in zip(columns, batch.columns, strict=True)
     ]
-    return "\n".join([*map("\t".join, zip(*fields, strict=True)), ""]).encode()
+    return "\n".join([*map("\t".join, zip(*fields, strict=True)), ""]).encode("latin-1")
 
 
 def _encode(values: Values, kind: Kind) -> Values:
     if kind is Kind.BINARY:
         return [_NULL if value is None else "\\\\x" + value.hex() for value in values]
     if kind in _FREE_TEXT:
-        together = "".join(filter(None, values))
-        for plain, escaped in (("\\", "\\\\"), ("\t", "\\t"), ("\n", "\\n"), ("\r", "\\r")):
-            if plain in together:
-                values = [value and value.replace(plain, escaped) for value in values]
+        return _escape(values)
     return [_NULL if value is None else value for value in values]
+
+
+def _escape(values: Values) -> Values:
+    """A whole column is escaped at once. NUL can part its values, since no text that gets here has one."""
+    together = "\0".join([value or "" for value in values]).encode()
+    for plain, escaped in ((b"\\", b"\\\\"), (b"\t", b"\\t"), (b"\n", b"\\n"), (b"\r", b"\\r")):
+        together = together.replace(plain, escaped)
+    fields = together.decode("latin-1").split("\0")
+    return [_NULL if value is None else field for value, field in zip(values, fields, strict=True)]
