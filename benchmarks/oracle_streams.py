@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.capping import CappedProxy
+
 from datatrans_console.demo.private_postgres import PrivatePostgres
 from tests.support.commands import Datatrans
 from tests.support.databases import Database

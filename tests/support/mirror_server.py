@@ -1,6 +1,6 @@
 """Starts seerdb's Mirror on PostgreSQL 15 and orafce 4.1, where its stock command fails.
 
-It also supplies what Oracle has and the Mirror lacks: an SCN, a bounded wait for a lock, statistics, and the
+It also supplies what Oracle has and the Mirror lacks: an SCN, a bounded wait for a lock, samples, statistics, and the
 ACTION of other sessions.
 """
 
@@ -54,6 +54,7 @@ def execute(self, sql, binds=()):
         return stock_execute(self, sql.replace(_GET_SCN, str(take_snapshot(self._admin_conninfo))), binds)
     if found := _AS_OF.search(sql):
         return read_as_of(self, _AS_OF.sub("", sql), binds, int(found[1]))
+    sql = sql.replace(" SAMPLE BLOCK (", " TABLESAMPLE SYSTEM (")
     if found := _WAIT.fullmatch(sql):
         self._conn.execute(f"SET LOCAL lock_timeout = '{found[2]}s'")
         result = stock_execute(self, found[1], binds)

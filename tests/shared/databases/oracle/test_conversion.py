@@ -169,7 +169,7 @@ def test_batches_are_bounded_in_bytes_and_large_lobs_are_read_one_by_one():
         *[(None, Locator(large, reads))] * 3,
     ]
     batches = fetch.Decoder([Column("C", ora("BLOB"))]).decode(fetched)
-    assert next(batches) == Batch([(b"small", b"", large)], 3)
+    assert next(batches) == Batch([[b"small", b"", large]], 3)
     assert reads == [0, len(large)]
     assert [batch.rows for batch in batches] == [1, 1]
 

@@ -69,6 +69,9 @@ def _find_bounds(
     starts = f"(SELECT MIN({name}) AS {name}, datatrans_tile FROM ({tiles}) t GROUP BY datatrans_tile) s WHERE datatrans_tile > 1 ORDER BY datatrans_tile"
     with closing(OracleRows(session, starts).read([column])) as batches:
         values = [value for batch in batches for value in batch.columns[0]]
+    if sample and not values:
+        # The table has shrunk since its statistics were gathered.
+        return _find_bounds(session, table, column, 0, wanted)
     return list(dict.fromkeys(filter(None, (_write_bound(column, value) for value in values))))
 
 

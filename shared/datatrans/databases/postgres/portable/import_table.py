@@ -49,7 +49,6 @@ def build_tree(request: LoadRequest, source: OpenTable, table: portable.Table) -
             tuple(indexes),
             size=request.run_table.size,
             comment=table.comment,
-            owns_sequences=any(column.identity for column in table.columns),
             attachments=table.describe_losses(),
         )
     )
