@@ -12,6 +12,9 @@ from datatrans.model.connections import Connection, Engine, LogPosition
 class Driver(Protocol):
     """Each engine has one module of this shape, imported only when it is used."""
 
+    NOW: str
+    """The server's own time, whatever the client's time zone is."""
+
     @property
     def Error(self) -> type[Exception]: ...
 

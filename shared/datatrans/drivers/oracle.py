@@ -27,6 +27,7 @@ from datatrans.redaction import redact
 from datatrans.settings import find_oracle_client
 
 Error = oracledb.Error
+NOW = "SYSTIMESTAMP"
 SNAPSHOT = "SET TRANSACTION READ ONLY"
 NO_SPACE = tuple(f"ORA-0{code}" for code in (1650, 1652, 1653, 1654, 1658, 1659, 1683, 1688, 1691, 1692))
 

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 SQLALCHEMY_URL = "postgresql+psycopg://"
 Error = psycopg.Error
+NOW = "CURRENT_TIMESTAMP"
 BACKEND = "pg_backend_pid(), extract(epoch FROM now())::text"
 """SQL for what identifies a transaction on the server, even behind a pooler."""
 

@@ -122,7 +122,7 @@ class Repository:
         condition = f"{layout.status} IS NULL" if row.status is None else f"{layout.status} = :seen"
         if resuming:
             condition = f"({condition} OR {self._is_ours})"
-        stamps = {"STARTED_AT": "CURRENT_TIMESTAMP", "FINISHED_AT": "NULL", "ROW_COUNT": "NULL"}
+        stamps = {"STARTED_AT": self._driver.NOW, "FINISHED_AT": "NULL", "ROW_COUNT": "NULL"}
         return self._update(row, mark, condition, RUNNING, str(mark), stamps, confirm)
 
     def release(
@@ -137,7 +137,7 @@ class Repository:
             stamps = {"STARTED_AT": "NULL"}
         else:
             stamps = {
-                "FINISHED_AT": "CURRENT_TIMESTAMP",
+                "FINISHED_AT": self._driver.NOW,
                 "ROW_COUNT": "NULL" if rows is None else f"{rows:d}",
             }
         is_marked = is_final and "MESSAGE" in self._layout.optional
@@ -163,7 +163,7 @@ class Repository:
         except DatatransError:
             # Columns may be NOT NULL or too narrow, and the encoding may lack some of the message's letters.
             plain = (message or " ").encode("ascii", "backslashreplace").decode()[:width]
-            times = {column: value for column, value in stamps.items() if value == "CURRENT_TIMESTAMP"}
+            times = {column: value for column, value in stamps.items() if value == self._driver.NOW}
             return self._write(row, mark, condition, status, plain, times, confirm)
 
     def _write(

@@ -11,6 +11,7 @@ from datatrans.databases.oracle.session import Session
 from datatrans.drivers import oracle as driver
 from datatrans.errors import DatatransError, PassingError
 from datatrans.model.connections import parse_connection
+from datatrans.repository.status_table import AttemptMark, Repository
 from tests.support.attempt import Attempt
 from tests.support.inline import make_job
 from tests.support.oracle import between
@@ -100,3 +101,15 @@ def test_only_the_tables_of_the_jobs_schemas_are_read_from_the_dictionary(ora, o
     with closing(JobConnections(make_job(**between(ora, pg)), 60)) as connections:
         assert [table.name for table in connections.source.list_tables()] == [(ora.name, "T")]
     assert stub.find("all_tables") == ["SELECT * FROM all_tables WHERE owner IN (:owner0)"]
+
+
+def test_a_status_row_is_stamped_by_the_servers_clock(ora, stub):
+    ora.run(
+        "CREATE TABLE {s}.state (owner CHAR(1), table_name CHAR(1), status VARCHAR2(9), started_at DATE)",
+        "INSERT INTO {s}.state VALUES ('S', 'T', 'READY', NULL)",
+    )
+    job = make_job(source=ora, target=ora, repository=ora, status_table=f"{ora.name}.state")
+    with closing(Repository(job, 60)) as repository:
+        [row] = repository.poll().rows["S.T"]
+        assert repository.claim(row, AttemptMark("abc", 1), False, bool)
+    assert stub.find("STARTED_AT = SYSTIMESTAMP")
