@@ -139,7 +139,7 @@ class Blocked(Attempt):
 def test_a_lock_wait_at_the_last_step_queues_and_keeps_the_staged_rows(
     pg, ora, team, stub, monkeypatch, caplog
 ):
-    monkeypatch.setattr(locks, "_QUEUE_SECONDS", 0.1)
+    monkeypatch.setattr(locks, "QUEUE_SECONDS", 0.1)
     stub.fail(" WAIT ", 54)
     ora.add_trigger("team", "name", "stamped")
     with closing(Blocked(pg, ora, table_action="SYNC")) as attempt:
@@ -151,7 +151,7 @@ def test_a_lock_wait_at_the_last_step_queues_and_keeps_the_staged_rows(
 
 
 def test_the_wait_ends_with_outage_timeout(pg, ora, team, monkeypatch):
-    monkeypatch.setattr(locks, "_QUEUE_SECONDS", 1)
+    monkeypatch.setattr(locks, "QUEUE_SECONDS", 1)
     with closing(Blocked(pg, ora, table_action="SYNC", outage_timeout=0.5)) as attempt:
         with pytest.raises(DatatransError, match=r"outage_timeout.* is locked by session") as raised:
             attempt.load()

@@ -18,7 +18,7 @@ from datatrans.parsing.durations import format_duration
 log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 # New writers queue behind a waiting load, so it does not stay in the queue for long.
-_QUEUE_SECONDS = 3
+QUEUE_SECONDS = 3
 _MAX_PAUSE = 10
 _HOLDERS = """
 SELECT s.sid, s.serial#, s.inst_id, s.username FROM gv$locked_object l
@@ -28,26 +28,26 @@ JOIN gv$session s ON s.inst_id = l.inst_id AND s.sid = l.session_id WHERE l.obje
 
 def lock_tables(session: Session, tables: Iterable[TableName]) -> None:
     """Begin a transaction that holds all of them. While waiting it holds none, so it cannot deadlock."""
-    names, deadline = sorted(set(tables)), time.monotonic() + _QUEUE_SECONDS
+    names, deadline = sorted(set(tables)), time.monotonic() + QUEUE_SECONDS
     while busy := next((name for name in names if not _try_lock(session, name)), None):
         session.rollback()
         if time.monotonic() > deadline:
             raise BusyError(f"{busy} is locked by {_describe_holders(session, busy)}")
         # Overlapping writers would never leave a gap for NOWAIT.
         with suppress(BusyError):
-            if not find_refusal(lambda: session.run(_define_lock(busy, f"WAIT {_QUEUE_SECONDS}"))):
+            if not find_refusal(lambda: session.run(define_lock(busy, f"WAIT {QUEUE_SECONDS}"))):
                 continue
         time.sleep(random.uniform(0.05, 0.25))
 
 
 def _try_lock(session: Session, table: TableName) -> bool:
     with suppress(BusyError):
-        session.run("SAVEPOINT locking", _define_lock(table, "NOWAIT"))
+        session.run("SAVEPOINT locking", define_lock(table, "NOWAIT"))
         return True
     return False
 
 
-def _define_lock(table: TableName, patience: str) -> str:
+def define_lock(table: TableName, patience: str) -> str:
     return f"LOCK TABLE {qualify(table)} IN EXCLUSIVE MODE {patience}"
 
 

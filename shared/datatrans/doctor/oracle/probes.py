@@ -1,0 +1,230 @@
+"""The probes of what only Oracle has: kinds of definition, the fast paths, and what a non-owner can see."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+
+from datatrans.databases.oracle.catalog.definition import OracleDefinition
+from datatrans.databases.oracle.catalog.tables import read_storage
+from datatrans.databases.oracle.load.locks import QUEUE_SECONDS, define_lock
+from datatrans.databases.oracle.load.plan import MIN_ROWS_TO_COMPARE
+from datatrans.databases.oracle.rows.ranges import Part
+from datatrans.databases.oracle.rows.reader_process import Logon, ReaderProcess
+from datatrans.databases.oracle.session import Session
+from datatrans.databases.oracle.source import OracleTable
+from datatrans.databases.portable.table import Table
+from datatrans.databases.protocol import Loaded
+from datatrans.databases.requests import Splitting
+from datatrans.doctor.findings import NotTriedError, expect
+from datatrans.doctor.oracle.server import OracleServer
+from datatrans.doctor.probes import (
+    SETTLE_SECONDS,
+    Probe,
+    create_pair,
+    define_child,
+    expect_equal,
+    probe_trigger,
+)
+from datatrans.doctor.scratch import Scratch
+from datatrans.doctor.server import PATIENCE
+from datatrans.errors import DatatransError
+from datatrans.model.names import TableName
+
+_CREATE, _PLAIN = "CREATE TABLE {} (%s)", "CREATE TABLE {} (id NUMBER, a NUMBER, b VARCHAR2(9))"
+_LOCAL_INDEX = "CREATE INDEX {}_I ON {} (a) LOCAL"
+_DEFINITIONS = {
+    "defaults, checks and comments": [
+        _CREATE % "id NUMBER, a NUMBER DEFAULT 5 CHECK (a > 0), b VARCHAR2(9)",
+        "COMMENT ON TABLE {} IS 'it''s'",
+        "COMMENT ON COLUMN {}.a IS 'a count'",
+    ],
+    "an invisible column": [_CREATE % "id NUMBER, a NUMBER, b VARCHAR2(9) INVISIBLE"],
+    "a virtual column": [_CREATE % "id NUMBER, a NUMBER, v NUMBER GENERATED ALWAYS AS (a * 2) VIRTUAL"],
+    "reverse, invisible and function-based indexes": [
+        _PLAIN,
+        "CREATE INDEX {}_R ON {} (id) REVERSE",
+        "CREATE INDEX {}_H ON {} (a) INVISIBLE",
+        "CREATE UNIQUE INDEX {}_F ON {} (UPPER(b), id DESC)",
+    ],
+    "a bitmap index": [_PLAIN, "CREATE BITMAP INDEX {}_B ON {} (a)"],
+    "constraints that are RELY, NOVALIDATE, disabled or deferred": [
+        _PLAIN,
+        "ALTER TABLE {} ADD PRIMARY KEY (id) RELY ENABLE NOVALIDATE",
+        "ALTER TABLE {} ADD UNIQUE (a) DISABLE",
+        "ALTER TABLE {} ADD UNIQUE (b) DEFERRABLE INITIALLY DEFERRED",
+        "ALTER TABLE {} ADD CHECK (a > 0) ENABLE NOVALIDATE",
+    ],
+    "range partitions": [
+        _PLAIN + " PARTITION BY RANGE (id) INTERVAL (5) (PARTITION low VALUES LESS THAN (5))",
+        _LOCAL_INDEX,
+    ],
+    "list partitions": [
+        _PLAIN + " PARTITION BY LIST (id) (PARTITION one VALUES (1), PARTITION rest VALUES (DEFAULT))"
+    ],
+    "hash partitions": [_PLAIN + " PARTITION BY HASH (id) (PARTITION p1, PARTITION p2)", _LOCAL_INDEX],
+}
+_STATISTICS = "fresh statistics"
+# With this estimate the ranges are found from a sample.
+_MANY_ROWS = 500_000
+
+
+def list_probes() -> Iterator[Probe]:
+    yield from ((f"keeping {name}", partial(_probe_definition, sql)) for name, sql in _DEFINITIONS.items())
+    yield "keeping an identity, and moving it after a reload", _probe_identity
+    yield "the direct path, and a reload that writes only what differs", _probe_fast_paths
+    yield "gathering statistics", _probe_statistics
+    yield "SYNC of long LOBs without a key", _probe_long_lobs
+    yield "reading by key range, in another process", partial(_probe_parts, "")
+    yield "reading by partition", partial(_probe_parts, " PARTITION BY HASH (id) PARTITIONS 4")
+    yield "queueing for a lock", _probe_queueing
+    yield "a trigger on another user's table", _probe_others_trigger
+    yield "REPLACE under a disabled foreign key", _probe_disabled_key
+
+
+def _get_session(scratch: Scratch) -> Session:
+    assert isinstance(scratch.destination.server, OracleServer)
+    return scratch.destination.server.session
+
+
+def _expect_whole(loaded: Loaded) -> None:
+    """Statistics have a probe of their own."""
+    if notes := [note for note in loaded.notes if not note.startswith(_STATISTICS)]:
+        raise DatatransError(f"It went without {'; '.join(notes)}")
+
+
+def _summarise(scratch: Scratch, table: TableName) -> dict[str, object]:
+    """The definition without its names, which a copy in the same schema cannot share."""
+    made = scratch.describe(table)
+    assert isinstance(made, OracleDefinition)
+    unnamed = (replace(each, index=replace(each.index, name="")) for each in made.all_indexes)
+    partitioning = made.partitioning
+    return {
+        "columns": [replace(column, identity=None) for column in made.columns],
+        "column details": dict(made.details),
+        "the comment": made.comment,
+        "keys": sorted(repr((replace(each.key, name=""), each.state)) for each in made.all_keys),
+        "checks": sorted(repr((check.condition.strip(), check.state)) for check in made.checks),
+        "indexes": sorted(map(repr, unnamed)),
+        "partitions": partitioning
+        and replace(partitioning, partitions=tuple(("", b) for _, b in partitioning.partitions)),
+    }
+
+
+def _probe_definition(statements: list[str], scratch: Scratch) -> None:
+    table = scratch.name_table()
+    scratch.set_up(table, *statements, *(f"INSERT INTO {{}} (id, a) VALUES ({n}, {n})" for n in (1, 9)))
+    _expect_whole(scratch.copy(table))
+    ours, theirs = _summarise(scratch, table), _summarise(scratch, scratch.name_copy(table))
+    for part, wanted in ours.items():
+        expect(part, theirs[part], wanted)
+    expect_equal(scratch, table)
+
+
+def _probe_identity(scratch: Scratch) -> None:
+    table = scratch.create("id NUMBER GENERATED BY DEFAULT ON NULL AS IDENTITY, a NUMBER", "(100, 1)")
+    copy = scratch.name_copy(table)
+    for highest in (100, 900):
+        scratch.set_up(table, f"UPDATE {{}} SET id = {highest}")
+        _expect_whole(scratch.copy(table, table_action="TRUNCATE"))
+        scratch.set_up(copy, "INSERT INTO {} (a) VALUES (2)")
+        expect("the rows, by their identity", [row[1] for row in scratch.read(copy)], ["1", "2"])
+
+
+def _create_many(scratch: Scratch, rows: int, clause: str = "") -> TableName:
+    table = scratch.name_table()
+    scratch.set_up(
+        table,
+        _CREATE % "id NUMBER PRIMARY KEY, a NUMBER" + clause,
+        f"INSERT INTO {{}} SELECT n, n FROM (SELECT LEVEL AS n FROM dual CONNECT BY LEVEL <= {rows}) q",
+    )
+    return table
+
+
+def _probe_fast_paths(scratch: Scratch) -> None:
+    table = _create_many(scratch, MIN_ROWS_TO_COMPARE)
+    _expect_whole(scratch.copy(table))
+    scratch.set_up(table, "UPDATE {} SET a = NULL WHERE id = 1", "UPDATE {} SET id = 0 WHERE id = 2")
+    places = f"SELECT id, ROWID FROM {scratch.qualify(scratch.name_copy(table))} WHERE id > 2 ORDER BY id"
+    before = _get_session(scratch).fetch_rows(places)
+    _expect_whole(scratch.copy(table, table_action="TRUNCATE"))
+    expect("whether the equal rows stayed in place", _get_session(scratch).fetch_rows(places) == before, True)
+    expect_equal(scratch, table)
+
+
+def _probe_statistics(scratch: Scratch) -> None:
+    table = _create_many(scratch, 3)
+    for note in (note for note in scratch.copy(table).notes if note.startswith(_STATISTICS)):
+        raise (NotTriedError if "ORA-20000" in note else DatatransError)(f"It went without {note}")
+    found = read_storage(_get_session(scratch), scratch.name_copy(table))
+    expect("NUM_ROWS", found.get("num_rows"), 3)
+
+
+def _probe_long_lobs(scratch: Scratch) -> None:
+    rows = [f"({key}, RPAD('x', 1500, 'x') || '{end}')" for key, end in ((1, "a"), (2, "b"), (2, "c"))]
+    table = scratch.create("n NUMBER, note CLOB", *rows[:2])
+    scratch.create_copy(table, "n NUMBER, note CLOB", rows[0], rows[2])
+    changes = scratch.copy(table, table_action="SYNC").changes
+    expect("rows inserted and deleted", changes and (changes.inserted, changes.deleted), (1, 1))
+    expect_equal(scratch, table)
+
+
+def _probe_parts(clause: str, scratch: Scratch) -> None:
+    table, deadline = _create_many(scratch, 100, clause), time.monotonic() + SETTLE_SECONDS
+    [request] = scratch.request(table)
+    while True:
+        with scratch.source.open_table(
+            replace(request.read, splitting=Splitting(2, _MANY_ROWS, int))
+        ) as opened:
+            assert isinstance(opened, OracleTable)
+            definition, rows = opened.to_portable()
+            if not opened.notes:
+                found = sorted(
+                    int(key) for batch in rows.read(definition.columns) for key in batch.columns[0]
+                )
+                expect("the keys of all parts", found, list(range(1, 101)))
+                return _read_in_process(scratch, opened, definition)
+        if "ORA-01466" not in opened.notes[0] or time.monotonic() > deadline:
+            raise (NotTriedError if "FLASHBACK" in opened.notes[0] else DatatransError)(
+                f"It went without {opened.notes[0]}"
+            )
+        scratch.check()
+        time.sleep(1)
+
+
+def _read_in_process(scratch: Scratch, table: OracleTable, definition: Table) -> None:
+    with closing(ReaderProcess()) as process:
+        process.wait_until_started()
+        process.log_on(Logon(scratch.origin.server.connection.to_dict(), PATIENCE, definition.columns))
+        rows = sum(batch.rows for batch in process.read(table.select_rows(Part(condition="id <= 7"))))
+    expect("rows that another process read", rows, 7)
+
+
+def _probe_queueing(scratch: Scratch) -> None:
+    session = _get_session(scratch)
+    try:
+        session.run(define_lock(scratch.create("id NUMBER"), f"WAIT {QUEUE_SECONDS}"))
+    finally:
+        session.rollback()
+
+
+def _probe_others_trigger(scratch: Scratch) -> None:
+    others = [schema for schema in scratch.origin.schemas if schema != scratch.origin.server.login]
+    if not others:
+        raise NotTriedError("It needs a scratch schema that is not the login's own.")
+    probe_trigger(others[0], scratch)
+
+
+def _probe_disabled_key(scratch: Scratch) -> None:
+    table, copy = create_pair(scratch)
+    scratch.set_up(copy, "ALTER TABLE {} MODIFY PRIMARY KEY RELY")
+    child = scratch.create_copy(
+        scratch.name_table(), define_child(scratch, copy, "RELY DISABLE NOVALIDATE"), "(7, 3)"
+    )
+    scratch.copy(table, table_action="REPLACE")
+    made = scratch.describe(child)
+    assert isinstance(made, OracleDefinition)
+    keys = [(key.parent, key.is_enabled, key.is_relied_on) for key in made.all_foreign_keys]
+    expect("the child's key", keys, [(copy, False, True)])
+    expect_equal(scratch, table)

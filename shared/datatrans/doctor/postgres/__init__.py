@@ -1,0 +1,1 @@
+"""What `doctor` asks and tries on PostgreSQL."""
