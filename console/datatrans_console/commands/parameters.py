@@ -15,6 +15,7 @@ _MAX_PARFILE_CHARACTERS = 10_000_000
 # In these, "Name" is a quoted name. Elsewhere, quotes around a value only mark its ends.
 _NAME_KEYS = {
     "schemas",
+    "scratch_schema",
     "tables",
     "exclude_tables",
     "remap_schema",
@@ -25,6 +26,10 @@ _NAME_KEYS = {
 
 
 def read_job(words: Sequence[str]) -> Job:
+    return Job(**read_parameters(words))
+
+
+def read_parameters(words: Sequence[str]) -> dict[str, Any]:
     pairs: list[tuple[str, str, str]] = []
     for number, word in enumerate(words, 1):
         if match := _PAIR.fullmatch(word):
@@ -42,7 +47,7 @@ def read_job(words: Sequence[str]) -> Job:
         if not path:
             raise UsageError("parfile is empty, as if a variable were not set. Name a file, or leave it out.")
         given = {**_collect(_read_parfile(Path(path).expanduser())), **given}
-    return Job(**given)
+    return given
 
 
 def _collect(pairs: list[tuple[str, str, str]]) -> dict[str, Any]:
