@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 
-from datatrans.databases.job_connections import JobConnections, open_target
+from datatrans.databases.job_connections import ROLES, JobConnections, open_target
 from datatrans.databases.portable.table import Kind
 from datatrans.databases.portable.values import find_normaliser
 from datatrans.doctor.findings import NotTriedError, expect
@@ -17,6 +17,8 @@ from datatrans.errors import BusyError, DatatransError, SnapshotLostError
 from datatrans.job import Job
 from datatrans.model.inspection import TablePlan
 from datatrans.model.names import TableName, TableReference
+from datatrans.model.status_row import COMPLETED
+from datatrans.repository.status_table import AttemptMark, Repository
 
 Probe = tuple[str, Callable[[Scratch], None]]
 
@@ -50,6 +52,7 @@ def list_probes(scratch: Scratch) -> Iterator[Probe]:
     yield "reloading a parent and its child", _probe_family
     yield "a trigger stays off for the load", partial(probe_trigger, None)
     yield "a foreign key between two schemas", _probe_two_schemas
+    yield "claiming and releasing a status row", _probe_status_row
     yield "one instant for all tables", _probe_snapshot
     yield "taking over from a frozen worker", _probe_takeover
 
@@ -284,6 +287,22 @@ def _probe_two_schemas(scratch: Scratch) -> None:
     scratch.copy(parent, child)
     parents = [key.parent for key in scratch.describe(scratch.name_copy(child)).foreign_keys]
     expect("the copy's parents", parents, [scratch.name_copy(parent)])
+
+
+def _probe_status_row(scratch: Scratch) -> None:
+    names = "owner VARCHAR(9), table_name VARCHAR(9), status VARCHAR(9)"
+    details = "started_at TIMESTAMP, finished_at TIMESTAMP, row_count NUMERIC(9), message VARCHAR(99)"
+    table = scratch.create(
+        f"id NUMERIC(9), {names}, {details}", "(1, 'S', 'T', 'READY', NULL, NULL, NULL, NULL)"
+    )
+    connections = dict.fromkeys(ROLES, scratch.origin.server.connection)
+    job, mark = Job(**connections, status_table=str(TableReference.exactly(table))), AttemptMark("doctor", 1)
+    with closing(Repository(job, PATIENCE)) as repository:
+        [row] = repository.check().rows["S.T"]
+        repository.claim(row, mark, False, scratch.check)
+        repository.release(row, mark, COMPLETED, 7, None, scratch.check)
+    [(*_, status, began, ended, rows, _)] = scratch.read(table)
+    expect("the row", (status, bool(began and ended), rows), (COMPLETED, True, "7"))
 
 
 def _probe_snapshot(scratch: Scratch) -> None:

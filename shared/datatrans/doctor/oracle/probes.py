@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from datatrans.databases.oracle.catalog.definition import OracleDefinition
+from datatrans.databases.oracle.catalog.privileges import Privileges
 from datatrans.databases.oracle.catalog.tables import read_storage
 from datatrans.databases.oracle.load.locks import QUEUE_SECONDS, define_lock
 from datatrans.databases.oracle.load.plan import MIN_ROWS_TO_COMPARE
@@ -80,6 +81,7 @@ def list_probes() -> Iterator[Probe]:
     yield "reading by partition", partial(_probe_parts, " PARTITION BY HASH (id) PARTITIONS 4")
     yield "queueing for a lock", _probe_queueing
     yield "a trigger on another user's table", _probe_others_trigger
+    yield "REPLACE keeps the grants", _probe_grants
     yield "REPLACE under a disabled foreign key", _probe_disabled_key
 
 
@@ -214,6 +216,13 @@ def _probe_others_trigger(scratch: Scratch) -> None:
     if not others:
         raise NotTriedError("It needs a scratch schema that is not the login's own.")
     probe_trigger(others[0], scratch)
+
+
+def _probe_grants(scratch: Scratch) -> None:
+    table, copy = create_pair(scratch)
+    scratch.set_up(copy, "GRANT SELECT ON {} TO PUBLIC")
+    scratch.copy(table, table_action="REPLACE")
+    expect("the new table's grants", "SELECT" in Privileges(_get_session(scratch)).list_on(copy), True)
 
 
 def _probe_disabled_key(scratch: Scratch) -> None:

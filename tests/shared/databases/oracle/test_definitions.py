@@ -219,7 +219,7 @@ def test_postgresql_gets_comments_identities_and_plain_defaults_and_the_rest_is_
     )
     ora.run("ALTER TABLE {s}.t ADD CONSTRAINT sane CHECK (a > 0)")
     column("ID", identity_column="YES", data_precision=precision)
-    stub.answer("all_tab_identity_cols", ("BY DEFAULT", OPTIONS, "41"))
+    stub.answer("all_tab_identity_cols", ("ALWAYS", OPTIONS, "41"))
     for name, default in {"A": "-1.5 ", "B": "'o''k\\'", "C": "SYSDATE", "D": "SYS_GUID()"}.items():
         column(name, data_default=default)
     assert load_once(ora, pg).notes == ['the default of column "D"', "check SANE"]
@@ -227,4 +227,5 @@ def test_postgresql_gets_comments_identities_and_plain_defaults_and_the_rest_is_
     assert added == [(72, "-1.5", "o'k\\", True)]
     comments = pg.rows("SELECT obj_description('{s}.t'::regclass), col_description('{s}.t'::regclass, 3)")
     assert comments == [("it's", "a\\b")]
+    assert load_once(ora, pg, table_action="SYNC").changes.deleted == 1
     assert load_once(ora, pg, table_action="REPLACE").rows == 1

@@ -4,6 +4,7 @@ import re
 import threading
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -125,6 +126,18 @@ def test_a_run_splits_a_large_table_over_its_idle_slots(ora, pg, transfer, helpe
     assert not transfer(ora, pg, split_above=1, degree=2, verify="checksum").transfers[0].notes
     assert pg.rows("SELECT count(*), count(DISTINCT n) FROM {s}.t") == [(1100, 1100)]
     assert helper_parts and not list_readers()
+
+
+def test_no_slot_is_borrowed_while_the_reader_is_not_what_holds_things_up(ora, source, monkeypatch):
+    fill(ora)
+    borrowed, clock = [], [0]
+    monkeypatch.setattr(parallel, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    request = replace(ask(ora), splitting=Splitting(2, 0, lambda: borrowed.append(1) or 0))
+    with source.open_table(request) as table:
+        definition, rows = table.to_portable()
+        for _ in rows.read(definition.columns):
+            clock[0] += 5
+    assert clock[0] > 20 and not borrowed
 
 
 def test_all_streams_see_the_table_as_it_was_opened(ora, source, helper_parts):

@@ -15,7 +15,7 @@ from datatrans.databases.portable.table import Batch, Batches, Column
 from datatrans.errors import DatatransError, LoginRefusedError, PassingError
 
 MAX_STREAMS = 16
-_BORROW_EVERY = 2
+_FIRST_WINDOW, _WINDOW = 0.3, 2
 _POLL = 0.1
 
 
@@ -30,12 +30,17 @@ class ParallelRows(OracleRows):
 
     def read(self, columns: Sequence[Column]) -> Batches:
         with closing(_Streams(self._session, self._parts, columns, self._note)) as streams:
-            next_try = 0.0
+            since, waited, window = time.monotonic(), 0.0, _FIRST_WINDOW
             while not streams.is_done:
-                if streams.has_parts_left and self._session.watch.may_log_in and time.monotonic() >= next_try:
-                    streams.grow_to(min(self._borrow_slots(), MAX_STREAMS - 1))
-                    next_try = time.monotonic() + _BORROW_EVERY
-                yield from streams.take()
+                began = time.monotonic()
+                batches = streams.take()
+                waited += time.monotonic() - began
+                yield from batches
+                if (elapsed := time.monotonic() - since) > window:
+                    # Where it is the target that holds things up, more streams would only keep slots from other tables.
+                    if waited > elapsed / 2 and streams.has_parts_left and self._session.watch.may_log_in:
+                        streams.grow_to(min(self._borrow_slots(), MAX_STREAMS - 1))
+                    since, waited, window = time.monotonic(), 0.0, _WINDOW
 
 
 class _Streams:
