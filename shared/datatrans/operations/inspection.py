@@ -108,6 +108,7 @@ def _dry_run(connections: JobConnections, request: LoadRequest, plan: TablePlan)
         return
     with connections.source.open_table(request.read) as table:
         connections.target.dry_run(request, table, plan)
+        plan.notes += (f"Not carried over: {note}" for note in table.notes)
 
 
 def _list_requests(connections: JobConnections, store: Store | None) -> list[LoadRequest]:

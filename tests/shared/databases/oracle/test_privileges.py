@@ -108,7 +108,8 @@ def test_what_the_source_hides_is_noted(ora, pg, stub):
     notes = " ".join(load_once(ora, pg).notes)
     assert all(part in notes for part in ("policy BY_REGION hides", "policy MASK hides", "archived rows"))
     stub.grant("EXEMPT ACCESS POLICY")
-    assert "BY_REGION" not in " ".join(load_once(ora, pg).notes)
+    planned = str(plan(ora, pg)[0].notes)
+    assert "MASK" in planned and "BY_REGION" not in planned
 
 
 def test_a_target_that_would_keep_hidden_rows_or_lose_all_is_refused(pg, ora, team, stub):
