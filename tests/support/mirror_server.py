@@ -64,7 +64,13 @@ def execute(self, sql, binds=()):
         self._conn.execute(f"ANALYZE {found[1]}.{found[2]}")
         self.commit()
         return Result()
-    return stock_execute(self, sql, binds)
+    try:
+        return stock_execute(self, sql, binds)
+    except BackendError as error:
+        # This is how PostgreSQL tells the loser of a race to create a table.
+        if "PG_TYPE_TYPNAME" in str(error) or "PG_CLASS_RELNAME" in str(error):
+            raise BackendError("name is already used by an existing object", ora_code=955) from None
+        raise
 
 
 def set_end_to_end(self, attrs):

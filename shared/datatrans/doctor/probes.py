@@ -5,14 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import zip_longest
 
 from datatrans.databases.job_connections import ROLES, JobConnections, open_target
-from datatrans.databases.portable.table import Kind
-from datatrans.databases.portable.values import find_normaliser
 from datatrans.doctor.findings import NotTriedError, expect
+from datatrans.doctor.round_trips import probe_crossing, probe_sample
 from datatrans.doctor.scratch import Scratch
-from datatrans.doctor.server import PATIENCE, Sample, Value
+from datatrans.doctor.server import PATIENCE
 from datatrans.errors import BusyError, DatatransError, SnapshotLostError
 from datatrans.job import Job
 from datatrans.model.inspection import TablePlan
@@ -38,7 +36,7 @@ SETTLE_SECONDS = 15
 def list_probes(scratch: Scratch) -> Iterator[Probe]:
     yield "the catalog, and the guard against copying a table onto itself", _probe_catalog
     yield from (
-        (sample.name, partial(_probe_sample, sample)) for sample in scratch.origin.server.list_samples()
+        (sample.name, partial(probe_sample, sample)) for sample in scratch.origin.server.list_samples()
     )
     yield "creating a table with its keys and indexes", _probe_creation
     yield from ((f"table_action={action}", partial(_probe_action, action)) for action in _AFTER)
@@ -62,7 +60,7 @@ def list_crossing_probes(scratch: Scratch) -> Iterator[Probe]:
     is_alike = scratch.origin.server.connection.engine is scratch.destination.server.connection.engine
     for sample in scratch.origin.server.list_samples():
         if sample.fits_other_engine:
-            yield sample.name, partial(_probe_sample if is_alike else _probe_crossing, sample)
+            yield sample.name, partial(probe_sample if is_alike else probe_crossing, sample)
     yield "creating a table with its keys and indexes", _probe_creation
     yield "incremental", _probe_incremental
 
@@ -101,55 +99,6 @@ def _probe_catalog(scratch: Scratch) -> None:
     job = Job(source=connection, target=connection, tables=str(TableReference.exactly(table)))
     with closing(JobConnections(job, PATIENCE)) as connections:
         _expect_refusal("onto itself", connections.find_tables)
-
-
-def _create_sample(scratch: Scratch, sample: Sample) -> tuple[TableName, list[tuple[Value | None, ...]]]:
-    columns = ", ".join(f"c{at} {type_}" for at, type_ in enumerate(sample.columns))
-    table = scratch.create(f"id NUMERIC(9) PRIMARY KEY, {columns}")
-    rows = [*zip_longest(*sample.columns.values()), (None,) * len(sample.columns)]
-    with scratch.setting_up():
-        for key, row in enumerate(rows):
-            scratch.origin.server.insert(
-                table, [str(key), *(value.sql if value else "NULL" for value in row)]
-            )
-    return table, rows
-
-
-def _expect_values(
-    scratch: Scratch, table: TableName, sample: Sample, rows: list[tuple[Value | None, ...]], when: str
-) -> None:
-    found, columns = scratch.read(table), scratch.describe(table).columns[1:]
-    expect(f"rows {when}", len(found), len(rows))
-    for ours, theirs in zip(rows, found, strict=True):
-        for type_, column, value, arrived in zip(sample.columns, columns, ours, theirs[1:], strict=True):
-            normalise, wanted = find_normaliser(column.type), value and value.expected
-            wanted = normalise(wanted) if normalise and wanted else wanted
-            if column.type.kind is Kind.ZONED and isinstance(wanted, str) and arrived:
-                # Servers differ in the letter case of a region's name.
-                wanted, arrived = wanted.upper(), arrived.upper()
-            expect(f"{type_} {when}", arrived, wanted)
-
-
-def _probe_sample(sample: Sample, scratch: Scratch) -> None:
-    table, rows = _create_sample(scratch, sample)
-    copy = scratch.name_copy(table)
-    _expect_values(scratch, table, sample, rows, "as read")
-    scratch.copy(table, verify="checksum")
-    _expect_values(scratch, copy, sample, rows, "as copied")
-    if sample.can_sync:
-        moves = (f"UPDATE {{}} SET id = {new} WHERE id = {old}" for old, new in ((0, -1), (1, 0), (-1, 1)))
-        scratch.set_up(copy, *moves)
-        try:
-            changes = scratch.copy(table, table_action="SYNC").changes
-        except DatatransError as error:
-            raise error.reword(f"It is copied whole, but SYNC cannot compare it. {error}") from None
-        expect("rows that SYNC updated", changes and changes.updated, 2)
-        _expect_values(scratch, copy, sample, rows, "after SYNC")
-
-
-def _probe_crossing(sample: Sample, scratch: Scratch) -> None:
-    table, rows = _create_sample(scratch, sample)
-    expect("rows copied", scratch.copy(table, verify="checksum").rows, len(rows))
 
 
 def _probe_creation(scratch: Scratch) -> None:

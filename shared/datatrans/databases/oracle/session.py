@@ -29,6 +29,8 @@ _WHO_AND_WHAT = "SELECT USER, value FROM nls_database_parameters WHERE parameter
 _IS_IDLE = (
     "SELECT 1 FROM v$session WHERE program = :program AND state = 'WAITING' AND event LIKE 'SQL*Net%client'"
 )
+# Once the server has hung up, the driver has no socket, and some of its methods do not expect that.
+_IF_DEAD = (oracledb.Error, OSError, AttributeError)
 
 STAGING_TABLES = re.compile(r"DATATRANS_(O[0-9A-F]{12}|D[0-9A-F]{14}|S[0-9A-F]{14}\d+)")
 NO_SUCH_TABLE = "ORA-00942"
@@ -116,14 +118,17 @@ class Session:
 
     def begin(self, action: str | None = None) -> None:
         """End what is open, and make sure of a connection. V$SESSION shows it with this ACTION until the next call."""
-        if self._client is not None and action != self._action:
-            # It travels with the next round trip.
-            with suppress(oracledb.Error):
-                self._client.action = action  # type: ignore[assignment]
-        self._action = action
+        self.set_action(action)
         self.rollback()
         if self._client is None:
             self._log_on()
+
+    def set_action(self, action: str | None) -> None:
+        """It travels with the next round trip."""
+        if self._client is not None and action != self._action:
+            with suppress(oracledb.Error):
+                self._client.action = action  # type: ignore[assignment]
+        self._action = action
 
     def _log_on(self) -> None:
         self.program = f"datatrans-{secrets.token_hex(8)}"
@@ -210,7 +215,7 @@ class Session:
             return
         if self._interrupted_at is None:
             self._interrupted_at = time.monotonic()
-            with suppress(oracledb.Error, OSError):
+            with suppress(*_IF_DEAD):
                 client.cancel()
         elif time.monotonic() - self._interrupted_at > self.patience / 2:
             driver.cut(client)
@@ -219,8 +224,9 @@ class Session:
         client, self._client, self._is_cut = self._client, None, False
         self._has_stalled, self._interrupted_at = False, None
         if client is not None:
-            with suppress(oracledb.Error, OSError):
+            with suppress(*_IF_DEAD):
                 client.call_timeout = round(self.patience * 1000)
+            with suppress(*_IF_DEAD):
                 client.close()
 
     @contextmanager
@@ -262,5 +268,9 @@ def find_refusal(step: Callable[[], object]) -> str | None:
     except PassingError:
         raise
     except DatatransError as error:
-        return str(error).partition(" says: ")[2] or str(error)
+        return quote_server(error)
     return None
+
+
+def quote_server(error: DatatransError) -> str:
+    return str(error).partition(" says: ")[2] or str(error)

@@ -91,6 +91,7 @@ class OracleTarget(OracleEndpoint):
         load, self._load = self._load, None
         if load and (left := load.abandon()):
             log.warning(left)
+        self.session.set_action(None)
         super().rollback()
 
     def has_committed(self, request: LoadRequest, rows: int, mark: str | None) -> bool | None:

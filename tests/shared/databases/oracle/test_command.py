@@ -39,7 +39,9 @@ def test_ready_tables_are_copied_with_oracle_in_all_three_places(postgres, make_
     assert repository.rows(f"SELECT status, row_count FROM {table}") == [("COMPLETED", 1)]
 
 
-@pytest.mark.parametrize(("action", "kept"), [("TRUNCATE", 0), ("APPEND", 1)])
+@pytest.mark.parametrize(
+    ("action", "kept"), [("TRUNCATE", 0), pytest.param("APPEND", 1, marks=pytest.mark.slow)]
+)
 def test_a_killed_load_leaves_the_old_rows_and_lands_once_when_resumed(source, ora, datatrans, action, kept):
     source.run(
         f"CREATE TABLE big AS SELECT n, repeat('x', 1000)::varchar(1000) AS pad FROM generate_series(1, {ROWS}) n"

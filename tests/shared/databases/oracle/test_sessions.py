@@ -113,3 +113,19 @@ def test_a_status_row_is_stamped_by_the_servers_clock(ora, stub):
         [row] = repository.poll().rows["S.T"]
         assert repository.claim(row, AttemptMark("abc", 1), False, bool)
     assert stub.find("STARTED_AT = SYSTIMESTAMP")
+
+
+def test_a_session_that_was_killed_while_idle_logs_on_again(ora, session):
+    session.begin("before")
+    ora.run(f"ALTER SYSTEM KILL SESSION '{session.client.session_id},{session.client.serial_num}' IMMEDIATE")
+    session.begin("after")
+    assert session.fetch_value("SELECT 1 FROM dual") == 1
+
+
+def test_a_session_whose_attempt_has_rolled_back_is_not_ended(pg, ora, stub):
+    pg.run("CREATE TABLE {s}.t AS SELECT 1 AS n")
+    with closing(Attempt(pg, ora, 1)) as first, closing(Attempt(pg, ora, 2)) as second:
+        first.load()
+        first.connections.rollback()
+        second.target.end_attempts(second.request)
+    assert not stub.find("KILL")

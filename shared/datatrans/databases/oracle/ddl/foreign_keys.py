@@ -1,7 +1,8 @@
 """Foreign keys as SQL and as links, and free names for constraints and indexes."""
 
+import logging
 from collections.abc import Collection
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from datatrans.databases.oracle.catalog.constraints import DEFERRALS, ON_DELETE, list_foreign_keys
@@ -23,6 +24,8 @@ from datatrans.model.link import Link
 from datatrans.model.names import TableName
 from datatrans.scope.naming import choose_free_name
 
+log = logging.getLogger(__name__)
+_PARENT_NOT_RELY = "ORA-25158"
 _HOLDERS = """
 SELECT table_name FROM all_constraints WHERE owner = :owner AND constraint_name = :name
 UNION SELECT table_name FROM all_indexes WHERE owner = :owner AND index_name = :name
@@ -41,12 +44,18 @@ def add_key(session: Session, key: ForeignKey) -> None:
     try:
         session.run(define_key(key))
     except DatatransError as error:
+        if key.is_relied_on and has_code(error, _PARENT_NOT_RELY):
+            log.warning(
+                "Foreign key %s of %s cannot be RELY, since its parent's key is not.", key.name, key.child
+            )
+            return add_key(session, replace(key, is_relied_on=False))
         if key.child.schema == key.parent.schema or not has_code(error, NO_SUCH_TABLE, NOT_ALLOWED):
             raise
         grant = f"GRANT REFERENCES ({quote_names(key.parent_columns)}) ON {qualify(key.parent)} TO {quote_name(key.child.schema)}"
         if find_refusal(lambda: session.run(grant)):
             raise error.reword(f"{error}. Have an administrator run: {grant}") from error.__cause__
         session.run(define_key(key))
+    return None
 
 
 def has_key(session: Session, key: ForeignKey) -> bool:

@@ -1,36 +1,36 @@
 """One table's load. Whatever other sessions see of it changes in one commit, or one rename."""
 
 import logging
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
 from datatrans.databases import checks
 from datatrans.databases.incremental import Increment
 from datatrans.databases.oracle.attempts import name_attempt
 from datatrans.databases.oracle.catalog.privileges import Privileges
-from datatrans.databases.oracle.catalog.tables import ObjectInfo, look_up, read_storage
+from datatrans.databases.oracle.catalog.tables import ObjectInfo, look_up
 from datatrans.databases.oracle.ddl import identities, staging
 from datatrans.databases.oracle.ddl.foreign_keys import build_link, is_within_run
 from datatrans.databases.oracle.ddl.journal import DdlJournal
-from datatrans.databases.oracle.ddl.steps import Step, gather_statistics, run_steps
+from datatrans.databases.oracle.ddl.steps import gather_statistics, run_steps
 from datatrans.databases.oracle.ddl.tables import Definition, Extra
 from datatrans.databases.oracle.load import marks, receipts
-from datatrans.databases.oracle.load.grants import define_side_grant
+from datatrans.databases.oracle.load.grants import NO_QUOTA, create_shared, suggest_remedy
 from datatrans.databases.oracle.load.locks import keep_trying, lock_tables
 from datatrans.databases.oracle.load.plan import LoadPlan, check_empty, plan_load
 from datatrans.databases.oracle.load.stage import Stage
 from datatrans.databases.oracle.load.suspend import ConstraintSuspender
+from datatrans.databases.oracle.load.upkeep import Upkeep
 from datatrans.databases.oracle.rows.fetch import OracleRows
 from datatrans.databases.oracle.session import (
     NAME_TAKEN,
-    NOT_ALLOWED,
     Session,
     find_refusal,
     has_code,
     qualify,
-    quote_name,
+    quote_server,
 )
 from datatrans.databases.oracle.staged.statements import StagedApply
 from datatrans.databases.oracle.staged.write import StagedWriter
@@ -45,11 +45,7 @@ from datatrans.model.changes import Changes, FoundBy
 from datatrans.strategies import Recovery
 
 log = logging.getLogger(__name__)
-_USER_EXISTS = "ORA-01920"
-_NO_QUOTA = ("ORA-01950", "ORA-01536")
-_NO_PARTITION = "ORA-14400"
-# Fewer changes than this share of the rows are left to Oracle's own gathering of statistics.
-_GATHER_ABOVE = 0.1
+_Result = TypeVar("_Result")
 
 
 class OracleLoad:
@@ -72,7 +68,7 @@ class OracleLoad:
         self._found_by = FoundBy.ALL_ROWS
         self._changes: Changes | None = None
         self._notes: list[str] = []
-        self._gathers = False
+        self._upkeep: Upkeep | None = None
 
     def begin(self) -> bool:
         session, request = self._session, self._request
@@ -91,7 +87,7 @@ class OracleLoad:
         self._definition, self._source = table.to_portable()
         plan = self._plan_load(Increment.find(self._request, table))
         if plan.shared:
-            self._create_shared(plan)
+            create_shared(self._session, plan)
             return False
         self._plan = plan
         return True
@@ -111,9 +107,9 @@ class OracleLoad:
             if (
                 plan.extra is Extra.STAGING
                 and error.role == session.role
-                and has_code(error, *_NO_QUOTA, *NO_SPACE)
+                and has_code(error, *NO_QUOTA, *NO_SPACE)
             ):
-                self._refusals[Extra.STAGING] = str(error).partition(" says: ")[2]
+                self._refusals[Extra.STAGING] = quote_server(error)
                 raise BusyError(
                     f"there is no room for a staging table, so the next try does without. {error}"
                 ) from None
@@ -129,8 +125,9 @@ class OracleLoad:
         else:
             if staged := plan.staged_apply:
                 session.commit()
-                self._keep_trying(lambda: self._apply_staged(plan, staged))
-            self._plan_statistics()
+                self._retry_suspending(lambda: self._apply_staged(plan, staged))
+            self._upkeep = Upkeep(session, self._privileges, plan, self._written)
+            self._notes += self._upkeep.notes
         if self._needs_receipt:
             receipts.write_receipt(session, request, plan.into if plan.definition else None)
         if plan.increment:
@@ -167,20 +164,17 @@ class OracleLoad:
         session.commit()
         if plan.definition:
             replaces = plan.old is not None
-            keep_trying(
-                session,
-                request,
-                self._progress,
-                lambda: staging.publish(session, request, plan.into, replaces),
-            )
+            self._retry(lambda: staging.publish(session, request, plan.into, replaces))
             self._tidy(lambda: staging.discard_old(session, request) if replaces else [])
             for statement in plan.definition.renames:
                 with suppress(DatatransError):
                     session.run(statement)
-        if unrestored := keep_trying(session, request, self._progress, lambda: self._suspender.restore(True)):
+        if unrestored := self._retry(lambda: self._suspender.restore(is_committed=True)):
             raise PassingError(unrestored)
-        if not plan.definition:
-            self._tidy(lambda: self._finish_old_table(plan))
+        if plan.staged_apply and not plan.definition:
+            self._tidy(lambda: self._drop_staging(plan))
+        if self._upkeep:
+            self._tidy(self._upkeep.run)
 
     def abandon(self) -> str:
         """Roll back, and undo what a rollback cannot. Returns what could not be undone, in words."""
@@ -199,12 +193,8 @@ class OracleLoad:
         return unrestored
 
     def suggest_remedy(self, error: DatatransError) -> str:
-        if error.role != self._session.role or self._plan is None:
-            return ""
-        if has_code(error, *_NO_QUOTA) and (tablespace := re.search(r"tablespace '?([\w$#]+)", str(error))):
-            owner = quote_name(self._plan.into.schema)
-            return f"Have an administrator run: ALTER USER {owner} QUOTA UNLIMITED ON {tablespace[1]}"
-        return "Add the partition to the target." if has_code(error, _NO_PARTITION) else ""
+        plan = self._plan
+        return suggest_remedy(error, plan.into.schema) if plan and error.role == self._session.role else ""
 
     def _plan_load(self, increment: Increment | None) -> LoadPlan:
         return plan_load(
@@ -227,22 +217,6 @@ class OracleLoad:
                 continue
             return plan
 
-    def _create_shared(self, plan: LoadPlan) -> None:
-        session = self._session
-        try:
-            session.run(*plan.shared)
-        except DatatransError as error:
-            # A table that the login may not use looks missing, however often it is created.
-            unseen = [table for table in plan.side_tables if look_up(session, table) is None]
-            grants = [define_side_grant(session, table) for table in unseen if table.schema != session.user]
-            if has_code(error, NOT_ALLOWED):
-                raise checks.ask_administrator(error, [*plan.shared, *grants]) from None
-            if has_code(error, *NAME_TAKEN) and len(grants) == len(plan.side_tables):
-                raise checks.ask_administrator(error, grants) from None
-            if has_code(error, _USER_EXISTS, *NAME_TAKEN):
-                raise BusyError(str(error)) from None
-            raise
-
     def _stage_increment(self, plan: LoadPlan, increment: Increment) -> int | None:
         """Returns the source's row count, or None if all rows have to be read."""
         request, staged = self._request, plan.staged_apply
@@ -255,7 +229,10 @@ class OracleLoad:
             staged.keys, self._found_by = qualify(self._stage.keys), FoundBy.INCREMENTAL
         return rows
 
-    def _keep_trying(self, step: Callable[[], object]) -> None:
+    def _retry(self, step: Callable[[], _Result]) -> _Result:
+        return keep_trying(self._session, self._request, self._progress, step)
+
+    def _retry_suspending(self, step: Callable[[], object]) -> None:
         """No key stays dropped and no trigger off while the load waits."""
 
         def attempt() -> None:
@@ -267,7 +244,7 @@ class OracleLoad:
                 self._suspender.restore(is_committed=False)
                 raise
 
-        keep_trying(self._session, self._request, self._progress, attempt)
+        self._retry(attempt)
 
     def _finish_new_table(self, plan: LoadPlan, definition: Definition) -> None:
         session = self._session
@@ -277,15 +254,13 @@ class OracleLoad:
             steps += identities.plan_move(session, plan.into, column, definition.details[column.name])
         try:
             for step in (*steps, gather_statistics(plan.into)):
-                self._notes += keep_trying(
-                    session, self._request, self._progress, partial(run_steps, session, [step])
-                )
+                self._notes += self._retry(partial(run_steps, session, [step]))
         except DatatransError as error:
             if has_code(error, *NAME_TAKEN):
                 raise BusyError(str(error)) from None
             raise
         if staged := plan.staged_apply:
-            self._keep_trying(lambda: self._suspender.suspend_for_replace(staged))
+            self._retry_suspending(lambda: self._suspender.suspend_for_replace(staged))
 
     def _apply_staged(self, plan: LoadPlan, staged: StagedApply) -> None:
         session, request, target = self._session, self._request, qualify(self._request.target)
@@ -305,25 +280,10 @@ class OracleLoad:
         self._written = writer.written
         self._notes += writer.notes
 
-    def _plan_statistics(self) -> None:
-        target, privileges = self._request.target, self._privileges
-        if self._written > _GATHER_ABOVE * (read_storage(self._session, target).get("num_rows") or 0):
-            self._gathers = privileges.may_analyze(target.schema)
-            if privileges.are_known and not self._gathers:
-                self._notes.append("fresh statistics (they need ANALYZE ANY, or the table's owner)")
-
-    def _finish_old_table(self, plan: LoadPlan) -> list[str]:
-        """All of this commits, so it has to wait until the rows have."""
-        session, target, steps = self._session, self._request.target, list[Step]()
-        assert plan.old is not None
-        if plan.staged_apply:
-            staging.drop(session, plan.into)
-        if plan.staged_apply and plan.increment:
-            staging.drop(session, self._stage.keys)
-        for column in plan.column_mapping.targets:
-            if column.identity and self._privileges.allows("ALTER", target):
-                steps += identities.plan_move(session, target, column, plan.old.details[column.name])
-        return run_steps(session, [*steps, gather_statistics(target)] if self._gathers else steps)
+    def _drop_staging(self, plan: LoadPlan) -> list[str]:
+        for table in (plan.into, self._stage.keys) if plan.increment else (plan.into,):
+            staging.drop(self._session, table)
+        return []
 
     def _tidy(self, step: Callable[[], list[str]]) -> None:
         """The table has its rows, so nothing here may fail the load."""

@@ -13,7 +13,6 @@ from datatrans.databases.oracle.catalog.tables import complete, describe, look_u
 from datatrans.databases.oracle.catalog.types import LONGS
 from datatrans.databases.oracle.ddl.columns import define_staging
 from datatrans.databases.oracle.ddl.foreign_keys import is_within_run
-from datatrans.databases.oracle.ddl.identities import describe_position
 from datatrans.databases.oracle.ddl.staging import name_staging
 from datatrans.databases.oracle.ddl.steps import Step, describe_refusal
 from datatrans.databases.oracle.ddl.tables import Builder, Definition, Extra, Refusals, define_schema
@@ -191,8 +190,6 @@ class _TablePlanner:
                 raise DatatransError(
                     f'The target\'s column "{column.name}" is GENERATED ALWAYS, and takes no values. Make it BY DEFAULT.'
                 )
-            if column.identity and not privileges.allows("ALTER", old.name):
-                plan.notes.append(f"{describe_position(column)} (it needs ALTER on the table)")
         for policy in list_filters(self._session, privileges, old.name) if self._empties else ():
             plan.notes.append(f"the removal of any old rows that the target's {policy} hides")
 

@@ -40,6 +40,14 @@ def test_a_disabled_key_is_dropped_and_comes_back_in_its_own_state(pg, ora, stub
     assert ora.rows("SELECT * FROM {s}.datatrans_aside") == []
 
 
+def test_a_rely_key_comes_back_plain_if_its_new_parent_is_not_rely(pg, ora, stub):
+    ora.run(PLAYER)
+    stub.edit("all_constraints", {"constraint_type": "R"}, rely="RELY")
+    stub.fail("FOREIGN KEY.* RELY", 25158)
+    replace(pg, ora)
+    assert (len(stub.find("FOREIGN KEY")), ora.list_constraints("player")) == (2, "F")
+
+
 def test_a_key_that_an_earlier_version_noted_is_restored_and_its_entry_removed(pg, ora):
     detail = {
         "name": "PLAYS",
@@ -70,17 +78,16 @@ def test_an_old_table_that_cannot_be_dropped_blocks_no_load(pg, ora, stub, caplo
     assert (load_once(pg, ora, table_action="TRUNCATE").notes, ora.list_tables()) == ([], ["team"])
 
 
-@pytest.mark.parametrize(
-    "view",
-    [
+def test_replace_is_refused_for_what_hangs_on_the_old_table(pg, ora, stub):
+    views = (
         *("all_policies", "redaction_policies", "all_audit_policies", "audit_unified_policies"),
         *("all_encrypted_columns", "all_mview_logs", "dba_flashback_archive_tables"),
-    ],
-)
-def test_replace_is_refused_for_what_hangs_on_the_old_table(pg, ora, stub, view):
-    stub.answer(f"FROM {view} ", ("GUARD",))
-    with pytest.raises(DatatransError, match=r"REPLACE would also drop .* GUARD\. Use table_action=TRUNCATE"):
+    )
+    for view in views:
+        stub.answer(f"FROM {view} ", (f"<{view}>",))
+    with pytest.raises(DatatransError, match="REPLACE would also drop") as refusal:
         replace(pg, ora)
+    assert [view for view in views if f"<{view}>" not in str(refusal.value)] == []
     assert not stub.find(DDL)
 
 
