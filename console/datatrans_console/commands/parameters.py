@@ -17,6 +17,7 @@ _MAX_PARFILE_CHARACTERS = 10_000_000
 # In these, "Name" is a quoted name. Elsewhere, quotes around a value only mark its ends.
 _NAME_KEYS = {
     "schemas",
+    "scratch_schema",
     "tables",
     "exclude_tables",
     "remap_schema",
@@ -56,16 +57,16 @@ def read_invocation(words: Sequence[str]) -> Invocation:
     if words and not any(sign in words[0] for sign in "=@") and "://" not in words[0]:
         from datatrans.operations.schedules import get_stored_job
 
-        given = _read_words(words[1:], first_number=2)
+        given = read_parameters(words[1:], first_number=2)
         given = {**get_stored_job(open_store(), words[0]).to_dict(), **given}
     else:
-        given = _read_words(words)
+        given = read_parameters(words)
     if (logfile := given.pop("logfile", None)) == "":
         raise UsageError("logfile is empty, as if a variable were not set. Name a file, or leave it out.")
     return Invocation(Job(**given), Path(logfile).expanduser() if logfile else None)
 
 
-def _read_words(words: Sequence[str], first_number: int = 1) -> dict[str, Any]:
+def read_parameters(words: Sequence[str], first_number: int = 1) -> dict[str, Any]:
     pairs: list[tuple[str, str, str]] = []
     for number, word in enumerate(words, first_number):
         if match := _PAIR.fullmatch(word):

@@ -40,14 +40,14 @@ def match_columns(
     return [position for position in positions if position is not None]
 
 
-def advise_change(statements: Iterable[str], may_follow: bool = True) -> str:
-    """What ends the message for a table that the source's definition has moved away from."""
-    return f"{'Give schema_changes=follow, or run' if may_follow else 'Run'} on the target: {'; '.join(statements)};"
-
-
 def fill_hook(sql: str, table: str) -> str:
     """`table` is quoted. Other braces are left alone, since SQL has uses for them."""
     return re.sub(r"(?i)\{table\}", lambda _: table, sql)
+
+
+def list_hooks(request: LoadRequest, table: str) -> list[list[str]]:
+    """The statements of `pre_sql` and of `post_sql`, as `plan` shows them."""
+    return [[fill_hook(sql, table)] if sql else [] for sql in (request.rules.pre_sql, request.rules.post_sql)]
 
 
 def withhold(error_name: str) -> str:

@@ -124,6 +124,7 @@ def _dry_run(connections: JobConnections, request: LoadRequest, plan: TablePlan)
         return
     with connections.source.open_table(request.read) as table:
         connections.target.dry_run(request, table, plan)
+        plan.notes += (f"Not carried over: {note}" for note in table.notes)
         plan.notes += describe_rules(request.job, request.run_table.placement.names, request.rules)
         if request.rules.min_rows or guards.needs_old_rows(request):
             old_rows = (

@@ -52,7 +52,11 @@ def test_a_quoted_value_may_span_lines(read_parfile):
 
 def test_the_command_line_wins_over_the_parfile(read_parfile):
     job = read_parfile(CLEAN, "TABLE_ACTION=append", "schemas=A,", "B", "query=A.B:true")
-    assert (job.table_action, job.to_dict()["schemas"], len(job.query)) == ("APPEND", ["A", "B"], 1)
+    assert (job.to_dict()["table_action"], job.to_dict()["schemas"], len(job.query)) == (
+        "APPEND",
+        ["A", "B"],
+        1,
+    )
 
 
 @pytest.mark.parametrize(

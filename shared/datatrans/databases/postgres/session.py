@@ -220,8 +220,12 @@ class Session:
     def run_users_sql(self, sql: str) -> None:
         """It may hold several statements, but cannot end the transaction. Whatever it sets of our settings is put back."""
         self.open_path()
-        self.run(f"DO {literal(f'BEGIN EXECUTE {literal(sql)}; END')}", *self._set_first, self._set_others)
-        self._is_path_set = False
+        # In a subtransaction, so that the rows which it writes can be told from the load's.
+        with self.savepoint():
+            self.run(
+                f"DO {literal(f'BEGIN EXECUTE {literal(sql)}; END')}", *self._set_first, self._set_others
+            )
+            self._is_path_set = False
 
     def commit(self) -> None:
         with self.wire.translating_errors():

@@ -114,13 +114,11 @@ class PostgresSource(PostgresEndpoint):
 
 
 def _hide_columns(table: PostgresTable) -> PostgresTable:
-    tree, notes = hide_columns(table.session, table.tree, table.request)
-    if tree is table.tree:
-        return table
+    tree, notes, is_hiding = hide_columns(table.session, table.tree, table.request)
     table = PostgresTable(
         table.session, replace(table.request, conditions=()) if tree.masking else table.request, tree, notes
     )
-    if table.holds_users_sql:
+    if is_hiding and table.holds_users_sql:
         # With no row read, an error is about the SQL itself, and may be shown.
         table.count_rows(limit=0)
         table.session.wire.withholds_errors = True

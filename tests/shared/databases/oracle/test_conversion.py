@@ -1,16 +1,20 @@
 """Values and types that the Mirror cannot produce or does not enforce, taken through the real steps."""
 
+import math
 from decimal import Decimal
 
 import pytest
 
 from datatrans.databases.oracle.catalog import types
 from datatrans.databases.oracle.rows import fetch, insert
+from datatrans.databases.portable import prefetch
 from datatrans.databases.portable.column_mapping import ColumnMapping, ColumnPair
 from datatrans.databases.portable.table import Batch, Column, Type
 from datatrans.databases.postgres.catalog.types import BaseType
+from datatrans.databases.postgres.portable.rows import decode_block, encode_batch
 from datatrans.databases.postgres.portable.types import to_portable_type as from_postgres
 from datatrans.errors import DatatransError
+from tests.support.waiting import wait_for
 
 
 def ora(name, precision=None, scale=None, size=0, chars=None, character_set="AL32UTF8"):
@@ -133,7 +137,9 @@ def test_nanoseconds_offsets_and_regions_pass_from_oracle_to_oracle():
     assert relay(SPAN, ("-86400000000001",))[1] == (-1, Decimal("-0.000000001"))
     assert relay(ZONED, ("-09:30", "2024-11-02 20:00:00.123456789 AD", utc))[1] == (stamp, -570, "-09:30")
     sql, binds = relay(ZONED, ("AMERICA/NEW_YORK", "2024-11-03 01:30:00.123456789 AD", utc))
-    assert (sql.endswith("'+00:00') AT TIME ZONE {}"), binds) == (True, (stamp, "AMERICA/NEW_YORK"))
+    assert (sql.endswith("'+00:00') AT TIME ZONE 'AMERICA/NEW_YORK'"), binds) == (True, (stamp,))
+    with pytest.raises(DatatransError, match="not the name of a time zone"):
+        relay(ZONED, ("UTC') --", utc, utc))
     assert "FF9" in fetch.Decoder([Column("C", NANO)]).select_list
 
 
@@ -163,7 +169,7 @@ def test_batches_are_bounded_in_bytes_and_large_lobs_are_read_one_by_one():
         *[(None, Locator(large, reads))] * 3,
     ]
     batches = fetch.Decoder([Column("C", ora("BLOB"))]).decode(fetched)
-    assert next(batches) == Batch([(b"small", b"", large)], 3)
+    assert next(batches) == Batch([[b"small", b"", large]], 3)
     assert reads == [0, len(large)]
     assert [batch.rows for batch in batches] == [1, 1]
 
@@ -174,3 +180,29 @@ def test_a_plain_column_is_not_dropped_because_the_target_computes_one_of_its_na
     assert ColumnMapping.by_name([computed], [computed], str, ()).loaded.pairs == ()
     with pytest.raises(DatatransError, match='computes column "b"'):
         _ = ColumnMapping.by_name([plain], [computed], str, ()).loaded
+
+
+def test_floats_keep_their_bits_and_texts_their_bytes_on_the_way_to_copy():
+    floats = [0.1, -0.0, 5e-324, 1.7976931348623157e308, 1e16, math.inf, -math.inf, math.nan]
+    texts = ["é", "가\t😀", "", "\\N", "a\r\nb", None, "\x80", "plain"]
+    columns = [Column("F", ora("BINARY_DOUBLE")), Column("T", TEXT)]
+    [batch] = fetch.Decoder(columns).decode([*zip(floats, texts, strict=True), (None, None)])
+    numbers, arrived = decode_block(encode_batch(batch, columns).decode(), columns)
+    assert [repr(float(text)) for text in numbers[:-1]] == list(map(repr, floats))
+    assert (numbers[-1], arrived) == (None, [*texts, None])
+
+
+def test_reading_ahead_is_bounded_in_bytes():
+    class Endless:
+        sent = 0
+
+        def read(self, columns):
+            while True:
+                self.sent += 1
+                yield Batch([["x" * (prefetch.AHEAD_BYTES // 4)]], 1)
+
+    source, column = Endless(), Column("C", ora("CLOB"))
+    with prefetch.Prefetcher(source, ColumnMapping((ColumnPair.of(column, column, ()),)), False) as batches:
+        next(batches)
+        wait_for(lambda: source.sent >= 5)
+    assert source.sent == 5

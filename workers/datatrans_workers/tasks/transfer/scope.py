@@ -1,7 +1,7 @@
 """One transfer's place in its run: what it loads, and what it needs to know of the other tables."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 from datatrans.databases.requests import LoadRequest, Standing
 from datatrans.errors import DatatransError
@@ -55,8 +55,8 @@ class TransferScope:
             found = context.connections.read_catalog().look_up(TableReference.parse(table.key))
             table = replace(table, placement=found.placement)
         receipt_key = f"{self._lease.store.id} {table.target_key}"
-        loaded_before = partial(
-            self._lease.read, lambda db: find_loaded_columns(db, context.job, table.placement)
+        loaded_before = cache(
+            partial(self._lease.read, lambda db: find_loaded_columns(db, context.job, table.placement))
         )
         lock_wait = LockWait(**self._attempt.lock_wait or {})
         token, attempt = self._attempt.token, self._attempt.attempt

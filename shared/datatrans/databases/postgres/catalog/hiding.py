@@ -38,8 +38,8 @@ _UNBOUNDED = {"character": "bpchar", "bit": "bit varying"}
 
 def hide_columns(
     session: Session, tree: PartitionTree, request: ReadRequest
-) -> tuple[PartitionTree, list[str]]:
-    """Also returns what is left out with them. A generated column would give away what it is computed from."""
+) -> tuple[PartitionTree, list[str], bool]:
+    """Also returns what is left out with them, and whether any is hidden. A generated column would give away what it is computed from."""
     root, notes = tree.root, list[str]()
     above = to_names(session.fetch_prepared(_INHERITED, root.oid)) if root.parents else (root.name,)
     hidden = request.column_rules.apply(above, [column.name for column in root.columns])
@@ -53,12 +53,25 @@ def hide_columns(
                 "exclude_columns names a column that the table is partitioned by. Mask it with remap_data instead."
             )
         notes += (f"generated column {quote(name)}" for name in sorted(derived))
-        notes += (f"constraint {constraint.name}" for constraint in root.constraints if constraint.oid in users["object"])
+        notes += (
+            f"constraint {constraint.name}"
+            for constraint in root.constraints
+            if constraint.oid in users["object"]
+        )
         notes += (f"index {index.name}" for index in root.indexes if index.oid in users["object"])
         tree = _map_tables(tree, lambda table: _leave_out(table, gone, users["object"]))
+    excludes = request.column_rules.excludes
+    if dangling := {
+        key.oid: key.name
+        for table in tree.members
+        for key in table.constraints
+        if any(excludes(key.other, name) for name in key.other_columns or ())
+    }:
+        notes += (f"foreign key {name}" for name in sorted(set(dangling.values())))
+        tree = _map_tables(tree, lambda table: _leave_out(table, (), dangling))
     if hidden.masks:
         tree = _mask(session, tree, hidden.masks, request.conditions)
-    return tree, [f"{note} (it depends on an excluded column)" for note in notes]
+    return tree, [f"{note} (it depends on an excluded column)" for note in notes], bool(hidden)
 
 
 def _find_users(session: Session, tree: PartitionTree, columns: Collection[str]) -> dict[str, set[Any]]:

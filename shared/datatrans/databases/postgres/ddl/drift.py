@@ -1,10 +1,11 @@
-"""Where the source's definition has moved away from the target's, and the DDL that follows it."""
+"""The DDL with which a PostgreSQL target follows the source's definition."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 
 from datatrans.databases import checks
+from datatrans.databases.drift import ALWAYS, Drift
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.catalog.types import BaseType, ask_bases, find_base
 from datatrans.databases.postgres.copy.reader import TableReader
@@ -14,7 +15,7 @@ from datatrans.databases.postgres.ddl.widening import is_wider
 from datatrans.databases.postgres.session import Session, literal, qualify
 from datatrans.databases.requests import LoadRequest
 from datatrans.model.names import quote
-from datatrans.model.parts import Part, is_part
+from datatrans.model.parts import Part
 
 # What keeps a column's type from being changed.
 _USERS = """
@@ -25,29 +26,7 @@ FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = $1::oid AN
   AND (classid NOT IN ('pg_class'::regclass, 'pg_constraint'::regclass, 'pg_attrdef'::regclass, 'pg_statistic_ext'::regclass)
        OR (SELECT adnum FROM pg_attrdef WHERE classid = tableoid AND oid = objid) <> $2::int)
 """
-ALWAYS = "true"
-
-
-@dataclass
-class Drift:
-    cause: str
-    statements: list[str]
-    condition: str | None = None
-    """In the source's SQL, the rows that the target would refuse. None where the load has its own way to tell."""
-    error: tuple[str, str] = ("", "")
-    """The SQLSTATE with which it would refuse them, and a name that its message holds."""
-    column: Column | None = None
-    """The target's column as it would then be."""
-    after: list[str] = field(default_factory=list)
-    is_shared: bool = False
-    """It has to be committed before the load."""
-    is_certain: bool = True
-    """Otherwise it may undo what the target's owner has set up, and is followed only where rows need it."""
-    may_follow: bool = True
-    notes: list[str] = field(default_factory=list)
-
-    def advise(self) -> str:
-        return checks.advise_change([*self.statements, *self.after], self.may_follow)
+NULL_VIOLATION = "23502"
 
 
 class DriftFinder:
@@ -66,9 +45,16 @@ class DriftFinder:
         ancestors = request.run_table.placement.ancestors
         is_partition = old.root.bound and ancestors
         self._alter = f"ALTER TABLE {qualify(request.scope.naming.map_table(ancestors[-1]) if is_partition else old.root.name)}"
-        self._has_other_rows = bool(is_partition or old.left_out or old.root.children)
+        is_replaced = request.strategy.deletes or not request.strategy.keeps_rows
+        self._is_all_new = is_replaced and not (is_partition or old.left_out or old.root.children)
 
-    def find(self) -> Iterator[Drift]:
+    def find(self) -> Iterator[Drift[Column]]:
+        """Only a table's owner can alter it."""
+        for drift in self._list():
+            drift.may_follow &= drift.is_shared or self._old.is_owned
+            yield drift
+
+    def _list(self) -> Iterator[Drift[Column]]:
         own, theirs = self._old.columns, self._source.columns
         self._session.prefetch(*ask_bases(own))
         positions = checks.find_columns([column.name for column in theirs], [column.name for column in own])
@@ -77,34 +63,33 @@ class DriftFinder:
                 yield self._add(source)
             elif not (target := own[position]).generated:
                 yield from self._compare(source, target)
-        for position in set(range(len(own))).difference(positions):
+        for column in (own[position] for position in sorted(set(range(len(own))).difference(positions))):
             if (
-                (column := own[position]).not_null
+                column.not_null
                 and not (column.default or column.identity)
-                and self._was_ours(Part.NOT_NULL, column.name)
+                and (drift := self._relax(column, ALWAYS)).is_certain
             ):
-                yield self._relax(column, ALWAYS)
+                yield drift
         if self._is_native and self._source.kind in "rp":
             yield from self._compare_checks()
 
-    def _add(self, source: Column) -> Drift:
+    def _add(self, source: Column) -> Drift[Column]:
         """Rows that stay have no value for it, so it can be NOT NULL at once only if it has a default."""
-        strategy, waits = self._request.strategy, source.not_null and not (source.default or source.identity)
+        waits = source.not_null and not (source.default or source.identity)
         made = self._builder.build_column(
             self._source, replace(source, not_null=source.not_null and not waits)
         )
         *sequences, definition = made.before
-        drift = Drift(
-            f"The target has no column {quote(source.name)}.",
-            [*sequences, f"{self._alter} ADD COLUMN {definition}", *made.after],
-            ALWAYS,
+        statements = [*sequences, f"{self._alter} ADD COLUMN {definition}", *made.after]
+        drift = Drift.of_missing(
+            source.name, statements, replace(made.columns[0], number=-source.number, is_added=True)
         )
-        drift.column, drift.notes = replace(made.columns[0], number=-source.number, is_added=True), made.notes
-        if waits and (strategy.deletes or not strategy.keeps_rows) and not self._has_other_rows:
+        drift.notes = made.notes
+        if waits and self._is_all_new:
             drift.after.append(f"{self._alter} ALTER {quote(source.name)} SET NOT NULL")
         return drift
 
-    def _compare(self, source: Column, target: Column) -> Iterator[Drift]:
+    def _compare(self, source: Column, target: Column) -> Iterator[Drift[Column]]:
         if source.type != target.type or source.type_oid != target.type_oid or "." in source.type:
             ours, theirs = find_base(self._session, target), self._reader.find_base(source)
             if ours.kind == theirs.kind and ours.is_array == theirs.is_array:
@@ -116,12 +101,15 @@ class DriftFinder:
         if target.not_null and not (source.not_null or is_key):
             yield self._relax(target, f"{self._reader.quote(source)} IS NULL")
 
-    def _extend_type(self, source: Column, ours: BaseType, theirs: BaseType) -> Iterator[Drift]:
+    def _extend_type(self, source: Column, ours: BaseType, theirs: BaseType) -> Iterator[Drift[Column]]:
         alter, name = f"ALTER TYPE {ours.element}", self._reader.quote(source)
         if ours.kind == "c" and (added := theirs.members[len(ours.members) :]):
             statements = [f"{alter} ADD ATTRIBUTE {attribute}" for attribute in added]
             yield Drift(
-                f"The target's type {ours.element} lacks an attribute.", statements, ALWAYS, is_shared=True
+                f"The target's type {ours.element} lacks an attribute.",
+                statements,
+                prevents_load=True,
+                is_shared=True,
             )
         if ours.kind == "e" and (labels := [label for label in theirs.members if label not in ours.members]):
             statements = []
@@ -149,10 +137,10 @@ class DriftFinder:
                 is_shared=True,
             )
 
-    def _widen(self, target: Column, theirs: BaseType) -> Drift:
+    def _widen(self, target: Column, theirs: BaseType) -> Drift[Column]:
         name = quote(target.name)
         collation = f" COLLATE {target.collation}" if target.collation else ""
-        drift = Drift(
+        drift = Drift[Column](
             f"Column {name} is {theirs.sql} in the source.",
             [f"{self._alter} ALTER {name} TYPE {theirs.sql}{collation}"],
             error=("", name),
@@ -163,70 +151,45 @@ class DriftFinder:
             drift.may_follow = False
         return drift
 
-    def _relax(self, target: Column, condition: str) -> Drift:
-        name = quote(target.name)
-        drift = Drift(
-            f"The target's column {name} is NOT NULL, and the source has no value for it in some rows.",
-            [f"{self._alter} ALTER {name} DROP NOT NULL"],
-            condition,
-            ("23502", name),
+    def _relax(self, target: Column, condition: str) -> Drift[Column]:
+        statement = f"{self._alter} ALTER {quote(target.name)} DROP NOT NULL"
+        return (
+            Drift[Column]
+            .of_not_null(target.name, statement, condition, NULL_VIOLATION)
+            .weigh(self._request, Part.NOT_NULL, target.name)
         )
-        return self._weigh(drift, Part.NOT_NULL, target.name)
 
-    def _compare_checks(self) -> Iterator[Drift]:
-        theirs = {check.name: check for check in self._source.constraints if check.kind == "c"}
-        definitions = {
-            self._shared.rewrite(check.definition).removesuffix(" NOT VALID") for check in theirs.values()
+    def _compare_checks(self) -> Iterator[Drift[Column]]:
+        theirs = {
+            check.name: self._shared.rewrite(check.definition).removesuffix(" NOT VALID")
+            for check in self._source.constraints
+            if check.kind == "c"
         }
         for check in self._old.constraints:
-            if (
-                check.kind == "c"
-                and check.definition.removesuffix(" NOT VALID") not in definitions
-                and "NOT ENFORCED" not in check.definition
-            ):
-                name, test = (
-                    quote(check.name),
-                    check.definition.removeprefix("CHECK")
-                    .removesuffix(" NOT VALID")
-                    .removesuffix(" NO INHERIT"),
+            definition = check.definition.removesuffix(" NOT VALID")
+            if check.kind != "c" or definition in theirs.values() or definition.endswith(" NOT ENFORCED"):
+                continue
+            name, test = quote(check.name), definition.removeprefix("CHECK").removesuffix(" NO INHERIT")
+            drift = Drift[Column].of_check(
+                check.name, f"{self._alter} DROP CONSTRAINT {name}", f"NOT {test}", "23514"
+            )
+            if check.name in theirs:
+                # The source's may as well be stricter, and would then be no relaxation.
+                validity = (
+                    ""
+                    if self._is_all_new and check.name not in self._source.list_unchecked()
+                    else " NOT VALID"
                 )
-                drift = Drift(
-                    f"Some rows break the target's check {name}, which the source does not have so.",
-                    [f"{self._alter} DROP CONSTRAINT {name}"],
-                    f"NOT {test}",
-                    ("23514", name),
-                )
-                if new := theirs.get(check.name):
-                    # The source's may as well be stricter, and would then be no relaxation.
-                    is_all_new = (
-                        self._request.strategy.deletes or not self._request.strategy.keeps_rows
-                    ) and not self._has_other_rows
-                    validity = "" if is_all_new and new.is_valid else " NOT VALID"
-                    drift.after.append(
-                        f"{self._alter} ADD CONSTRAINT {name} {self._shared.rewrite(new.definition).removesuffix(' NOT VALID')}{validity}"
-                    )
-                    drift.is_certain = False
-                yield drift if new else self._weigh(drift, Part.CONSTRAINT, check.name)
-
-    def _weigh(self, drift: Drift, part: Part, name: str) -> Drift:
-        """A rule that the source is known never to have had is the target's own, and is not ours to drop."""
-        drift.is_certain = self._was_ours(part, name)
-        drift.may_follow = drift.is_certain or not any(map(is_part, self._remembered))
-        return drift
-
-    def _was_ours(self, part: Part, name: str) -> bool:
-        return part.named(name) in self._remembered
-
-    @cached_property
-    def _remembered(self) -> frozenset[str]:
-        return self._request.list_loaded_before()
+                drift.after.append(f"{self._alter} ADD CONSTRAINT {name} {theirs[check.name]}{validity}")
+                drift.is_certain = False
+            yield drift if check.name in theirs else drift.weigh(self._request, Part.CONSTRAINT, check.name)
 
     @cached_property
     def _builder(self) -> Builder:
         return Builder(self._request, self._session, self._shared, self._reader.find_dependencies(), set())
 
 
-def apply_drifts(old: PartitionTree, drifts: Sequence[Drift]) -> PartitionTree:
+def apply_drifts(old: PartitionTree, drifts: Sequence[Drift[Column]]) -> PartitionTree:
     """The table as it is once they have been followed."""
     columns = {
         column.name: column

@@ -59,6 +59,7 @@ def define_missing(
     if any("DEFAULT" in bound for bound in ours):
         return []
     tables = {table.name: table for table in (target.root, *target.every_partition)}
+    taken = {name.name for name in tables}
     own, statements = ours.keys() - set(theirs.values()), []
     for partition in source.members[1:]:
         bound = theirs[partition.name]
@@ -72,9 +73,7 @@ def define_missing(
         if parent and rivals and _may_overlap(session, parent, partition.bound or "", rivals):
             continue
         schema, wanted = target_names[partition.name]
-        ours[bound] = TableName(
-            schema, choose_free_name(wanted, str(bound), 63, lambda name: TableName(schema, name) in tables)
-        )
+        ours[bound] = TableName(schema, choose_free_name(wanted, str(bound), 63, taken.__contains__))
         statement = (
             f"CREATE TABLE {qualify(ours[bound])} PARTITION OF {qualify(ours[bound[:-1]])} {partition.bound}"
         )

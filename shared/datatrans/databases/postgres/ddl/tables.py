@@ -330,9 +330,6 @@ class Builder:
     def _add_foreign_key(self, table: Relation, key: Constraint) -> None:
         request, target_name = self._request, self._target_names[table.name]
         peer = request.scope.find_by_source(*key.other)
-        if any(request.job.column_rules.excludes(key.other, column) for column in key.other_columns or ()):
-            self._note(table, f"foreign key {key.name} (it depends on an excluded column)")
-            return
         if key.other[0] in self._target_names:
             other = self._target_names[key.other[0]]
         elif peer:

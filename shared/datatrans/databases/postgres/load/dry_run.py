@@ -1,22 +1,22 @@
 """What `plan` can tell about a load into PostgreSQL."""
 
 from datatrans.databases import checks
+from datatrans.databases.drift import add_advice, list_problems
 from datatrans.databases.postgres.catalog.handle import ask_handle, find_handle
 from datatrans.databases.postgres.catalog.keys import ForeignKey, ask_keys, list_keys
 from datatrans.databases.postgres.catalog.relation import ask_tree, describe
+from datatrans.databases.postgres.ddl.drift import NULL_VIOLATION
 from datatrans.databases.postgres.ddl.links import describe_link
 from datatrans.databases.postgres.load import key_checks
 from datatrans.databases.postgres.load.foreign_keys import choose_keys, define_restore
 from datatrans.databases.postgres.load.hints import Hints
 from datatrans.databases.postgres.load.locking import choose_for_table
-from datatrans.databases.postgres.load.plan import LoadPlan, add_advice, is_needed, plan_load
+from datatrans.databases.postgres.load.plan import LoadPlan, plan_load
 from datatrans.databases.postgres.session import Session, qualify
 from datatrans.databases.postgres.sync.staging import INCOMING, define_like
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import DatatransError
 from datatrans.model.inspection import TablePlan
-from datatrans.model.names import quote
 
 _MAY = """
 SELECT json_build_object(
@@ -46,10 +46,7 @@ def dry_run(
     plan = plan_load(session, request, table, old, choose_for_table(session, request, keys, hints))
     unchecked = plan.source.root.list_unchecked()
     changes = plan.changes
-    pre_sql, post_sql = (
-        [checks.fill_hook(sql, qualify(name))] if sql else []
-        for sql in (request.rules.pre_sql, request.rules.post_sql)
-    )
+    pre_sql, post_sql = checks.list_hooks(request, qualify(name))
     result.statements = [
         *plan.shared,
         *([*pre_sql, *plan.before] if old else [*plan.before, *pre_sql]),
@@ -63,7 +60,7 @@ def dry_run(
         *post_sql,
         *(describe_link(link.detail) for link in plan.links),
     ]
-    result.notes = [f"Not carried over: {note}" for note in (*plan.notes, *table.notes)]
+    result.notes = [f"Not carried over: {note}" for note in plan.notes]
     if choose_keys(request, keys, lambda: True).checked_later and not (changes or hints.may_suspend_keys()):
         result.notes.append(key_checks.advise_grant(session))
     if changes:
@@ -83,17 +80,15 @@ def dry_run(
     if plan.old and not plan.is_new:
         required = (c.name for c in plan.old.root.columns if c.not_null and not (c.default or c.identity))
         relaxed = {
-            drift.error[1] for drift in (*plan.followed, *plan.unfollowed) if drift.error[0] == "23502"
+            drift.error[1] for drift in (*plan.followed, *plan.unfollowed) if drift.error[0] == NULL_VIOLATION
         }
         loaded = {c.name for c in plan.copier.columns}
         result.problems += checks.list_unfilled_columns(
-            (name for name in required if quote(name) not in relaxed), loaded
+            (name for name in required if f'"{name}"' not in relaxed), loaded
         )
     plan.copier.check_readable()
-    result.problems += (add_advice(plan, DatatransError(lossy)) for lossy in plan.copier.find_lossy_values())
-    result.problems += (
-        f"{drift.cause} {drift.advise()}" for drift in plan.unfollowed if is_needed(table, drift)
-    )
+    result.problems += (add_advice(lossy, plan.unfollowed) for lossy in plan.copier.find_lossy_values())
+    result.problems += list_problems(table, plan.unfollowed)
 
 
 def _find_missing_privileges(session: Session, request: LoadRequest, plan: LoadPlan) -> list[str]:

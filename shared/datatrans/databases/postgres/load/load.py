@@ -1,8 +1,10 @@
 """One table's load, in one transaction of the target."""
 
 from dataclasses import replace
+from functools import partial
 
 from datatrans.databases import checks
+from datatrans.databases.drift import add_advice
 from datatrans.databases.postgres.catalog.keys import ForeignKey
 from datatrans.databases.postgres.catalog.relation import PartitionTree, ask_tree, describe
 from datatrans.databases.postgres.copy.parallel import can_split, locate_staging
@@ -16,7 +18,7 @@ from datatrans.databases.postgres.load.foreign_keys import KeyChoice, may_agree_
 from datatrans.databases.postgres.load.hints import Hints
 from datatrans.databases.postgres.load.key_checks import check_keys
 from datatrans.databases.postgres.load.locking import LockedTable, Locker
-from datatrans.databases.postgres.load.plan import CHECK_NOW, LoadPlan, add_advice, plan_load
+from datatrans.databases.postgres.load.plan import CHECK_NOW, LoadPlan, plan_load
 from datatrans.databases.postgres.load.sync import Sync
 from datatrans.databases.postgres.locks import Mode, lock_tables
 from datatrans.databases.postgres.sequences import SequenceMoves, ask_sequences, list_sequences
@@ -76,10 +78,8 @@ class PostgresLoad:
         plan = plan_load(session, request, table, old, keys)
         if plan.old and request.read.conditions:
             self._check_filter(plan)
-        try:
-            plan.copier.check_before_copy()
-        except DatatransError as error:
-            raise error.reword(add_advice(plan, error)) from None
+        self._plan = plan
+        plan.copier.check_before_copy()
         if plan.shared:
             create_shared_objects(
                 session, request.session_name, plan.shared, plan.shared != self._shared_tried
@@ -92,7 +92,7 @@ class PostgresLoad:
             return False
         if plan.keeps_marks:
             self._hints.schemas_with_marks.add(request.target.schema)
-        self._plan, self._table = plan, plan.old
+        self._table = plan.old
         return True
 
     def copy_rows(self) -> int:
@@ -150,7 +150,6 @@ class PostgresLoad:
         session.open_path()
         session.defer(*plan.before)
         if self._pre_sql:
-            session.run("SELECT")
             self._run_pre_sql()
         if any(drift.column and drift.column.is_added for drift in plan.followed):
             ours = list_sequences(session, request.target)
@@ -235,9 +234,10 @@ class PostgresLoad:
                 return PassingError(f"{error}. Only the table's owner can load it ahead of its parent.")
         if has_state(error, "23514") and "no partition" in str(error):
             return DatatransError(f"{error} Add the partition to the target.")
+        message = str(error)
         if has_state(error, "23514") and (columns := _list_checked_columns(plan, error)):
-            return error.reword(add_advice(plan, error, f", on column {name_some(columns)}"))
-        return error if isinstance(error, PassingError) else error.reword(add_advice(plan, error))
+            message += f", on column {name_some(columns)}"
+        return error.reword(add_advice(message, plan.unfollowed, partial(has_state, error)))
 
     def _check_filter(self, plan: LoadPlan) -> None:
         """Within one database, a filter that reads the target would wait for this load's own lock for ever."""

@@ -3,27 +3,27 @@
 from dataclasses import dataclass, field, replace
 
 from datatrans.databases import checks
+from datatrans.databases.drift import Drift, sort_drifts
 from datatrans.databases.incremental import Increment
 from datatrans.databases.postgres.catalog.keys import ForeignKey
-from datatrans.databases.postgres.catalog.relation import PartitionTree
+from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.copy.converting import ConvertingReader
 from datatrans.databases.postgres.copy.native import NativeCopier, NativeReader
 from datatrans.databases.postgres.copy.reader import CopyTarget, RowCopier, TableReader
 from datatrans.databases.postgres.ddl import partitions
 from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
-from datatrans.databases.postgres.ddl.drift import ALWAYS, Drift, DriftFinder, apply_drifts
+from datatrans.databases.postgres.ddl.drift import DriftFinder, apply_drifts
 from datatrans.databases.postgres.ddl.tables import Builder
 from datatrans.databases.postgres.load import key_checks, receipts, replace_table, suspend
 from datatrans.databases.postgres.load.foreign_keys import KeyChoice, may_drop
-from datatrans.databases.postgres.session import Session, has_state, qualify
+from datatrans.databases.postgres.session import Session, qualify
 from datatrans.databases.postgres.source import PostgresTable
 from datatrans.databases.postgres.sync import marks
 from datatrans.databases.postgres.sync.staging import INCOMING
 from datatrans.databases.postgres.sync.statements import ChangeStatements
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import DatatransError, PassingError, name_some
-from datatrans.job import SchemaChanges
+from datatrans.errors import DatatransError, name_some
 from datatrans.model.link import Link
 from datatrans.strategies import Recovery
 
@@ -60,8 +60,8 @@ class LoadPlan:
     """The keys that the rows do not set off, and that are checked at the end."""
     has_sequences: bool = False
     """Whether the table that is created may draw from any."""
-    followed: list[Drift] = field(default_factory=list)
-    unfollowed: list[Drift] = field(default_factory=list)
+    followed: list[Drift[Column]] = field(default_factory=list)
+    unfollowed: list[Drift[Column]] = field(default_factory=list)
     """They matter only if some row needs them."""
     new_partitions: list[str] = field(default_factory=list)
     index_names: list[str] = field(default_factory=list)
@@ -73,33 +73,6 @@ class LoadPlan:
 
 def _is_large(source: PartitionTree) -> bool:
     return source.size > _REBUILD_ABOVE or source.root.kind == "v"
-
-
-def is_needed(table: OpenTable, drift: Drift) -> bool:
-    """Whether the source has a row that the target would refuse. A check that the source cannot evaluate does not count."""
-    try:
-        return drift.condition is not None and table.narrow(drift.condition).count_rows(limit=1) > 0
-    except PassingError:
-        raise
-    except DatatransError:
-        return False
-
-
-def add_advice(plan: LoadPlan, error: DatatransError, detail: str = "") -> str:
-    """The error's message, and if a change in the source has caused it, how to follow that."""
-    message = f"{error}{detail}"
-    # A value that does not fit is refused by our own check, which has no SQLSTATE, or by the server's.
-    causes = [
-        drift for drift in plan.unfollowed
-        if drift.error[1] and drift.error[1] in message and (has_state(error, drift.error[0]) if drift.error[0] else "does not fit" in message)
-    ]  # fmt: skip
-    if not causes:
-        return message
-    statements = [statement for drift in causes for statement in (*drift.statements, *drift.after)]
-    advice = checks.advise_change(statements, all(drift.may_follow for drift in causes))
-    return " ".join(
-        [f"{message.rstrip('.')}.", *(drift.cause for drift in causes if not drift.may_follow), advice]
-    )
 
 
 def open_reader(request: LoadRequest, table: OpenTable, target: Session) -> TableReader:
@@ -272,7 +245,8 @@ class _TablePlanner:
         self.plan.after[:0] = indexes.after
 
     def _plan_rows(self) -> None:
-        followed, unfollowed = self._sort_drifts()
+        finder = DriftFinder(self._session, self._request, self._reader, self._old, self._shared)
+        followed, unfollowed = sort_drifts(self._request, self._table, finder.find(), self._shared.statements)
         self._old = apply_drifts(self._old, followed)
         request, source, old = self._request, self._reader.tree, self._old
         into = CopyTarget(qualify(request.target), freeze=bool(self._emptying) and old.root.kind == "r")
@@ -294,24 +268,6 @@ class _TablePlanner:
             plan.locks_out_readers |= not drift.is_shared
         plan.new_partitions = partitions.define_missing(self._session, request, source, old)
         self._shared.statements += plan.new_partitions
-
-    def _sort_drifts(self) -> tuple[list[Drift], list[Drift]]:
-        """Those that the load follows, and the others."""
-        follows, followed, others = self._request.rules.schema_changes is SchemaChanges.FOLLOW, [], []
-        for drift in DriftFinder(self._session, self._request, self._reader, self._old, self._shared).find():
-            drift.may_follow &= drift.is_shared or self._old.root.is_owned
-            if follows and drift.may_follow and (drift.is_certain or is_needed(self._table, drift)):
-                followed.append(drift)
-            else:
-                others.append(drift)
-        if certain := [drift for drift in others if drift.condition == ALWAYS and drift.error[0] != "23502"]:
-            statements = [
-                *self._shared.statements,
-                *(statement for drift in certain for statement in drift.statements),
-            ]
-            advice = checks.advise_change(statements, all(drift.may_follow for drift in certain))
-            raise DatatransError(f"{' '.join(drift.cause for drift in certain[:10])} {advice}")
-        return followed, others
 
 
 def _plan_creation(

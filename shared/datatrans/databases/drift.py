@@ -1,0 +1,114 @@
+"""Where the source's definition has moved away from the target's: what to follow, and what to say otherwise."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from datatrans.databases.protocol import OpenTable
+from datatrans.databases.requests import LoadRequest
+from datatrans.errors import DatatransError, PassingError
+from datatrans.job import SchemaChanges
+from datatrans.model.parts import Part, is_part
+
+ALWAYS = "1 = 1"
+_Column = TypeVar("_Column")
+
+
+@dataclass
+class Drift(Generic[_Column]):
+    cause: str
+    statements: list[str]
+    condition: str | None = None
+    """In the source's SQL, the rows that the target would refuse. None where the load has its own way to tell."""
+    error: tuple[str, str] = ("", "")
+    """The code with which it would refuse them, and a name that its message holds."""
+    column: _Column | None = None
+    """The target's column as it would then be."""
+    after: list[str] = field(default_factory=list)
+    """What has to wait for the rows."""
+    prevents_load: bool = False
+    is_shared: bool = False
+    """It has to be committed before the load."""
+    is_certain: bool = True
+    """Otherwise it may undo what the target's owner has set up, and is followed only where rows need it."""
+    may_follow: bool = True
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of_missing(cls, name: str, statements: list[str], column: _Column) -> "Drift[_Column]":
+        return cls(f'The target has no column "{name}".', statements, column=column, prevents_load=True)
+
+    @classmethod
+    def of_not_null(cls, name: str, statement: str, condition: str, code: str) -> "Drift[_Column]":
+        cause = f'The target\'s column "{name}" is NOT NULL, and the source has rows with no value for it.'
+        return cls(cause, [statement], condition, (code, f'"{name}"'))
+
+    @classmethod
+    def of_check(cls, name: str, statement: str, condition: str, code: str) -> "Drift[_Column]":
+        return cls(
+            f'Some rows break the target\'s check "{name}", which the source does not have so.',
+            [statement],
+            condition,
+            (code, name),
+        )
+
+    def weigh(self, request: LoadRequest, part: Part, name: str) -> "Drift[_Column]":
+        """A rule that the source is known never to have had is the target's own, and is not ours to drop."""
+        remembered = request.list_loaded_before()
+        self.is_certain = part.named(name) in remembered
+        self.may_follow = self.is_certain or not any(map(is_part, remembered))
+        return self
+
+
+def sort_drifts(
+    request: LoadRequest, table: OpenTable, drifts: Iterable[Drift[_Column]], first: Sequence[str] = ()
+) -> tuple[list[Drift[_Column]], list[Drift[_Column]]]:
+    """Those that the load follows, and the others. `first` holds what their statements need, once they have been listed."""
+    follows, followed, others = request.rules.schema_changes is SchemaChanges.FOLLOW, [], []
+    for drift in drifts:
+        if follows and drift.may_follow and (drift.is_certain or _is_needed(table, drift)):
+            followed.append(drift)
+        else:
+            others.append(drift)
+    if fatal := [drift for drift in others if drift.prevents_load]:
+        raise DatatransError(f"{' '.join(drift.cause for drift in fatal[:10])} {_advise(fatal, first)}")
+    return followed, others
+
+
+def list_problems(table: OpenTable, unfollowed: Iterable[Drift[_Column]]) -> list[str]:
+    return [f"{drift.cause} {_advise([drift])}" for drift in unfollowed if _is_needed(table, drift)]
+
+
+def add_advice(
+    message: str, unfollowed: Iterable[Drift[_Column]], has_code: Callable[[str], bool] = bool
+) -> str:
+    """If a change in the source has caused the error, say how to follow it."""
+    # A value that does not fit is refused by our own check, which has no code.
+    causes = [
+        drift for drift in unfollowed
+        if drift.error[1] and drift.error[1] in message and (has_code(drift.error[0]) if drift.error[0] else "does not fit" in message)
+    ]  # fmt: skip
+    if not causes:
+        return message
+    return " ".join(
+        [
+            f"{message.rstrip('.')}.",
+            *(drift.cause for drift in causes if not (drift.may_follow or drift.condition)),
+            _advise(causes),
+        ]
+    )
+
+
+def _advise(drifts: Sequence[Drift[_Column]], first: Sequence[str] = ()) -> str:
+    how = "Give schema_changes=follow, or run" if all(drift.may_follow for drift in drifts) else "Run"
+    return f"{how} on the target: {'; '.join([*first, *(statement for drift in drifts for statement in drift.statements)])};"
+
+
+def _is_needed(table: OpenTable, drift: Drift[_Column]) -> bool:
+    """Whether the source has a row that the target would refuse. A check that the source cannot evaluate does not count."""
+    try:
+        return drift.condition is not None and table.narrow(drift.condition).count_rows(limit=1) > 0
+    except PassingError:
+        raise
+    except DatatransError:
+        return False
