@@ -8,7 +8,7 @@ from datatrans.store.frequent import Frequent
 from datatrans_console.demo.private_postgres import PrivatePostgres
 from tests.support.commands import Datatrans
 from tests.support.databases import Database, Repository
-from tests.support.inline import Inline
+from tests.support.inline import Inline, foresees_problem
 from tests.support.redis_server import RedisServer
 
 pytest_plugins = ["tests.support.schedule_fixtures", "tests.support.status_fixtures"]
@@ -129,16 +129,22 @@ def inline(tmp_path, make_database):
 
 @pytest.fixture
 def copy(inline, source, target):
-    """Run a job to its end; by default of the schema `public`. It must succeed unless it `fails` with this text."""
+    """Run a job to its end; by default of the schema `public`. It must succeed unless it `fails` with this text.
 
-    def run(fails=None, **parameters):
+    `plan` must have `foreseen` a failure, unless the test says that only the load itself could show it.
+    """
+
+    def run(fails=None, foreseen=True, **parameters):
         scope = {} if parameters.keys() & {"tables", "schemas"} else {"schemas": "public"}
-        result = inline.finish(inline.start(**{"source": source, "target": target, **scope, **parameters}))
+        parameters = {"source": source, "target": target, **scope, **parameters}
+        is_planned = fails is None or not foreseen or foresees_problem(inline.store, parameters)
+        result = inline.finish(inline.start(**parameters))
         messages = " ".join(
             filter(None, [result.error, *(transfer.message for transfer in result.transfers)])
         )
         assert result.succeeded == (fails is None), messages
         assert (fails or "") in messages
+        assert is_planned, f"plan saw no problem: {messages}"
         return result
 
     return run

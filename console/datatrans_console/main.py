@@ -55,6 +55,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal's encoding lacks must not end a run.
         sys.stdout.reconfigure(errors="backslashreplace")
+    if "_DATATRANS_COMPLETE" in os.environ:
+        app(prog_name="datatrans")
     arguments = sys.argv[1:] or ["--help"]
     if any(word.lower().replace(" ", "") in ("help=y", "help=yes") for word in arguments) or arguments == [
         "help"

@@ -5,8 +5,10 @@ For tests of what arrives, which would otherwise spend most of their time starti
 
 from contextlib import suppress
 
+from datatrans.errors import DatatransError
 from datatrans.job import Job
 from datatrans.model.states import TaskKind
+from datatrans.operations.inspection import plan_job
 from datatrans.operations.runs import start_job
 from datatrans.settings import Settings
 from datatrans.store import Store
@@ -21,6 +23,13 @@ from tests.support.waiting import wait_for
 
 def make_job(**parameters):
     return Job(**{key: getattr(value, "url", value) for key, value in parameters.items()})
+
+
+def foresees_problem(store, parameters):
+    try:
+        return any(plan.problems for plan in list(plan_job(make_job(**parameters), store)))
+    except DatatransError:
+        return True
 
 
 class Inline:

@@ -1,0 +1,69 @@
+"""The commands that take a stored job's name, and what `apply` says and prunes."""
+
+import json
+
+from tests.support.databases import make_tables
+
+
+def test_a_stored_job_by_its_name(datatrans, source, target, repository, tmp_path):
+    make_tables(source, "a")
+    job = {
+        "source": source.url,
+        "target": target.url,
+        "schemas": "public",
+        "table_action": {"public.a": "SYNC"},
+    }
+    trigger = {"trigger": {"cron": "0 2 * * *", "timezone": "UTC"}}
+    file = tmp_path / "jobs.yaml"
+    file.write_text(
+        json.dumps(
+            {
+                "jobs": {"night": job, "old": {**job, "repository": repository.url}},
+                "schedules": {"s": {"job": "old", **trigger}},
+            }
+        )
+    )
+    applied = datatrans.run("apply", file).stdout
+    assert "A run ends when each table has been copied." in applied
+    assert "as soon as no table is READY, without waiting for the others" in applied
+    assert "CREATE TABLE" in datatrans.run("plan", "NIGHT").stdout
+    assert "1 completed" in datatrans.run("submit", "night", "--wait").stdout
+    assert "min_rows" in datatrans.run("submit", "night", "--wait", "--quiet", min_rows=11, status=1).stdout
+    assert "1 equal" in datatrans.run("verify", "night").stdout
+    shown = datatrans.run("job", "show", "night").stdout
+    assert "table_action=public.a:SYNC" in shown
+    assert source.server.password not in shown
+
+    file.write_text(json.dumps({"jobs": {"night": job}}))
+    assert datatrans.run("apply", file, "--prune", "--dry-run").stdout.count("deleted") == 2
+    assert [
+        item["name"]
+        for item in datatrans.run("apply", file, "--prune", "--json").json()
+        if item["change"] == "deleted"
+    ] == ["s", "old"]
+    assert [job["jobname"] for job in datatrans.run("job", "list", "--json").json()] == ["night"]
+
+
+def test_help_and_completion(datatrans):
+    assert all("table_action" in datatrans.run(word).stdout for word in ("-h", "HELP=Y"))
+    completing = {
+        "_DATATRANS_COMPLETE": "complete_bash",
+        "COMP_WORDS": "datatrans plan max_",
+        "COMP_CWORD": "2",
+    }
+    assert datatrans.start(environment=completing).wait(0).stdout.split() == ["max_shrink="]
+
+
+def test_what_is_not_copied_is_said_in_a_few_lines(datatrans, source, target):
+    source.run(
+        "CREATE FUNCTION stamp() RETURNS int LANGUAGE sql RETURN 1; CREATE SCHEMA seen; CREATE VIEW seen.v AS SELECT 1"
+    )
+    source.run("; ".join(f"CREATE TABLE t{n} (c{n} int DEFAULT stamp())" for n in range(12)))
+    summary = datatrans.run(source=source, target=target, schemas="public").stdout.partition(
+        "succeeded after"
+    )[2]
+    assert "12 tables (" in summary
+    assert "functions public.stamp" in summary
+    assert summary.count("\n") == 4
+    views = datatrans.run(source=source, target=target, schemas="seen").stdout
+    assert ("views seen.v" in views, "repository" in views) == (True, False)
