@@ -1,19 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test chaos bench
+.PHONY: demo test versions chaos bench
 
 demo: .venv/product
 	@scripts/install-system-packages postgresql
 	$(BIN)/datatrans demo
 
 test: .venv/tools
-	@scripts/install-system-packages postgresql redis-server pgbouncer openssl orafce chromium docker-compose git
+	@scripts/install-system-packages postgresql redis-server pgbouncer openssl orafce postgis chromium docker-compose git
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 3 --dist worksteal
+
+# For example: make versions ARGS="18 18:15"
+versions: .venv/tools
+	@scripts/install-system-packages postgresql postgis
+	$(BIN)/python -m tests.versions.run $(ARGS)
 
 # For example: make chaos ARGS="--faults 50 --seed 7"
 chaos: .venv/tools

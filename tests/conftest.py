@@ -1,11 +1,13 @@
 import os
 import re
+from contextlib import nullcontext
 
 import pytest
 import sqlalchemy as sa
 
 from datatrans.store.frequent import Frequent
 from datatrans_console.demo.private_postgres import PrivatePostgres
+from tests.support import versions
 from tests.support.commands import Datatrans
 from tests.support.databases import Database, Repository
 from tests.support.inline import Inline, foresees_problem
@@ -13,6 +15,7 @@ from tests.support.redis_server import RedisServer
 
 pytest_plugins = ["tests.support.schedule_fixtures", "tests.support.status_fixtures"]
 
+SERVER_SETTINGS = {"fsync": "off", "max_connections": "200", "wal_level": "logical"}
 # What SQLite has gained since 3.34, which RHEL 9 has.
 NEWER_SQLITE = re.compile(
     r"(?i)\bRETURNING\b|DROP COLUMN|MATERIALIZED|DISTINCT FROM|(RIGHT|FULL)( OUTER)? JOIN|->|\bSTRICT\b"
@@ -48,7 +51,18 @@ def _no_settings_from_outside(monkeypatch):
 
 @pytest.fixture(scope="session")
 def postgres():
-    with PrivatePostgres({"fsync": "off", "max_connections": "200", "wal_level": "logical"}) as server:
+    with PrivatePostgres(SERVER_SETTINGS, versions.TARGET) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def source_postgres(postgres):
+    """The same server, unless `make versions` asks for a mixed pair."""
+    with (
+        nullcontext(postgres)
+        if versions.SOURCE == versions.TARGET
+        else PrivatePostgres(SERVER_SETTINGS, versions.SOURCE) as server
+    ):
         yield server
 
 
@@ -56,8 +70,8 @@ def postgres():
 def make_database(postgres):
     made = []
 
-    def make(*options, kind=Database):
-        made.append(kind(postgres, *options))
+    def make(*options, kind=Database, server=postgres):
+        made.append(kind(server, *options))
         return made[-1]
 
     yield make
@@ -66,8 +80,8 @@ def make_database(postgres):
 
 
 @pytest.fixture
-def source(make_database):
-    return make_database()
+def source(make_database, source_postgres):
+    return make_database(server=source_postgres)
 
 
 @pytest.fixture

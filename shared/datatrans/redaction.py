@@ -11,12 +11,13 @@ _SHAPES = (
     re.compile(r"(?i)(password\s*=\s*)(?:'(?:\\.|[^'])*'|\S+)"),
     re.compile(r"((?<![\w/:.])[\w$#]+/)[^\s/]\S*(?=@[\w(/\[])"),
 )
+_UNFILLED = re.compile(r"\$\{\w+\}")
 _known: frozenset[str] = frozenset()
 
 
 def remember(secret: str | None) -> None:
     global _known
-    if secret and len(secret) >= _MIN_SECRET_LENGTH:
+    if secret and len(secret) >= _MIN_SECRET_LENGTH and not _UNFILLED.fullmatch(secret):
         _known = _known | {secret}
 
 

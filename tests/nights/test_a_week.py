@@ -154,7 +154,9 @@ def test_a_week(make_installation, source, target, repository, receivers):
         check_equal()
 
     wait_for(lambda: len(mail.titles) >= len(expected), lambda: mail.titles)
-    assert not _ask_store(datatrans, "SELECT * FROM alert_items")
+    wait_for(
+        lambda: not _ask_store(datatrans, "SELECT * FROM alert_items"), "the last alerts to be dealt with"
+    )
     assert webhook.titles == mail.titles == expected
     loads = target.rows("SELECT count(*), count(*) FILTER (WHERE name ~ 'payments') FROM reports.loads")
     assert loads == [(34, 6)]

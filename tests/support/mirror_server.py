@@ -54,6 +54,9 @@ def execute(self, sql, binds=()):
         return stock_execute(self, sql.replace(_GET_SCN, str(take_snapshot(self._admin_conninfo))), binds)
     if found := _AS_OF.search(sql):
         return read_as_of(self, _AS_OF.sub("", sql), binds, int(found[1]))
+    # The Mirror would take it for DDL, and commit.
+    if sql.endswith(" COMMIT IN PROCEDURE"):
+        return Result()
     sql = sql.replace(" SAMPLE BLOCK (", " TABLESAMPLE SYSTEM (")
     if found := _WAIT.fullmatch(sql):
         self._conn.execute(f"SET LOCAL lock_timeout = '{found[2]}s'")

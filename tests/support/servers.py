@@ -12,7 +12,7 @@ from tests.support.waiting import wait_for
 
 @contextmanager
 def start_standby(primary):
-    with PrivatePostgres({"fsync": "off"}) as standby:
+    with PrivatePostgres({"fsync": "off"}, primary.binaries) as standby:
         standby.stop()
         shutil.rmtree(standby.folder / "data")
         backup = [

@@ -46,8 +46,8 @@ def find_free_port() -> int:
 
 
 class PrivatePostgres:
-    def __init__(self, settings: Mapping[str, str] | None = None) -> None:
-        self.binaries = find_binaries()
+    def __init__(self, settings: Mapping[str, str] | None = None, binaries: Path | None = None) -> None:
+        self.binaries = binaries or find_binaries()
         self.port = find_free_port()
         self.password = secrets.token_hex(12)
         self._settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "", **(settings or {})}

@@ -1,8 +1,8 @@
 """Where the source's definition has moved away from the target's: what to follow, and what to say otherwise."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, TypeVar
 
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
@@ -11,7 +11,7 @@ from datatrans.job import SchemaChanges
 from datatrans.model.parts import Part, is_part
 
 ALWAYS = "1 = 1"
-_Column = TypeVar("_Column")
+_Column = TypeVar("_Column", bound=Any)
 
 
 @dataclass
@@ -24,6 +24,8 @@ class Drift(Generic[_Column]):
     """The code with which it would refuse them, and a name that its message holds."""
     column: _Column | None = None
     """The target's column as it would then be."""
+    relaxes: str | None = None
+    """The column that would then take NULL."""
     after: list[str] = field(default_factory=list)
     """What has to wait for the rows."""
     prevents_load: bool = False
@@ -41,7 +43,7 @@ class Drift(Generic[_Column]):
     @classmethod
     def of_not_null(cls, name: str, statement: str, condition: str, code: str) -> "Drift[_Column]":
         cause = f'The target\'s column "{name}" is NOT NULL, and the source has rows with no value for it.'
-        return cls(cause, [statement], condition, (code, f'"{name}"'))
+        return cls(cause, [statement], condition, (code, f'"{name}"'), relaxes=name)
 
     @classmethod
     def of_check(cls, name: str, statement: str, condition: str, code: str) -> "Drift[_Column]":
@@ -73,6 +75,17 @@ def sort_drifts(
     if fatal := [drift for drift in others if drift.prevents_load]:
         raise DatatransError(f"{' '.join(drift.cause for drift in fatal[:10])} {_advise(fatal, first)}")
     return followed, others
+
+
+def change_columns(columns: Iterable[_Column], followed: Sequence[Drift[_Column]]) -> tuple[_Column, ...]:
+    """The columns as they are once these have been followed."""
+    changed = {
+        column.name: column for column in (*columns, *(drift.column for drift in followed if drift.column))
+    }
+    relaxed = {drift.relaxes for drift in followed}
+    return tuple(
+        replace(column, not_null=False) if name in relaxed else column for name, column in changed.items()
+    )
 
 
 def list_problems(table: OpenTable, unfollowed: Iterable[Drift[_Column]]) -> list[str]:

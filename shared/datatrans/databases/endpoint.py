@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Generic, Protocol, TypeVar
 
+from datatrans.databases.protocol import SchemaSequences
 from datatrans.model.run_table import Reference
 
 
@@ -32,6 +33,9 @@ class Endpoint(Generic[_SessionType]):
 
     def find_unchanged(self, source: Any, requests: Any) -> Iterable[Any]:
         return ()
+
+    def carry_sequences(self, source: Any, job: Any, scope: Any, is_dry: bool) -> SchemaSequences:
+        return SchemaSequences()
 
     def rollback(self) -> None:
         self.session.rollback()

@@ -9,12 +9,14 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 from datatrans.databases.protocol import Source, Target
-from datatrans.errors import DatatransError, UsageError
+from datatrans.errors import DatatransError, UsageError, name_some
 from datatrans.job import Job
 from datatrans.model.connections import Connection, Engine
+from datatrans.model.names import TableName
 from datatrans.model.run_table import Placement, RunTable
 from datatrans.repository.status_table import Poll, Repository
 from datatrans.scope.naming import Naming
+from datatrans.scope.scope import Scope
 from datatrans.scope.selection import TableSelector
 
 _Item = TypeVar("_Item")
@@ -99,6 +101,17 @@ class JobConnections:
         if same_database:
             self.check_no_overlap([w.placement for w in tables if not w.placement.problem])
         return tables, same_database
+
+    def carry_sequences(self, is_dry: bool = False) -> list[TableName]:
+        """Those of the job's schemas that no table uses. With a repository, it is that which says what is wanted."""
+        if self.repository or not self.job.schemas:
+            return []
+        sequences = self.target.carry_sequences(self.source, self.job, Scope([], self.naming), is_dry)
+        if sequences.notes:
+            self.left_out = (
+                f"{self.left_out or ''} Not carried over: {name_some(sequences.notes, 5)}.".lstrip()
+            )
+        return sequences.carried
 
     def check_no_overlap(self, placements: list[Placement]) -> None:
         """Refuse a job whose source and target are one database if it would load a table that it reads."""

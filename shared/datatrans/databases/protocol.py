@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from datatrans.databases.portable.table import PortableTable, Rows, Table
 from datatrans.databases.requests import LoadRequest, ReadRequest
+from datatrans.job import Job
 from datatrans.model.changes import Changes
 from datatrans.model.connections import LogPosition
 from datatrans.model.inspection import Comparison, TablePlan
@@ -15,6 +16,7 @@ from datatrans.model.names import TableName
 from datatrans.model.run_table import Placement, Reference
 from datatrans.model.snapshot import Snapshot
 from datatrans.scope.naming import Catalog
+from datatrans.scope.scope import Scope
 
 RECEIPTS, MARKS = "datatrans_receipts", "datatrans_marks"
 
@@ -52,6 +54,15 @@ class Loaded:
     @property
     def message(self) -> str | None:
         return f"Followed the source: {'; '.join(self.followed)}"[:4000] if self.followed else None
+
+
+@dataclass
+class SchemaSequences:
+    """The sequences of a job's schemas that no table uses."""
+
+    carried: list[TableName] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What was not carried over."""
 
 
 class Database(Catalog, Protocol):
@@ -165,6 +176,9 @@ class Target(Database, Protocol):
         self, source: Source, requests: Sequence[LoadRequest]
     ) -> Iterable[tuple[LoadRequest, Loaded]]:
         """Some of the loads that would write nothing, if that is quicker to find out for many at once."""
+
+    def carry_sequences(self, source: Source, job: Job, scope: Scope, is_dry: bool) -> SchemaSequences:
+        """Create them where they are missing, and move them up to the source's. If it `is_dry`, only look."""
 
     def open_load(self, request: LoadRequest, progress: Progress) -> AbstractContextManager[Load]:
         """The load's transaction outlives the block, until `commit` or `rollback`."""

@@ -11,7 +11,7 @@ from datatrans.alerts.receivers import check_urls
 from datatrans.databases import checks, guards
 from datatrans.databases.job_connections import JobConnections
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import BusyError, DatatransError, ReadOnlyError, UsageError
+from datatrans.errors import BusyError, DatatransError, ReadOnlyError, UsageError, name_some
 from datatrans.job import Job
 from datatrans.job.descriptions import describe_job, describe_rules
 from datatrans.model.inspection import Comparison, TablePlan, Verification
@@ -36,6 +36,8 @@ def plan_job(
         unwritable = _describe_unwritable(connections) + (
             connections.repository.list_refusals() if connections.repository else []
         )
+        if sequences := connections.carry_sequences(is_dry=True):
+            note(f"Sequences that no table uses are carried too: {name_some(sequences, 5)}.")
         for remark in filter(None, (connections.left_out, *describe_job(job))):
             note(remark)
         for request, plan in zip(

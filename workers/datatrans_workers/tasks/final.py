@@ -12,6 +12,9 @@ def finish_run(lease: Lease, context: RunContext) -> None:
     connections = context.connections
     lease.rows = lease.attempt.rows
     log_in(lease, connections, ["target"])
+    # The source may have drawn from them while its tables were read.
+    with lease.interruptible(connections.interrupt):
+        connections.carry_sequences()
     for number, sql in enumerate(context.job.final_sql[lease.attempt.rows :], 1 + lease.attempt.rows):
         try:
             with lease.interruptible(connections.interrupt):

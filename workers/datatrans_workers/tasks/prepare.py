@@ -34,6 +34,9 @@ def prepare_run(lease: Lease, context: RunContext) -> None:
         )
     if collisions := find_collisions(tables):
         raise UsageError(next(iter(collisions.values())))
+    # A table's check or default may draw from one by way of a function.
+    with lease.interruptible(connections.interrupt):
+        has_sequences = bool(connections.carry_sequences())
     unchanged = []
     if context.job.reads_one_instant and len(tables) > 1:
         snapshot = take_snapshot(lease, connections.source, lost=None)
@@ -50,7 +53,7 @@ def prepare_run(lease: Lease, context: RunContext) -> None:
         again = run_reports.list_still_failed(db, runs.get_run(db, run.retry_of)) if run.retry_of else None
         run_tables.add_run_tables(db, run.id, tables)
         links.adopt_links(db, run.id)
-        runs.mark_prepared(db, run.id, same_database, connections.left_out)
+        runs.mark_prepared(db, run.id, same_database, connections.left_out, has_sequences)
         outages.end_outage(db, run.id, Observer.WORKER)
         outages.record_login(db, run.id)
         if run.deadline:

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from datatrans.databases.endpoint import Endpoint
-from datatrans.databases.postgres.catalog.relation import to_names
+from datatrans.databases.postgres.catalog.relation import read_sql, to_names
 from datatrans.databases.postgres.session import Session
 from datatrans.databases.protocol import MARKS, RECEIPTS
 from datatrans.databases.requests import LoadRequest
 from datatrans.model.connections import Connection
 from datatrans.model.names import TableName
-from datatrans.model.run_table import CatalogTable
+from datatrans.model.run_table import CatalogTable, Reference
 
 _USER_SCHEMA = "n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'"
 # pg_relation_size would wait behind a table's exclusive lock; the size of a locked table is estimated.
@@ -43,6 +43,14 @@ SELECT json_agg(json_build_array(wanted, attname)) FROM json_array_elements($1) 
 JOIN pg_namespace n ON nspname = (wanted ->> 0)::name JOIN pg_class c ON relname = (wanted ->> 1)::name AND relnamespace = n.oid
 JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped
 """
+# The source's foreign keys do not count: a new table gets its own once both tables are there.
+_REFERENCES = f"""
+SELECT json_agg((
+    SELECT json_agg(json_build_array(nspname, relname) ORDER BY place) FROM unnest(pair) WITH ORDINALITY t(oid, place)
+    JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace))
+FROM (({read_sql("needs")}) UNION
+      SELECT ARRAY[conrelid, confrelid] FROM pg_constraint WHERE contype = 'f' AND $1::bool) k(pair) WHERE pair[1] <> pair[2]
+"""
 _END_ATTEMPTS = """
 SELECT json_agg(pg_terminate_backend(pid)) FROM pg_stat_activity
 WHERE usename = session_user AND substring(application_name FROM '^' || $1 || '([0-9]+)$')::int < $2::int
@@ -67,6 +75,10 @@ class PostgresEndpoint(Endpoint[Session]):
                 _TABLES, RECEIPTS, MARKS
             )
         ]
+
+    def list_references(self) -> list[Reference]:
+        pairs = self.session.fetch_alone(_REFERENCES, self.role == "target")
+        return [Reference(*to_names(pair)) for pair in pairs or ()]
 
     def to_portable_name(self, name: str) -> str:
         return name

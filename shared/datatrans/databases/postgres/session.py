@@ -1,7 +1,7 @@
 """One connection's transactions. A small table costs little more than its round trips, so requests travel together."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -19,7 +19,6 @@ from datatrans.model.names import TableName, quote
 INCARNATION = "concat(pg_postmaster_start_time(), pg_stat_get_bgwriter_stat_reset_time())"
 _MAX_LOCK_TIMEOUT = 3.0
 _MIN_SERVER_VERSION = 14
-_CLOSE_PATH = "SET LOCAL search_path = ''"
 
 Query = tuple[str, *tuple[object, ...]]
 """A constant statement that selects one JSON value, and its parameters. No user's name is on its search path."""
@@ -43,9 +42,11 @@ class Session:
         """The seconds for which a statement waits for a lock."""
         self._wire: Wire | None = None
         self._set_first: list[str] = []
-        self._set_others = self._open_path = ""
+        self._set_others = self._users_path = ""
+        self._more_schemas: set[str] = set()
         self._is_cut = self._is_ending = False
-        self.has_open_path = self._is_path_set = False
+        self.has_open_path = False
+        self._path_set = ""
         self._deferred: list[str] = []
         self._answers: dict[tuple[str, Sequence[bytes]], Any] = {}
 
@@ -129,6 +130,10 @@ class Session:
         """Let users' conditions and functions find unqualified names, as they do in other sessions."""
         self.has_open_path = True
 
+    def extend_path(self, schemas: Iterable[str]) -> None:
+        """Until the transaction ends, the open path ends with these quoted names."""
+        self._more_schemas.update(schemas)
+
     def close_path(self) -> None:
         self.has_open_path = False
 
@@ -207,13 +212,13 @@ class Session:
         """An error in the block leaves the transaction usable."""
         # What has been deferred must not fail inside it.
         (self.run if self._deferred else self.defer)("SAVEPOINT datatrans")
-        was_path_set = self._is_path_set
+        path_set = self._path_set
         try:
             yield
             self.run("RELEASE datatrans")
         except DatatransError:
             if self.wire.pgconn.transaction_status == pq.TransactionStatus.INERROR:
-                self._deferred, self._is_path_set = ["ROLLBACK TO datatrans"], was_path_set
+                self._deferred, self._path_set = ["ROLLBACK TO datatrans"], path_set
                 self.run("RELEASE datatrans")
             raise
 
@@ -225,7 +230,7 @@ class Session:
             self.run(
                 f"DO {literal(f'BEGIN EXECUTE {literal(sql)}; END')}", *self._set_first, self._set_others
             )
-            self._is_path_set = False
+            self._path_set = ""
 
     def commit(self) -> None:
         with self.wire.translating_errors():
@@ -242,7 +247,8 @@ class Session:
 
     def rollback(self) -> None:
         wire, was_ending, self._is_ending = self._wire, self._is_ending, False
-        self._deferred, self._answers, self.has_open_path, self._is_path_set = [], {}, False, False
+        self._deferred, self._answers, self.has_open_path, self._path_set = [], {}, False, ""
+        self._more_schemas = set()
         if wire is None:
             self._is_cut = False
             return
@@ -275,9 +281,10 @@ class Session:
             wire.client.close()
 
     def _set_path(self, is_open: bool) -> None:
-        if is_open != self._is_path_set:
-            self._deferred.append(self._open_path if is_open else _CLOSE_PATH)
-            self._is_path_set = is_open
+        path = ", ".join(filter(None, (self._users_path, *sorted(self._more_schemas)))) if is_open else ""
+        if path != self._path_set:
+            self._deferred.append(f"SELECT pg_catalog.set_config('search_path', {literal(path)}, true)")
+            self._path_set = path
 
     def _take_deferred(self) -> list[str]:
         deferred, self._deferred = self._deferred, []
@@ -313,10 +320,9 @@ class Session:
                 f"The {self.role} is PostgreSQL {version}; {_MIN_SERVER_VERSION} or later is needed."
             )
         # The built-in names come first, as they do unless the path says otherwise.
-        path = (
+        self._users_path = (
             f"pg_catalog, {server.search_path}" if "pg_catalog" in server.search_path else server.search_path
         )
-        self._open_path = f"SELECT pg_catalog.set_config('search_path', {literal(path)}, true)"
         # We give up before the server would look for a deadlock, and pick the other session as its victim.
         self.lock_timeout = min(_MAX_LOCK_TIMEOUT, max(0.05, 0.8 * server.deadlock_timeout))
         self._set_first, others = choose_settings(version, server.is_linux, self.lock_timeout)

@@ -8,6 +8,7 @@ from datatrans.databases.portable.table import PortableTable, Table
 from datatrans.databases.postgres.catalog.dependencies import ask_dependencies
 from datatrans.databases.postgres.catalog.hiding import hide_columns
 from datatrans.databases.postgres.catalog.relation import PartitionTree, ask_tree, describe
+from datatrans.databases.postgres.catalog.search_path import prepare_path
 from datatrans.databases.postgres.catalog.versions import ask_version
 from datatrans.databases.postgres.endpoint import PostgresEndpoint
 from datatrans.databases.postgres.portable.export_table import to_portable_table
@@ -107,6 +108,7 @@ class PostgresSource(PostgresEndpoint):
         table = PostgresTable(
             session, request, _describe(session, request.table).without(request.excluded_partitions)
         )
+        prepare_path(session, table.tree)
         yield _hide_columns(table) if request.column_rules else table
         if session.has_open_path:
             check_others_intact(session, request.table, request.snapshot)

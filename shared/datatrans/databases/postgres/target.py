@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from datatrans.databases import checks
-from datatrans.databases.postgres.catalog.relation import ask_tree, describe, to_names
+from datatrans.databases.postgres.catalog.relation import ask_tree, describe
+from datatrans.databases.postgres.catalog.search_path import prepare_path
 from datatrans.databases.postgres.copy.parallel import list_left_over
 from datatrans.databases.postgres.ddl import links
 from datatrans.databases.postgres.ddl.partitions import exclude_same_partitions
@@ -18,16 +19,19 @@ from datatrans.databases.postgres.load.hints import Hints
 from datatrans.databases.postgres.load.load import PostgresLoad
 from datatrans.databases.postgres.load.locking import begin_with_advisory_lock
 from datatrans.databases.postgres.load.plan import open_reader
+from datatrans.databases.postgres.schema_sequences import carry_sequences
 from datatrans.databases.postgres.session import has_state, qualify
 from datatrans.databases.postgres.snapshots import begin_snapshot
 from datatrans.databases.postgres.source import PostgresSource
 from datatrans.databases.postgres.sync.sweep import find_unchanged
-from datatrans.databases.protocol import FindDead, Loaded, OpenTable, Progress, Source
+from datatrans.databases.protocol import FindDead, Loaded, OpenTable, Progress, SchemaSequences, Source
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
+from datatrans.job import Job
 from datatrans.model.inspection import Comparison, TablePlan
 from datatrans.model.names import TableName
-from datatrans.model.run_table import Placement, Reference
+from datatrans.model.run_table import Placement
+from datatrans.scope.scope import Scope
 from datatrans.strategies import Recovery
 
 _SEES_LOCK = """
@@ -52,12 +56,6 @@ FROM reach WHERE oid IS NOT NULL GROUP BY oid HAVING count(DISTINCT side) = 2 LI
 """
 
 
-_REFERENCES = """
-SELECT json_agg((
-    SELECT json_agg(json_build_array(nspname, relname) ORDER BY place) FROM unnest(pair) WITH ORDINALITY t(oid, place)
-    JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace))
-FROM (SELECT DISTINCT ARRAY[conrelid, confrelid] FROM pg_constraint WHERE contype = 'f' AND conrelid <> confrelid) k(pair)
-"""
 _ATTEMPTS = """
 SELECT json_agg(found) FROM pg_stat_activity, regexp_match(application_name, '^datatrans (\\w+) #([0-9]{1,9})$') found
 WHERE found IS NOT NULL AND usename = session_user AND datname = current_database()
@@ -76,9 +74,6 @@ class PostgresTarget(PostgresEndpoint):
     @cached_property
     def _hints(self) -> Hints:
         return Hints(self.session)
-
-    def list_references(self) -> list[Reference]:
-        return [Reference(*to_names(pair)) for pair in self.session.fetch_alone(_REFERENCES) or ()]
 
     def is_same_database(self, source: Source) -> bool:
         """A restored clone has the same identifier and OIDs; only a lock seen from both sides proves it."""
@@ -109,6 +104,11 @@ class PostgresTarget(PostgresEndpoint):
             if isinstance(source, PostgresSource)
             else ()
         )
+
+    def carry_sequences(self, source: Source, job: Job, scope: Scope, is_dry: bool) -> SchemaSequences:
+        if not isinstance(source, PostgresSource):
+            return SchemaSequences()
+        return carry_sequences(source.session, self.session, job, scope, is_dry)
 
     @contextmanager
     def open_load(self, request: LoadRequest, progress: Progress) -> Iterator[PostgresLoad]:
@@ -189,6 +189,7 @@ class PostgresTarget(PostgresEndpoint):
         ours = describe(self.session, request.target)
         if ours is None:
             raise DatatransError(f"The target has no table {request.target}.")
+        prepare_path(self.session, ours)
         reader = open_reader(request, table, self.session)
         compared = exclude_same_partitions(request, reader.tree, ours)
         copier = reader.match(ours.root.columns)

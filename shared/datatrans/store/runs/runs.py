@@ -255,10 +255,16 @@ def set_unwatched(db: Db, run_id: int, tables: list[str]) -> None:
     db.execute(_update(run_id).values(unwatched=tables or None))
 
 
-def mark_prepared(db: Db, run_id: int, same_database: bool = False, left_out: str | None = None) -> None:
+def mark_prepared(
+    db: Db, run_id: int, same_database: bool = False, left_out: str | None = None, needs_final: bool = False
+) -> None:
     db.execute(
         _update(run_id).values(
-            prepared=True, same_database=same_database, left_out=left_out, rescanned_at=now()
+            prepared=True,
+            has_final=True if needs_final else runs.c.has_final,
+            same_database=same_database,
+            left_out=left_out,
+            rescanned_at=now(),
         )
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from datatrans.databases import checks
-from datatrans.databases.drift import ALWAYS, Drift
+from datatrans.databases.drift import ALWAYS, Drift, change_columns
 from datatrans.databases.oracle.catalog.definition import ColumnDetail, OracleDefinition
 from datatrans.databases.oracle.catalog.tables import complete
 from datatrans.databases.oracle.ddl.columns import adapt_column
@@ -138,14 +138,9 @@ def define_missing_partitions(source: Table, old: OracleDefinition) -> list[str]
 
 
 def apply_drifts(old: OracleDefinition, drifts: Sequence[Drift[Column]]) -> OracleDefinition:
-    """The table as it is once they have been followed."""
-    columns = {
-        column.name: column for column in (*old.columns, *(drift.column for drift in drifts if drift.column))
-    }
+    columns = change_columns(old.columns, drifts)
     return replace(
-        old,
-        columns=tuple(columns.values()),
-        details={name: old.details.get(name, ColumnDetail()) for name in columns},
+        old, columns=columns, details={c.name: old.details.get(c.name, ColumnDetail()) for c in columns}
     )
 
 

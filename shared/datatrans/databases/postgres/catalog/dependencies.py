@@ -1,8 +1,9 @@
 """The objects that a source table's definition uses: types, collations, sequences, functions, extensions."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from datatrans.databases.postgres.catalog.relation import PartitionTree, read_sql
 from datatrans.databases.postgres.session import Query, Session, qualify
@@ -32,6 +33,29 @@ WHERE oid >= 16384 AND catalog <> 'pg_namespace'::regclass
   AND (catalog <> 'pg_class'::regclass OR (SELECT true FROM pg_sequence WHERE seqrelid = used.oid))
 """
 
+_COLLATIONS = """
+SELECT json_agg(json_build_array('column', attrelid::bigint, attnum, 'pg_collation', attcollation::bigint))
+FROM pg_attribute WHERE attrelid = $1::oid AND attnum > 0 AND attcollation BETWEEN 1 AND 16383 AND attcollation NOT IN (100, 950, 951)
+"""
+# pg_depend leaves out what comes with the server, so these are read from the expressions as they are stored.
+_CALLS = r"regexp_matches({}::text, ':(?:opf|f)uncid (\d{{1,4}}) ', 'g') called"
+_BUILT_IN_FUNCTIONS = f"""
+SELECT json_agg(DISTINCT jsonb_build_array(part, owner::bigint, number, 'pg_proc', called[1]::bigint))
+FROM json_array_elements_text($1) member(oid), LATERAL (
+    SELECT 'default', adrelid, adnum, adbin::text FROM pg_attrdef WHERE adrelid = member.oid::oid
+    UNION ALL SELECT 'constraint', oid, 0, conbin::text FROM pg_constraint WHERE conrelid = member.oid::oid
+    UNION ALL SELECT 'index', indexrelid, 0, concat(indexprs, indpred) FROM pg_index WHERE indrelid = member.oid::oid
+    UNION ALL SELECT 'default', partrelid, 0, partexprs::text FROM pg_partitioned_table WHERE partrelid = member.oid::oid
+) used(part, owner, number, expression), {_CALLS.format("expression")}
+"""
+_DEPENDENCY = re.sub(
+    r"CALLED\((\w+\.\w+)\)",
+    lambda call: (
+        f"SELECT jsonb_build_array('pg_proc', called[1]::bigint) FROM {_CALLS.format(call[1])} WHERE $3::bool"
+    ),
+    read_sql("dependency"),
+)
+
 Part = tuple[str, int, int]
 """Which piece of a definition: its kind, the OID of its table, constraint or index, and a column number."""
 
@@ -49,8 +73,22 @@ class Dependency:
     comment: str | None = None
     is_domain: bool = False
     dependencies: tuple["Dependency", ...] = ()
-    checks: tuple[tuple[str, str, tuple["Dependency", ...]], ...] = ()
+    checks: tuple["DomainCheck", ...] = ()
     made_of: "Dependency | None" = None
+    multirange: TableName | None = None
+    is_row_type: bool = False
+    """It is the type of the table of the same name."""
+    is_unlogged: bool = False
+    traits: tuple[str, ...] = ()
+    """What its definition leaves out, in words."""
+    attribute_comments: tuple[tuple[str, str], ...] = ()
+
+
+class DomainCheck(NamedTuple):
+    name: str
+    definition: str
+    comment: str | None
+    dependencies: tuple[Dependency, ...]
 
 
 @dataclass(frozen=True)
@@ -65,7 +103,10 @@ def ask_dependencies(table: TableName) -> Query:
     return _USES, qualify(table)
 
 
-def read_dependencies(session: Session, tree: PartitionTree) -> Dependencies:
+def read_objects(
+    session: Session, objects: list[list[Any]], with_built_ins: bool = False
+) -> tuple[Dependency, ...]:
+    """Each is given as its catalog and OID."""
     known: dict[tuple[str, int], Dependency] = {}
 
     def read_all(pairs: list[list[Any]]) -> tuple[Dependency, ...]:
@@ -73,7 +114,7 @@ def read_dependencies(session: Session, tree: PartitionTree) -> Dependencies:
 
     def read(catalog: str, oid: int) -> Dependency:
         if (catalog, oid) not in known:
-            found = session.fetch_prepared(read_sql("dependency"), catalog, oid)
+            found = session.fetch_prepared(_DEPENDENCY, catalog, oid, with_built_ins)
             is_plain = found["definition"] and not found["extension"]
             known[catalog, oid] = Dependency(
                 catalog,
@@ -85,12 +126,35 @@ def read_dependencies(session: Session, tree: PartitionTree) -> Dependencies:
                 found["comment"],
                 found["is_domain"],
                 read_all(found["needs"]) if is_plain else (),
-                tuple((name, sql, read_all(pairs)) for name, sql, pairs in found["checks"] or () if is_plain),
+                tuple(
+                    DomainCheck(name, sql, comment, read_all(pairs))
+                    for name, sql, comment, pairs in found["checks"] or ()
+                    if is_plain
+                ),
                 read("pg_type", found["made_of"]) if found["made_of"] else None,
+                found["multirange"] and TableName(*found["multirange"]),
+                bool(found["table"]),
+                found["is_unlogged"],
+                tuple(found["traits"]),
+                tuple((name, comment) for name, comment in found["attribute_comments"]),
             )
         return known[catalog, oid]
 
+    session.prefetch(*((_DEPENDENCY, catalog, oid, with_built_ins) for catalog, oid in objects))
+    return read_all(objects)
+
+
+def read_dependencies(session: Session, tree: PartitionTree, with_built_ins: bool) -> Dependencies:
+    """An older server may lack some of the built-in functions."""
     by_part = defaultdict(list)
-    for kind, owner, number, catalog, oid in session.fetch_prepared(*ask_dependencies(tree.root.name)) or ():
-        by_part[kind, owner, number].append(read(catalog, oid))
+    questions = [ask_dependencies(tree.root.name)]
+    if any(column.collation for column in tree.root.columns):
+        questions.append((_COLLATIONS, tree.root.oid))
+    if with_built_ins:
+        questions.append((_BUILT_IN_FUNCTIONS, [table.oid for table in tree.members]))
+    uses = [use for question in questions for use in session.fetch_prepared(*question) or ()]
+    for use, dependency in zip(
+        uses, read_objects(session, [use[3:] for use in uses], with_built_ins), strict=True
+    ):
+        by_part[use[0], use[1], use[2]].append(dependency)
     return Dependencies(by_part)

@@ -56,7 +56,7 @@ def hide_columns(
         notes += (
             f"constraint {constraint.name}"
             for constraint in root.constraints
-            if constraint.oid in users["object"]
+            if constraint.oid in users["object"] and constraint.kind != "n"
         )
         notes += (f"index {index.name}" for index in root.indexes if index.oid in users["object"])
         tree = _map_tables(tree, lambda table: _leave_out(table, gone, users["object"]))

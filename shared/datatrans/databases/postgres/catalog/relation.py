@@ -47,6 +47,10 @@ class Constraint:
     other_columns: Sequence[str] | None = None
     comment: str | None = None
 
+    @property
+    def is_enforced(self) -> bool:
+        return not self.definition.endswith(" NOT ENFORCED")
+
 
 @dataclass(frozen=True)
 class Index:
@@ -60,6 +64,8 @@ class Index:
     is_clustered: bool = False
     is_replica_identity: bool = False
     comment: str | None = None
+    statistics: dict[str, int] | None = None
+    """The statistics targets of its expressions, by their place."""
 
 
 class TableTrigger(NamedTuple):
@@ -206,6 +212,11 @@ def _relation(found: dict[str, Any]) -> Relation:
         Constraint(**{**key, "columns": tuple(key["columns"] or ()), "other": to_names(key["other"])})
         for key in found["constraints"] or ()
     )
+    unchecked = {
+        key["columns"][0] for key in found["constraints"] or () if key["kind"] == "n" and not key["is_valid"]
+    }
+    for column in found["columns"] if unchecked else ():
+        column["not_null"] &= column["number"] not in unchecked
     parsed = {
         "name": TableName(*found["name"]),
         "parents": to_names(found["parents"]),

@@ -21,7 +21,7 @@ SELECT json_agg(json_build_object(
   'is_owned', pg_has_role(c.relowner, 'USAGE'),
   'is_readable', has_table_privilege(c.oid, 'SELECT'),
   'has_rules', c.relkind IN ('r', 'p') AND c.relhasrules AND EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid),
-  'has_row_security', c.relrowsecurity,
+  'has_row_security', c.relrowsecurity OR c.relforcerowsecurity,
   'traits', array_remove(ARRAY[
      CASE WHEN c.relacl IS NOT NULL OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attacl IS NOT NULL)
           THEN 'grants' END,
@@ -78,7 +78,11 @@ SELECT json_agg(json_build_object(
                    WHERE objoid = k.oid AND classoid = 'pg_constraint'::regclass AND objsubid = 0)
      ) ORDER BY k.conname)
      FROM pg_constraint k
-     WHERE k.conrelid = c.oid AND k.contype IN ('c', 'f', 'p', 'u', 'x')
+     WHERE k.conrelid = c.oid AND k.contype IN ('c', 'f', 'p', 'u', 'x', 'n')
+       -- From 18 on, each NOT NULL is a constraint. Most say no more than their column does.
+       AND (k.contype <> 'n' OR NOT k.convalidated OR k.connoinherit OR obj_description(k.oid, 'pg_constraint') IS NOT NULL
+            OR k.conname <> (SELECT concat(c.relname, '_', attname, '_not_null') FROM pg_attribute
+                             WHERE attrelid = c.oid AND attnum = k.conkey[1]))
        -- A key to a partitioned table has one hidden copy for each partition.
        AND (k.conparentid = 0 OR k.conrelid <> (SELECT conrelid FROM pg_constraint WHERE oid = k.conparentid))),
   'indexes', CASE WHEN c.relhasindex THEN (
@@ -90,6 +94,8 @@ SELECT json_agg(json_build_object(
                    CASE WHEN i.indisunique THEN 'UNIQUE ' END, x.relname,
                    CASE WHEN x.relkind = 'I' THEN 'ONLY ' END, c.oid::regclass))),
        'options', x.reloptions,
+       'statistics', CASE WHEN i.indexprs IS NOT NULL THEN (
+           SELECT json_object_agg(attnum, attstattarget) FROM pg_attribute WHERE attrelid = x.oid AND attstattarget >= 0) END,
        'is_valid', i.indisvalid,
        'is_clustered', i.indisclustered,
        'is_replica_identity', i.indisreplident,

@@ -52,3 +52,9 @@ def choose_cast(name: str, source: BaseType, target: BaseType, convert: Sequence
         return ColumnCast(value, None if unlimited else f'{value}::text <> {column}::text COLLATE "C"')
     back = source.sql if source.is_builtin else "text"
     return ColumnCast(value, f'{value}::text::{back}::text <> {column}::text COLLATE "C"')
+
+
+def refuse_infinity(name: str, cast: ColumnCast) -> ColumnCast:
+    """For an interval, on a target before 17."""
+    is_lossy = f"{quote(name)}::text ~ 'infinity' OR ({cast.is_lossy or 'false'})"
+    return ColumnCast(cast.value, is_lossy, " An infinite interval needs PostgreSQL 17.")

@@ -12,7 +12,7 @@ from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.catalog.types import FIRST_USER_OID, BaseType, ask_bases, find_base
 from datatrans.databases.postgres.catalog.versions import Version, read_version
 from datatrans.databases.postgres.copy.checksum import HashedTable, compare_tables
-from datatrans.databases.postgres.copy.conversion import INTEGERS, ColumnCast, choose_cast
+from datatrans.databases.postgres.copy.conversion import INTEGERS, ColumnCast, choose_cast, refuse_infinity
 from datatrans.databases.postgres.copy.parallel import ParallelCopy
 from datatrans.databases.postgres.copy.reader import CopyTarget
 from datatrans.databases.postgres.copy.scan import Scan
@@ -44,7 +44,9 @@ class NativeReader:
         table.session.prefetch(*ask_bases(self.tree.root.columns))
 
     def find_dependencies(self) -> Dependencies:
-        return read_dependencies(self._table.session, self.tree)
+        return read_dependencies(
+            self._table.session, self.tree, self._target.version < self._table.session.version
+        )
 
     def find_base(self, column: Column) -> BaseType:
         return find_base(self._table.session, column)
@@ -58,14 +60,18 @@ class NativeReader:
         self._target.prefetch(*ask_bases(column for column in columns if not (is_new or column.is_added)))
         for source, target in zip(own, (columns[position] for position in positions), strict=True):
             base = self.find_base(source)
-            if source.name in self.tree.masked and base.is_builtin:
-                base = replace(base, element=find_mask_type(self._table.session, source).removesuffix("[]"))
             other = (
                 self._find_new_base(target, base)
                 if is_new or target.is_added
                 else find_base(self._target, target)
             )
+            if source.name in self.tree.masked and base.is_builtin:
+                base = replace(base, element=find_mask_type(self._table.session, source).removesuffix("[]"))
             cast = choose_cast(source.name, base, other, self._request.job.convert)
+            if self._target.version < 17 <= self._table.session.version and other.family.startswith(
+                "interval"
+            ):
+                cast = refuse_infinity(source.name, cast)
             pairs.append(_Pair(source, target, base, other, cast))
         self._table.open_path()
         return NativeCopier(self._request, self._table, self._target, pairs)
@@ -154,6 +160,8 @@ class NativeCopier:
             return f"FORMAT csv, ENCODING {literal(raw_encoding)}"
         same = all(
             pair.source_base == pair.target_base and pair.source_base.travels_in_binary
+            # What was the longest interval is infinity from 17 on.
+            and not (pair.source_base.family.startswith("interval") and self._source.version < 17 <= self._target.version)
             # An array's binary form names its element type, which for a domain is not the base's.
             and not (pair.source_base.is_array and max(pair.source.type_oid, pair.target.type_oid) >= FIRST_USER_OID)
             for pair in self._loaded

@@ -199,7 +199,7 @@ class ParallelCopy:
                 return 0
             target.open_path()
             source.wire.withholds_errors = self._table.session.wire.withholds_errors
-            if self._table.holds_users_sql:
+            if self._table.session.has_open_path:
                 source.open_path()
             rows = self._copy_ranges(source, target, CopyTarget(self._staging))
             target.commit()

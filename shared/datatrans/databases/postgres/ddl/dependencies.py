@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.dependencies import Dependency
+from datatrans.databases.postgres.ddl.older_servers import describe_too_new
 from datatrans.databases.postgres.session import Query, Session, has_state, literal, qualify
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableName, quote
-from datatrans.scope.naming import Naming
+from datatrans.scope.scope import Scope
 
 _FINDERS = {"pg_type": "to_regtype", "pg_class": "to_regclass", "pg_collation": "to_regcollation"}
 _NOUNS = {"pg_type": "TYPE", "pg_class": "SEQUENCE", "pg_collation": "COLLATION"}
@@ -18,7 +19,9 @@ SELECT json_build_array((SELECT extnamespace::regnamespace FROM pg_extension WHE
                         EXISTS (SELECT FROM pg_available_extensions WHERE name = $1))
 """
 _WORD = r'(?:"(?:[^"]|"")*"|[^\W\d][\w$]*)'
-_TOKEN = re.compile(rf"(?P<text>'(?:[^']|'')*')(?P<is_name>::reg(?:class|type)\b)?|{_WORD}(?:\.{_WORD})?")
+_TOKEN = re.compile(
+    rf"(?P<text>'(?:[^']|'')*')(?P<is_name>::reg(?:class|type)\b)?|OPERATOR\({_WORD}\.[^)]+\)|{_WORD}(?:\.{_WORD})?"
+)
 ALREADY_EXISTS = ("23505", "42P06", "42P07", "42710")
 
 
@@ -29,11 +32,13 @@ def ask_schema(schema: str) -> Query:
 class DependencyPlanner:
     """A planner collects the statements for what is missing, and rewrites the source's SQL to use the target's names."""
 
-    def __init__(self, session: Session, naming: Naming) -> None:
-        self._session, self._naming = session, naming
+    def __init__(self, session: Session, scope: Scope) -> None:
+        self._session, self._scope, self._naming = session, scope, scope.naming
+        self.operator_schemas: set[str] = set()
+        """SQL cannot give every operator its schema, so these have to be on the search path."""
         self.statements: list[str] = []
         self.notes: list[str] = []
-        self._missing: dict[Dependency, Dependency | None] = {}
+        self._missing: dict[Dependency, str | None] = {}
         self._schemas: set[str] = set()
         self._planned: set[tuple[str, TableName]] = set()
         self._extensions: dict[str, str | None] = {}
@@ -49,8 +54,10 @@ class DependencyPlanner:
         self._renamed[dependency.sql] = qualify(name)
         self._missing[dependency] = None
 
-    def find_missing(self, dependencies: Iterable[Dependency]) -> Dependency | None:
-        """Arrange for all of these. Returns one that the target lacks and cannot be given."""
+    def find_missing(self, dependencies: Iterable[Dependency], sql: str = "") -> str | None:
+        """Arrange for all that the SQL uses. Returns what the target lacks and cannot be given, in words."""
+        if too_new := describe_too_new(sql, self._session.version):
+            return too_new
         for dependency in dependencies:
             if dependency not in self._missing:
                 self._missing[dependency] = self._plan(dependency)
@@ -67,48 +74,80 @@ class DependencyPlanner:
 
         return _TOKEN.sub(replace, sql) if self._renamed else sql
 
-    def _plan(self, dependency: Dependency) -> Dependency | None:
+    def define_sequence(self, sequence: Dependency, name: TableName) -> list[str]:
+        is_unlogged = sequence.is_unlogged and self._session.version >= 15
+        return [
+            f"CREATE {'UNLOGGED ' if is_unlogged else ''}SEQUENCE {qualify(name)} {sequence.definition}",
+            *self.define_comments(sequence, name),
+        ]
+
+    def define_comments(self, dependency: Dependency, name: TableName) -> list[str]:
+        self.notes += (f"{trait} of {dependency.kind} {dependency.sql}" for trait in dependency.traits)
+        comments = [
+            (f"{_name_kind(dependency)} {qualify(name)}", dependency.comment),
+            *(
+                (f"COLUMN {qualify(name)}.{quote(column)}", text)
+                for column, text in dependency.attribute_comments
+            ),
+        ]
+        return [f"COMMENT ON {what} IS {literal(comment)}" for what, comment in comments if comment]
+
+    def _plan(self, dependency: Dependency) -> str | None:
         if dependency.made_of:
             return self._plan_derived(dependency, dependency.made_of)
         if dependency.extension:
             return self._plan_extension(dependency, dependency.extension)
+        lack = f"the target lacks {dependency.kind} {dependency.sql}"
         if dependency.name is None:
-            return None if self._exists(dependency, dependency.sql) else dependency
-        name = TableName(self._naming.map_schema(dependency.name.schema), dependency.name.name)
+            if dependency.catalog == "pg_operator" and (schema := re.match(_WORD, dependency.sql)):
+                self.operator_schemas.add(schema[0])
+            return None if self._exists(dependency, dependency.sql) else lack
+        if dependency.is_row_type and (peer := self._scope.find_by_source(dependency.name)):
+            # That table loads first.
+            self._renamed[dependency.sql] = qualify(peer.placement.target)
+            return None
+        name = self._map(dependency.name)
         if name != dependency.name:
             self._renamed[dependency.sql] = qualify(name)
         if (dependency.catalog, name) in self._planned or self._exists(dependency, qualify(name)):
             return None
-        if (
-            missing := dependency
-            if dependency.definition is None
-            else self.find_missing(dependency.dependencies)
-        ):
+        if dependency.definition is None:
+            return lack
+        definition = dependency.definition
+        if missing := self.find_missing(dependency.dependencies, definition):
             return missing
         self.require_schema(name.schema)
         self._planned.add((dependency.catalog, name))
-        what = f"{'DOMAIN' if dependency.is_domain else _NOUNS[dependency.catalog]} {qualify(name)}"
-        self.statements.append(f"CREATE {what} {self.rewrite(dependency.definition or '')}")
-        for check, definition, dependencies in dependency.checks:
-            if missing := self.find_missing(dependencies):
-                self.notes.append(f"check {check} of domain {dependency.sql} ({describe_missing(missing)})")
-            else:
-                self.statements.append(
-                    f"ALTER {what} ADD CONSTRAINT {quote(check)} {self.rewrite(definition)}"
-                )
-        if dependency.comment:
-            self.statements.append(f"COMMENT ON {what} IS {literal(dependency.comment)}")
+        if dependency.catalog == "pg_class":
+            self.statements += self.define_sequence(dependency, name)
+            return None
+        definition = self.rewrite(definition)
+        if dependency.multirange:
+            self.require_schema((multirange := self._map(dependency.multirange)).schema)
+            definition = f"{definition[:-1]}, multirange_type_name = {qualify(multirange)})"
+        self.statements.append(f"CREATE {_name_kind(dependency)} {qualify(name)} {definition}")
+        self._add_checks(dependency, qualify(name))
+        self.statements += self.define_comments(dependency, name)
         return None
 
-    def _plan_derived(self, dependency: Dependency, made_of: Dependency) -> Dependency | None:
-        missing = self.find_missing([made_of])
-        if dependency.name and made_of.sql in self._renamed and not dependency.sql.endswith("[]"):
-            self._renamed[dependency.sql] = qualify(
-                TableName(self._naming.map_schema(dependency.name.schema), dependency.name.name)
-            )
-        return missing
+    def _add_checks(self, domain: Dependency, name: str) -> None:
+        for check in domain.checks:
+            if missing := self.find_missing(check.dependencies, check.definition):
+                self.notes.append(f"check {check.name} of domain {domain.sql} ({missing})")
+            else:
+                self.statements += add_domain_check(
+                    name, check.name, self.rewrite(check.definition), check.comment
+                )
 
-    def _plan_extension(self, dependency: Dependency, extension: TableName) -> Dependency | None:
+    def _map(self, name: TableName) -> TableName:
+        return TableName(self._naming.map_schema(name.schema), name.name)
+
+    def _plan_derived(self, dependency: Dependency, made_of: Dependency) -> str | None:
+        if dependency.name and not dependency.sql.endswith("[]"):
+            self._renamed[dependency.sql] = qualify(self._map(dependency.name))
+        return self.find_missing([made_of])
+
+    def _plan_extension(self, dependency: Dependency, extension: TableName) -> str | None:
         if extension.name not in self._extensions:
             schema, is_available = self._session.fetch_prepared(_EXTENSION_SCHEMA, extension.name)
             if schema is None and is_available:
@@ -122,30 +161,43 @@ class DependencyPlanner:
         # The target may keep the extension in another schema.
         if schema and (name := re.match(rf"{_WORD}\.({_WORD})", dependency.sql)):
             self._renamed[name[0]] = f"{schema}.{name[1]}"
-        return None if schema else dependency
+        if schema and (name := re.match(rf"({_WORD})\.([^\w\"(]+)\(", dependency.sql)):
+            self._renamed[f"OPERATOR({name[1]}.{name[2]})"] = f"OPERATOR({schema}.{name[2]})"
+            self.operator_schemas.add(schema)
+        return None if schema else f"the target lacks extension {extension.name}"
 
     def _exists(self, dependency: Dependency, sql: str) -> bool:
         if finder := _FINDERS.get(dependency.catalog):
             return bool(self._session.fetch_prepared(f"SELECT to_json({finder}($1) IS NOT NULL)", sql))
+        if dependency.catalog == "pg_proc" and sql.startswith("pg_catalog."):
+            return bool(self._session.fetch_prepared("SELECT to_json(to_regprocedure($1) IS NOT NULL)", sql))
         found = f"SELECT to_json(true) FROM {dependency.catalog} WHERE oid >= 16384 AND (pg_identify_object(tableoid, oid, 0)).identity = $1"
         return bool(self._session.fetch_prepared(found, sql))
 
 
-def describe_missing(dependency: Dependency) -> str:
-    if dependency.extension:
-        return f"the target lacks extension {dependency.extension.name}"
-    return f"the target lacks {dependency.kind} {dependency.sql}"
+def _name_kind(dependency: Dependency) -> str:
+    return "DOMAIN" if dependency.is_domain else _NOUNS[dependency.catalog]
 
 
-def create_shared_objects(session: Session, name: str, statements: list[str], may_lose_race: bool) -> None:
+def add_domain_check(domain: str, name: str, definition: str, comment: str | None) -> list[str]:
+    statements = [f"ALTER DOMAIN {domain} ADD CONSTRAINT {quote(name)} {definition}"]
+    if comment:
+        statements.append(f"COMMENT ON CONSTRAINT {quote(name)} ON DOMAIN {domain} IS {literal(comment)}")
+    return statements
+
+
+def create_shared_objects(
+    session: Session, name: str, shared: DependencyPlanner, may_lose_race: bool
+) -> None:
     """`may_lose_race` lets another session create one of them first, if the caller will look again at what is missing."""
     session.begin(name)
     session.open_path()
+    session.extend_path(shared.operator_schemas)
     try:
-        session.run(*statements)
+        session.run(*shared.statements)
         session.commit()
     except DatatransError as error:
         if has_state(error, "42501"):
-            raise checks.ask_administrator(error, statements) from None
+            raise checks.ask_administrator(error, shared.statements) from None
         if not (may_lose_race and has_state(error, *ALREADY_EXISTS)):
             raise

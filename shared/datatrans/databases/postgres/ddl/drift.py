@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from datatrans.databases import checks
-from datatrans.databases.drift import ALWAYS, Drift
+from datatrans.databases.drift import ALWAYS, Drift, change_columns
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.catalog.types import BaseType, ask_bases, find_base
 from datatrans.databases.postgres.copy.reader import TableReader
@@ -153,11 +153,8 @@ class DriftFinder:
 
     def _relax(self, target: Column, condition: str) -> Drift[Column]:
         statement = f"{self._alter} ALTER {quote(target.name)} DROP NOT NULL"
-        return (
-            Drift[Column]
-            .of_not_null(target.name, statement, condition, NULL_VIOLATION)
-            .weigh(self._request, Part.NOT_NULL, target.name)
-        )
+        drift = Drift[Column].of_not_null(target.name, statement, condition, NULL_VIOLATION)
+        return drift.weigh(self._request, Part.NOT_NULL, target.name)
 
     def _compare_checks(self) -> Iterator[Drift[Column]]:
         theirs = {
@@ -167,7 +164,7 @@ class DriftFinder:
         }
         for check in self._old.constraints:
             definition = check.definition.removesuffix(" NOT VALID")
-            if check.kind != "c" or definition in theirs.values() or definition.endswith(" NOT ENFORCED"):
+            if check.kind != "c" or definition in theirs.values() or not check.is_enforced:
                 continue
             name, test = quote(check.name), definition.removeprefix("CHECK").removesuffix(" NO INHERIT")
             drift = Drift[Column].of_check(
@@ -190,12 +187,11 @@ class DriftFinder:
 
 
 def apply_drifts(old: PartitionTree, drifts: Sequence[Drift[Column]]) -> PartitionTree:
-    """The table as it is once they have been followed."""
-    columns = {
-        column.name: column
-        for column in (*old.root.columns, *(drift.column for drift in drifts if drift.column))
-    }
-    return replace(old, root=replace(old.root, columns=tuple(columns.values()))) if drifts else old
+    return (
+        replace(old, root=replace(old.root, columns=change_columns(old.root.columns, drifts)))
+        if drifts
+        else old
+    )
 
 
 def list_parts(source: PartitionTree) -> list[str]:

@@ -14,6 +14,11 @@ _IS_VALID = (
     "SELECT to_json(convalidated) FROM pg_constraint WHERE conrelid = to_regclass($1) AND conname = $2"
 )
 _INHERITS = "SELECT to_json(true) FROM pg_inherits WHERE inhrelid = $1::oid AND inhparent = $2::oid"
+_LAXER = """
+SELECT json_agg(attname) FROM pg_attribute c JOIN pg_attribute p USING (attname)
+WHERE c.attrelid = $1::oid AND p.attrelid = $2::oid AND p.attnotnull AND NOT c.attnotnull AND NOT EXISTS (
+    SELECT FROM pg_constraint WHERE conrelid = p.attrelid AND contype = 'n' AND connoinherit AND conkey[1] = p.attnum)
+"""
 # pg_partition_tree would lock the partitions, out of the order that keeps transfers from deadlocking.
 _LEAVES = """
 WITH RECURSIVE member(oid) AS (
@@ -76,11 +81,24 @@ def complete_link(session: Session, detail: dict[str, Any]) -> bool:
         ):
             _complete_key(session, child, parent, detail)
     else:
-        lock_tables(session, [(child, Mode.ACCESS_EXCLUSIVE), (parent, Mode.SHARE_UPDATE_EXCLUSIVE)])
-        if not session.fetch_prepared(_INHERITS, child.oid, parent.oid):
-            session.run(describe_link(detail))
+        _complete_inheritance(session, child, parent, describe_link(detail))
     session.commit()
     return True
+
+
+def _complete_inheritance(session: Session, child: TableHandle, parent: TableHandle, statement: str) -> None:
+    """Before 18, a child could drop a NOT NULL that it had inherited, but it cannot join its parent without it."""
+    lock_tables(session, [(child, Mode.ACCESS_EXCLUSIVE), (parent, Mode.SHARE_UPDATE_EXCLUSIVE)])
+    if session.fetch_prepared(_INHERITS, child.oid, parent.oid):
+        return
+    if laxer := session.fetch_prepared(_LAXER, child.oid, parent.oid) or []:
+        lock_tables(session, [(parent, Mode.ACCESS_EXCLUSIVE)])
+    alters = [f"ALTER TABLE ONLY {parent.sql} ALTER {quote(name)}" for name in laxer]
+    session.run(
+        *(f"{alter} DROP NOT NULL" for alter in alters),
+        statement,
+        *(f"{alter} SET NOT NULL" for alter in alters),
+    )
 
 
 def _complete_key(session: Session, child: TableHandle, parent: TableHandle, detail: dict[str, Any]) -> None:
@@ -90,11 +108,11 @@ def _complete_key(session: Session, child: TableHandle, parent: TableHandle, det
         found: bool | None = session.fetch_prepared(_IS_VALID, qualify(table), name)
         return found
 
-    stays_unchecked = definition.endswith(" NOT VALID")
-    if is_valid(child.name) is None and child.kind != "p":
+    stays_unchecked = definition.endswith((" NOT VALID", " NOT ENFORCED"))
+    if is_valid(child.name) is None and (child.kind != "p" or stays_unchecked):
         lock_tables(session, [(child, Mode.SHARE_ROW_EXCLUSIVE), (parent, Mode.SHARE_ROW_EXCLUSIVE)])
         session.defer(
-            *add_key(child.name, name, definition.removesuffix(" NOT VALID") + " NOT VALID", comment)
+            *add_key(child.name, name, definition if stays_unchecked else f"{definition} NOT VALID", comment)
         )
         # The key guards new rows from here on, even if the old ones fail its validation.
         session.commit()

@@ -1,11 +1,13 @@
 """Builds the DDL for a table that the target lacks, from the source's definition."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 from datatrans.databases.postgres.catalog.dependencies import Dependencies, Dependency
 from datatrans.databases.postgres.catalog.relation import Column, Constraint, Index, PartitionTree, Relation
-from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner, describe_missing
+from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
 from datatrans.databases.postgres.ddl.links import build_inherit_link, build_key_link
+from datatrans.databases.postgres.ddl.older_servers import describe_need, describe_too_new
 from datatrans.databases.postgres.ddl.partitions import map_partitions
 from datatrans.databases.postgres.session import Session, literal, qualify
 from datatrans.databases.requests import LoadRequest
@@ -15,6 +17,9 @@ from datatrans.model.names import TableName, quote
 from datatrans.scope.naming import choose_free_name, follow_rename, renames
 
 _MAX_NAME_BYTES = 63
+_NULLS_EQUAL = " NULLS NOT DISTINCT"
+_NOT_NULL = re.compile(r"""^NOT NULL ("(?:[^"]|"")*"|\w+)""")
+_USUAL_NAME = re.compile(r"_not_null\d*$")
 _STORAGE = {"p": "PLAIN", "e": "EXTERNAL", "m": "MAIN", "x": "EXTENDED"}
 # A relation's kind, whether it is a partition, the OID of the table that it belongs to, and its own.
 _KIND = """
@@ -80,6 +85,8 @@ class Builder:
         self._chosen: set[TableName] = set()
         self._result = Definition()
         self._ownerships: list[str] = []
+        self._unchecked: set[tuple[TableName, str]] = set()
+        self._keys_left_out: set[tuple[TableName, str]] = set()
 
     def build(self, tree: PartitionTree) -> Definition:
         request, result = self._request, self._result
@@ -110,7 +117,10 @@ class Builder:
         attached = self._join_parents(tree.root)
         for table in created:
             for key in table.constraints:
-                if key.kind == "f" and not (key.is_inherited and (attached or table is not tree.root)):
+                comes_with_parent = key.is_inherited and (attached or table is not tree.root)
+                if key.kind == "f" and (
+                    not comes_with_parent or (table.parents[0], key.name) in self._keys_left_out
+                ):
                     self._add_foreign_key(table, key)
         result.after += result.comments
         return result
@@ -166,10 +176,10 @@ class Builder:
         self._chosen.add(chosen)
         return chosen
 
-    def _has_all(self, dependencies: list[Dependency], what: str, table: Relation) -> bool:
-        missing = self._planner.find_missing(dependencies)
+    def _has_all(self, dependencies: list[Dependency], what: str, table: Relation, sql: str) -> bool:
+        missing = self._planner.find_missing(dependencies, sql)
         if missing:
-            self._note(table, f"{what} ({describe_missing(missing)})")
+            self._note(table, f"{what} ({missing})")
         return missing is None
 
     def _note(self, table: Relation, what: str) -> None:
@@ -181,25 +191,24 @@ class Builder:
             check_length(name)
         self._planner.require_schema(target_name.schema)
         own = self._dependencies.of("default", table.oid) + self._dependencies.of("column", table.oid)
-        if table.partition_key and (missing := self._planner.find_missing(own)):
-            raise DatatransError(f"The table cannot be partitioned: {describe_missing(missing)}.")
+        if table.partition_key and (missing := self._planner.find_missing(own, table.partition_key)):
+            raise DatatransError(f"The table cannot be partitioned: {missing}.")
         columns = [self._adapt(table, column, is_root) for column in table.columns]
         if is_root:
             self._result.columns = columns
         parts = [self._define(table, column) for column in columns]
-        for check in table.constraints:
-            dependencies = self._dependencies.of("constraint", check.oid)
-            if check.kind == "c" and self._has_all(dependencies, f"check {check.name}", table):
-                clause = f"CONSTRAINT {quote(check.name)} {rewrite(check.definition)}"
-                if check.is_valid:
-                    parts.append(clause)
-                else:
-                    self._result.after.append(f"ALTER TABLE {qualify(target_name)} ADD {clause}")
-                self._comment(f"CONSTRAINT {quote(check.name)} ON {qualify(target_name)}", check.comment)
+        parts += filter(
+            None, (self._define_check(table, check) for check in table.constraints if check.kind in "cn")
+        )
+        options = [
+            option for option in table.options or () if self._has_all([], f"option {option}", table, option)
+        ]
+        # It has never meant anything for a partitioned table.
+        is_unlogged = table.unlogged and (table.kind != "p" or self._session.version < 18)
         self._result.before.append(
-            f"CREATE {'UNLOGGED ' if table.unlogged else ''}TABLE {qualify(target_name)} (\n    " + ",\n    ".join(parts) + "\n)"
+            f"CREATE {'UNLOGGED ' if is_unlogged else ''}TABLE {qualify(target_name)} (\n    " + ",\n    ".join(parts) + "\n)"
             + (f" PARTITION BY {rewrite(table.partition_key)}" if table.partition_key else "")
-            + (f" WITH ({_options(table.options)})" if table.options else "")
+            + (f" WITH ({_options(options)})" if options else "")
         )  # fmt: skip
         for column in columns:
             alter = f"ALTER TABLE ONLY {qualify(target_name)} ALTER {quote(column.name)} SET"
@@ -216,18 +225,52 @@ class Builder:
             self._comment(f"COLUMN {qualify(target_name)}.{quote(column.name)}", column.comment)
         self._comment(f"TABLE {qualify(target_name)}", table.comment)
 
+    def _define_check(self, table: Relation, check: Constraint) -> str | None:
+        """Its clause in CREATE TABLE, unless it has to wait for the rows, or comes with the parent's."""
+        name, definition = qualify(self._target_names[table.name]), check.definition
+        if check.kind == "n" and self._session.version < 18:
+            if check.is_valid and not definition.endswith(" NO INHERIT"):
+                if check.comment or not _USUAL_NAME.search(check.name):
+                    self._note(
+                        table,
+                        f"constraint {check.name} ({describe_need(18, 'a name for NOT NULL', self._session.version)})",
+                    )
+                return None
+            definition = _NOT_NULL.sub(r"CHECK (\1 IS NOT NULL)", definition)
+        if not self._has_all(
+            self._dependencies.of("constraint", check.oid), f"check {check.name}", table, definition
+        ):
+            return None
+        self._comment(f"CONSTRAINT {quote(check.name)} ON {name}", check.comment)
+        clause = f"CONSTRAINT {quote(check.name)} {self._planner.rewrite(definition)}"
+        if check.is_valid or not check.is_enforced:
+            return clause
+        self._unchecked.add((table.name, check.name))
+        if not (table.bound and (table.parents[0], check.name) in self._unchecked):
+            self._result.after.append(f"ALTER TABLE {name} ADD {clause}")
+        return None
+
     def _adapt(self, table: Relation, column: Column, is_root: bool) -> Column:
         """Arrange for what the column needs, and drop what the target cannot have."""
         planner, name = self._planner, quote(column.name)
-        if missing := planner.find_missing(self._dependencies.of("column", table.oid, column.number)):
+        if missing := planner.find_missing(
+            self._dependencies.of("column", table.oid, column.number), column.type
+        ):
             raise DatatransError(
-                f"Column {name} cannot be created: {describe_missing(missing)}. Create that first."
+                f"Column {name} cannot be created: {missing}. Create that first, or the table with another type."
             )
         for sequence in self._dependencies.of("serial", table.oid, column.number):
             self._create_serial(table, name, sequence)
         what = f"the {'expression' if column.generated else 'default'} of column {name}"
-        if not self._has_all(self._dependencies.of("default", table.oid, column.number), what, table):
+        if not self._has_all(
+            self._dependencies.of("default", table.oid, column.number), what, table, column.default or ""
+        ):
             column = replace(column, default=None, generated="")
+        if column.generated == "v" and self._session.version < 18:
+            self._note(
+                table, f"column {name} being virtual ({describe_need(18, 'VIRTUAL', self._session.version)})"
+            )
+            column = replace(column, generated="s")
         return column if is_root else replace(column, identity="")
 
     def _create_serial(self, table: Relation, column: str, sequence: Dependency) -> None:
@@ -239,7 +282,7 @@ class Builder:
         is_shared = found and found[0] == "S" and found[2] == found[3]
         if target_name.name != table.name.name or not is_shared:
             name = self._choose_name(table, sequence.name.name)
-            self._result.before.append(f"CREATE SEQUENCE {qualify(name)} {sequence.definition}")
+            self._result.before += self._planner.define_sequence(sequence, name)
             self._ownerships.append(
                 f"ALTER SEQUENCE {qualify(name)} OWNED BY {qualify(target_name)}.{column}"
             )
@@ -255,17 +298,23 @@ class Builder:
             )
         elif column.default is not None:
             words.append(f"DEFAULT {column.default}")
-        if column.not_null:
+        is_named = any(
+            check.kind == "n" and check.columns == (column.number,)
+            and (self._session.version >= 18 or check.definition.endswith(" NO INHERIT"))
+            for check in table.constraints
+        )  # fmt: skip
+        if column.not_null and not is_named:
             words.append("NOT NULL")
         sql = f"{quote(column.name)} {self._planner.rewrite(' '.join(words))}"
         for sequence in (
             self._dependencies.of("identity", table.oid, column.number) if column.identity else ()
         ):
             assert sequence.name is not None and sequence.definition is not None
-            name = qualify(self._choose_name(table, sequence.name.name))
+            name = self._choose_name(table, sequence.name.name)
+            self._result.comments += self._planner.define_comments(sequence, name)
             options = sequence.definition[sequence.definition.index("INCREMENT") :]
             when = "ALWAYS" if column.identity == "a" else "BY DEFAULT"
-            sql += f" GENERATED {when} AS IDENTITY (SEQUENCE NAME {name} {options})"
+            sql += f" GENERATED {when} AS IDENTITY (SEQUENCE NAME {qualify(name)} {options})"
         return sql
 
     def _attach(self, part: Relation, parent: TableName) -> str:
@@ -278,18 +327,37 @@ class Builder:
             self._planner.rewrite,
         )
         for index in table.indexes:
-            key = table.find_constraint(index)
+            index, key = self._adapt_index(table, index)
+            uses = self._dependencies.of("index", index.oid)
             if not index.is_valid:
                 self._note(table, f"index {index.name} (it is not valid)")
-            elif self._has_all(self._dependencies.of("index", index.oid), f"index {index.name}", table):
+            elif key and key.kind == "x" and table.kind == "p" and self._session.version < 17:
+                self._note(
+                    table,
+                    f"constraint {key.name} ({describe_need(17, 'EXCLUDE on a partitioned table', self._session.version)})",
+                )
+            elif self._has_all(uses, f"index {index.name}", table, key.definition if key else index.method):
                 name = self._choose_name(table, index.name)
                 self._result.index_names.append(name.name)
                 key = key and replace(key, definition=rewrite(key.definition))
-                after += build_index(
-                    target_name, name.name, replace(index, method=rewrite(index.method)), key
+                # From 17 on, an index is built without the search path that a user's function may need.
+                is_early = (
+                    self._session.version >= 17
+                    and not (table.partition_key or table.bound)
+                    and any(
+                        use.catalog == "pg_proc" and not (use.extension or use.sql.startswith("pg_catalog."))
+                        for use in uses
+                    )
+                )
+                (self._result.before if is_early else after).extend(
+                    build_index(target_name, name.name, replace(index, method=rewrite(index.method)), key)
                 )
                 if key and index.options and table.kind != "p":
                     after.append(f"ALTER INDEX {qualify(name)} SET ({_options(index.options)})")
+                after += (
+                    f"ALTER INDEX {qualify(name)} ALTER COLUMN {place} SET STATISTICS {goal}"
+                    for place, goal in (index.statistics or {}).items()
+                )
                 if index.is_clustered:
                     after.append(f"ALTER TABLE {target_name} CLUSTER ON {quote(name.name)}")
                 if index.is_replica_identity:
@@ -304,6 +372,19 @@ class Builder:
         for column in table.columns:
             if column.type.rpartition(".")[2] in ("oid", "lo"):
                 self._note(table, f"any large objects that column {quote(column.name)} points to")
+
+    def _adapt_index(self, table: Relation, index: Index) -> tuple[Index, Constraint | None]:
+        key = table.find_constraint(index)
+        if self._session.version >= 15 or _NULLS_EQUAL not in index.method:
+            return index, key
+        self._note(
+            table,
+            f"in index {index.name}, that NULLs are equal ({describe_too_new(_NULLS_EQUAL, self._session.version)})",
+        )
+        return (
+            replace(index, method=index.method.replace(_NULLS_EQUAL, "", 1)),
+            key and replace(key, definition=key.definition.replace(_NULLS_EQUAL, "", 1)),
+        )
 
     def _join_parents(self, root: Relation) -> bool:
         """Returns whether the table becomes a partition."""
@@ -323,12 +404,22 @@ class Builder:
             if peer := request.scope.find_by_source(name):
                 self._result.links.append(build_inherit_link(request.run_table, peer))
                 self._result.parents.append(peer.placement.target)
+                self._note(
+                    root, f"losing a column or check when {name} does (what it inherits is also its own)"
+                )
             else:
                 self._note(root, f"inheritance from {name} (it is not in this run)")
         return False
 
     def _add_foreign_key(self, table: Relation, key: Constraint) -> None:
         request, target_name = self._request, self._target_names[table.name]
+        if not self._has_all([], f"foreign key {key.name}", table, key.definition):
+            return
+        if table.kind == "p" and not key.is_valid and self._session.version < 18:
+            need = describe_need(18, "NOT VALID on a partitioned table", self._session.version)
+            self._note(table, f"foreign key {key.name}, which its partitions get instead ({need})")
+            self._keys_left_out.add((table.name, key.name))
+            return
         peer = request.scope.find_by_source(*key.other)
         if key.other[0] in self._target_names:
             other = self._target_names[key.other[0]]

@@ -48,7 +48,7 @@ class ChangeApplier:
         self._session, self._request, self._plan, self._handle = session, request, plan, handle
         self._sql: ChangeStatements = plan.changes
         self._kept = list(keys)
-        self._checks = suspend.suspend_checks(self._sql.table.root, plan.source.root.list_unchecked())
+        self._checks = plan.unchecked
 
     def apply(self, is_stale: str, staged_rows: int) -> Applied:
         session, sql = self._session, self._sql
@@ -107,7 +107,7 @@ class ChangeApplier:
 
     def _make_way(self, error: DatatransError) -> None:
         """Drop what has refused the rows, if it is to be checked later or not at all. Otherwise raise the error."""
-        if has_state(error, "23514") and self._checks.before:
+        if has_state(error, "23514", "23502") and self._checks.before:
             lock_tables(self._session, [(self._handle, Mode.ACCESS_EXCLUSIVE)], self._request.lock_wait)
             self._session.run(*self._checks.before)
             self._plan.after += self._checks.after

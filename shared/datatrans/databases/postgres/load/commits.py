@@ -3,6 +3,7 @@
 import json
 
 from datatrans.databases.postgres.catalog.relation import describe
+from datatrans.databases.postgres.catalog.search_path import prepare_path
 from datatrans.databases.postgres.session import INCARNATION, Query, Session, has_state
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
@@ -43,7 +44,8 @@ def _has_left_traces(session: Session, table: TableName, xid: str) -> bool:
         return False
     if session.fetch_prepared(_HAS_CHANGED, [member.oid for member in tree.members], xid):
         return True
-    may_read = session.fetch_value("SELECT to_json(has_table_privilege($1::oid, 'SELECT'))", tree.root.oid)
+    prepare_path(session, tree)
+    may_read = session.fetch_prepared("SELECT to_json(has_table_privilege($1::oid, 'SELECT'))", tree.root.oid)
     return bool(
         may_read
         and session.fetch_value(
@@ -56,6 +58,7 @@ def count_rows(session: Session, request: LoadRequest) -> int:
     """Without those of partitions that the load leaves alone."""
     if (tree := describe(session, request.target)) is None:
         return 0
+    prepare_path(session, tree)
     left_out = (
         request.scope.naming.map_table(name, (request.source,)) for name in request.read.excluded_partitions
     )

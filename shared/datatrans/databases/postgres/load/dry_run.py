@@ -48,7 +48,7 @@ def dry_run(
     changes = plan.changes
     pre_sql, post_sql = checks.list_hooks(request, qualify(name))
     result.statements = [
-        *plan.shared,
+        *plan.shared.statements,
         *([*pre_sql, *plan.before] if old else [*plan.before, *pre_sql]),
         *([define_like(INCOMING, changes.table, plan.copier.columns)] if changes else ()),
         plan.copier.build_copy_in(plan.into),
@@ -96,14 +96,16 @@ def _find_missing_privileges(session: Session, request: LoadRequest, plan: LoadP
     old, creates = plan.old, plan.is_new
     if may["schema"] is None and not may["database"]:
         missing.append("CREATE on the database")
-    if may["schema"] is False and (creates or plan.shared):
+    if may["schema"] is False and (
+        creates or any(statement.startswith("CREATE") for statement in plan.shared.statements)
+    ):
         missing.append(f"CREATE on schema {request.target.schema}")
     if plan.changes and not may["temporary"]:
         missing.append("TEMPORARY on the database")
     if old and creates and not old.root.is_owned:
         missing.append(f"ownership of {request.target}")
     if old and not creates:
-        oid, columns = old.root.oid, [column.name for column in plan.copier.columns]
+        oid, columns = old.root.oid, [column.name for column in plan.copier.columns if not column.is_added]
         on_columns = ("INSERT", *(("SELECT", "UPDATE") if plan.changes else ()))
         session.prefetch(
             *((_MAY_ON_COLUMNS, oid, privilege, columns) for privilege in on_columns),

@@ -56,7 +56,7 @@ def choose_keys(
             dropped.append(key)
     if strategy.drops_table:
         return KeyChoice(dropped)
-    own = [key for key in keys if key.is_outgoing]
+    own = [key for key in keys if key.is_outgoing and not key.definition.endswith(" NOT ENFORCED")]
     in_the_way = [
         key
         for key in own

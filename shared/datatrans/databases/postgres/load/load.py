@@ -7,6 +7,7 @@ from datatrans.databases import checks
 from datatrans.databases.drift import add_advice
 from datatrans.databases.postgres.catalog.keys import ForeignKey
 from datatrans.databases.postgres.catalog.relation import PartitionTree, ask_tree, describe
+from datatrans.databases.postgres.catalog.search_path import calls_users_code
 from datatrans.databases.postgres.copy.parallel import can_split, locate_staging
 from datatrans.databases.postgres.ddl.dependencies import ALREADY_EXISTS, create_shared_objects
 from datatrans.databases.postgres.ddl.drift import list_parts
@@ -34,6 +35,8 @@ from datatrans.strategies import Recovery
 
 # Fewer changes than this share of the rows are left to autovacuum.
 _ANALYZE_ABOVE = 0.1
+_UNDEFINED = ("42883", "42P01", "42704")
+_SET_PATH = "From PostgreSQL 17 on, a function in an index needs a search path of its own: ALTER FUNCTION … SET search_path FROM CURRENT."
 
 
 class PostgresLoad:
@@ -80,11 +83,11 @@ class PostgresLoad:
             self._check_filter(plan)
         self._plan = plan
         plan.copier.check_before_copy()
-        if plan.shared:
+        if plan.shared.statements:
             create_shared_objects(
-                session, request.session_name, plan.shared, plan.shared != self._shared_tried
+                session, request.session_name, plan.shared, plan.shared.statements != self._shared_tried
             )
-            self._shared_tried = plan.shared
+            self._shared_tried = plan.shared.statements
             self._followed += (
                 *(statement for drift in plan.followed if drift.is_shared for statement in drift.statements),
                 *plan.new_partitions,
@@ -117,7 +120,7 @@ class PostgresLoad:
             self._rows, self._changes = self._sync.write_changes(applier, needs_checksum)
         else:
             into = replace(plan.into, may_split=self._allow_split(plan))
-            if not (checked or into.may_split) and plan.is_small:
+            if not (checked or into.may_split or self._may_lack_path(plan)) and plan.is_small:
                 into, self._has_run_after = replace(into, then=[*plan.after, *plan.analyze]), True
             self._rows = plan.copier.copy_into(into, self._progress)
             self._changes = Changes.of_first_load(self._rows) if self._sync else None
@@ -176,7 +179,7 @@ class PostgresLoad:
         )
         if not (self._has_run_after or is_idle):
             is_much = not self._changes or self._changes.written > _ANALYZE_ABOVE * self._rows
-            session.run(*plan.after, *(plan.analyze if is_much else ()))
+            self._run_after(plan, plan.analyze if is_much else [])
         plan.dropped_keys += check_keys(
             session, request, plan.checked_keys, plan.source.root.list_unchecked()
         )
@@ -207,6 +210,25 @@ class PostgresLoad:
             parts=[*list_parts(plan.source), *map(Part.INDEX.named, plan.index_names)],
         )
 
+    def _may_lack_path(self, plan: LoadPlan) -> bool:
+        """From 17 on, ANALYZE and the building of indexes run users' functions without a search path."""
+        return self._session.version >= 17 and calls_users_code(
+            plan.old if plan.old and not plan.is_new else plan.source
+        )
+
+    def _run_after(self, plan: LoadPlan, analyze: list[str]) -> None:
+        if not (analyze and self._may_lack_path(plan)):
+            self._session.run(*plan.after, *analyze)
+            return
+        self._session.run(*plan.after)
+        try:
+            with self._session.savepoint():
+                self._session.run(*analyze)
+        except DatatransError as error:
+            if not has_state(error, *_UNDEFINED):
+                raise
+            plan.notes.append(f"fresh statistics ({error}. {_SET_PATH})")
+
     def reclassify(self, error: DatatransError) -> DatatransError:
         """Some errors only mean that another table of the run has to go first."""
         request, plan = self._request, self._plan
@@ -234,6 +256,8 @@ class PostgresLoad:
                 return PassingError(f"{error}. Only the table's owner can load it ahead of its parent.")
         if has_state(error, "23514") and "no partition" in str(error):
             return DatatransError(f"{error} Add the partition to the target.")
+        if has_state(error, *_UNDEFINED) and self._may_lack_path(plan):
+            return error.reword(f"{str(error).rstrip('.')}. {_SET_PATH}")
         message = str(error)
         if has_state(error, "23514") and (columns := _list_checked_columns(plan, error)):
             message += f", on column {name_some(columns)}"
@@ -253,8 +277,10 @@ class PostgresLoad:
     def _allow_split(self, plan: LoadPlan) -> bool:
         # A key of the table to itself is checked after each statement, so its rows must come in one.
         own_keys = [key for key in self._keys if key.is_incoming and key.is_outgoing]
-        if can_split(self._request, plan.source, plan.old) and all(
-            key in plan.dropped_keys for key in own_keys
+        if (
+            not plan.changes_domains
+            and can_split(self._request, plan.source, plan.old)
+            and all(key in plan.dropped_keys for key in own_keys)
         ):
             self.staging = locate_staging(self._request)
         return self.staging is not None
@@ -263,7 +289,8 @@ class PostgresLoad:
         if not any(column.type.startswith("reg") for column in plan.source.root.columns):
             return plan.copier.sum_target(rows)
         # How these types print depends on the search path.
-        self._session.close_path()
+        if not calls_users_code(plan.source):
+            self._session.close_path()
         total = plan.copier.sum_target(rows)
         self._session.open_path()
         return total

@@ -7,14 +7,16 @@ from datatrans.databases.drift import Drift, sort_drifts
 from datatrans.databases.incremental import Increment
 from datatrans.databases.postgres.catalog.keys import ForeignKey
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
+from datatrans.databases.postgres.catalog.search_path import prepare_path
 from datatrans.databases.postgres.copy.converting import ConvertingReader
 from datatrans.databases.postgres.copy.native import NativeCopier, NativeReader
 from datatrans.databases.postgres.copy.reader import CopyTarget, RowCopier, TableReader
 from datatrans.databases.postgres.ddl import partitions
 from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
 from datatrans.databases.postgres.ddl.drift import DriftFinder, apply_drifts
+from datatrans.databases.postgres.ddl.extension_rows import plan_extension_rows
 from datatrans.databases.postgres.ddl.tables import Builder
-from datatrans.databases.postgres.load import key_checks, receipts, replace_table, suspend
+from datatrans.databases.postgres.load import key_checks, receipts, replace_table, suspend, unchecked
 from datatrans.databases.postgres.load.foreign_keys import KeyChoice, may_drop
 from datatrans.databases.postgres.session import Session, qualify
 from datatrans.databases.postgres.source import PostgresTable
@@ -30,6 +32,7 @@ from datatrans.strategies import Recovery
 # Below this size, dropping and rebuilding indexes costs more than it saves.
 _REBUILD_ABOVE = 1024 * 1024
 _ENOUGH_FOR_AUTOVACUUM = 500
+_MAY_MAINTAIN = "SELECT to_json(has_table_privilege($1::oid, 'MAINTAIN'))"
 # Deferred checks must run before their table can be altered, and fail here rather than at the commit.
 CHECK_NOW = "SET CONSTRAINTS ALL IMMEDIATE"
 
@@ -42,9 +45,9 @@ class LoadPlan:
     old: PartitionTree | None
     copier: RowCopier
     into: CopyTarget
-    is_new: bool = False
-    shared: list[str] = field(default_factory=list)
+    shared: DependencyPlanner
     """What other tables may need too. It is committed first, in a transaction of its own."""
+    is_new: bool = False
     before: list[str] = field(default_factory=list)
     changes: ChangeStatements | None = None
     increment: Increment | None = None
@@ -65,6 +68,10 @@ class LoadPlan:
     """They matter only if some row needs them."""
     new_partitions: list[str] = field(default_factory=list)
     index_names: list[str] = field(default_factory=list)
+    unchecked: suspend.Suspension = field(default_factory=suspend.Suspension)
+    """The checks that make way if the changes break them."""
+    changes_domains: bool = False
+    """Other sessions do not see that, so the rows must come through this one."""
 
     @property
     def is_small(self) -> bool:
@@ -89,17 +96,21 @@ def plan_load(
     choice: KeyChoice,
 ) -> LoadPlan:
     increment = Increment.find(request, table)
-    reader, shared = open_reader(request, table, session), DependencyPlanner(session, request.scope.naming)
+    reader, shared = open_reader(request, table, session), DependencyPlanner(session, request.scope)
     keys = [key for key in choice.dropped if may_drop(request, key, reader.tree.root.list_unchecked())]
     if old is None:
         plan = _plan_creation(session, request, reader, None, shared)
     else:
         old = partitions.exclude_same_partitions(request, reader.tree, old)
+        prepare_path(session, old)
         planner = _TablePlanner(session, request, table, reader, old, shared, replace(choice, dropped=keys))
         request.strategy.plan(planner)
         plan = planner.plan
     plan.dropped_keys = keys
     plan.before[:0] = (key.drop for key in keys)
+    if isinstance(table, PostgresTable):
+        _plan_for_types(session, table, plan)
+    session.extend_path(shared.operator_schemas)
     plan.after.insert(0, CHECK_NOW)
     if plan.checked_keys:
         plan.before += key_checks.SUSPENSION.before
@@ -108,13 +119,20 @@ def plan_load(
         shared.statements += receipts.plan_receipts(session, request)
     if request.keeps_marks:
         _plan_marks(session, request, plan, shared, increment)
-    plan.shared = shared.statements
     plan.notes += shared.notes
     for child in reader.tree.root.children:
         if not request.scope.find_by_source(child):
             plan.notes.append(f"the rows of {child}, which inherits from it and is not in this run")
     _plan_statistics(session, request, plan)
     return plan
+
+
+def _plan_for_types(session: Session, table: PostgresTable, plan: LoadPlan) -> None:
+    plan_extension_rows(table.session, session, table.tree.root.columns, plan.shared)
+    domains = unchecked.suspend_domain_checks(session, table, plan.copier.columns)
+    plan.before += domains.before
+    plan.after += domains.after
+    plan.changes_domains = bool(domains.before)
 
 
 def _plan_statistics(session: Session, request: LoadRequest, plan: LoadPlan) -> None:
@@ -132,10 +150,14 @@ def _plan_statistics(session: Session, request: LoadRequest, plan: LoadPlan) -> 
         and request.run_table.expected_rows >= _ENOUGH_FOR_AUTOVACUUM
     ):
         return
-    if plan.is_new or table.is_owned:
-        plan.analyze.append(f"ANALYZE {qualify(request.target)}")
+    version = session.version
+    if plan.is_new or table.is_owned or (version >= 17 and session.fetch_prepared(_MAY_MAINTAIN, table.oid)):
+        # From 18 on, it would also lock and read the tables that inherit from this one.
+        only = "ONLY " if version >= 18 and table.kind != "p" else ""
+        plan.analyze.append(f"ANALYZE {only}{qualify(request.target)}")
     else:
-        plan.notes.append("fresh statistics (only the table's owner can ANALYZE)")
+        who = "the table's owner, or a role with MAINTAIN," if version >= 17 else "the table's owner"
+        plan.notes.append(f"fresh statistics (only {who} can ANALYZE)")
 
 
 def _plan_marks(
@@ -235,9 +257,8 @@ class _TablePlanner:
             plan.changes, plan.into = changes, CopyTarget(INCOMING)
 
     def _suspend_checks(self) -> None:
-        suspended = suspend.suspend_checks(self._old.root, self._reader.tree.root.list_unchecked())
-        self.plan.before += suspended.before
-        self.plan.after += suspended.after
+        self.plan.before += self.plan.unchecked.before
+        self.plan.after += self.plan.unchecked.after
 
     def _suspend_indexes(self) -> None:
         indexes = suspend.suspend_indexes(self._session, self._old, [key.oid for key in self._keys.dropped])
@@ -251,8 +272,9 @@ class _TablePlanner:
         request, source, old = self._request, self._reader.tree, self._old
         into = CopyTarget(qualify(request.target), freeze=bool(self._emptying) and old.root.kind == "r")
         self.plan = plan = LoadPlan(
-            source, old, self._reader.match(old.root.columns), into, notes=self._notes
+            source, old, self._reader.match(old.root.columns), into, self._shared, notes=self._notes
         )
+        plan.unchecked = unchecked.suspend_checks(self._session, old, source)
         loaded = {column.name for column in plan.copier.columns}
         plan.notes += checks.check_lost_columns(request, old.root.list_stored_columns(), loaded)
         if not request.job.fire_triggers:
@@ -284,7 +306,7 @@ def _plan_creation(
     # Freezing costs one more file, which a small table that has had no readers yet can do without.
     is_worth_freezing = old is not None or _is_large(source)
     into = CopyTarget(qualify(request.target), freeze=is_worth_freezing and source.root.kind != "p")
-    plan = LoadPlan(source, old, reader.match(columns, is_new=True), into, is_new=True)
+    plan = LoadPlan(source, old, reader.match(columns, is_new=True), into, shared, is_new=True)
     plan.before, plan.after, plan.links, plan.notes = made.before, made.after, made.links, made.notes
     plan.has_sequences, plan.index_names = bool(dependencies.by_part), made.index_names
     target_names = partitions.map_partitions(request, source)

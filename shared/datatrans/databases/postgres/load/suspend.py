@@ -3,8 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from datatrans.databases.postgres.catalog.relation import PartitionTree, Relation
-from datatrans.databases.postgres.ddl.links import add_key
+from datatrans.databases.postgres.catalog.relation import PartitionTree
 from datatrans.databases.postgres.ddl.tables import build_index
 from datatrans.databases.postgres.session import Session, qualify
 from datatrans.errors import DatatransError
@@ -28,6 +27,10 @@ WHERE i.indrelid IN (SELECT value::oid FROM json_array_elements_text($1))
   AND has_schema_privilege(x.relnamespace, 'CREATE')
   AND NOT (k.oid IS NOT NULL AND x.reloptions IS NOT NULL)
   AND NOT (i.indisprimary AND EXISTS (SELECT FROM pg_publication))
+  -- From 17 on, an index is built without the search path that a user's function may need.
+  AND NOT (current_setting('server_version_num')::int >= 170000 AND EXISTS (
+      SELECT FROM pg_depend JOIN pg_proc p ON p.oid = refobjid AND refclassid = 'pg_proc'::regclass
+      WHERE classid = 'pg_class'::regclass AND objid = x.oid AND prolang > 13 AND proconfig IS NULL AND prosqlbody IS NULL))
   AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = x.oid AND attstattarget >= 0)
   AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = x.oid AND deptype IN ('e', 'x'))
   AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = x.oid
@@ -57,17 +60,6 @@ def suspend_triggers(tree: PartitionTree, changes: Collection[RowChange]) -> Sus
                 alter, name = f"ALTER TABLE ONLY {table.sql}", quote(trigger.name)
                 suspension.before.append(f"{alter} DISABLE TRIGGER {name}")
                 suspension.after.append(f"{alter} ENABLE {_MODES[trigger.enabled]}TRIGGER {name}")
-    return suspension
-
-
-def suspend_checks(table: Relation, unchecked: set[str]) -> Suspension:
-    """Suspend the checks that are NOT VALID at both ends, since the source's old rows may break them."""
-    suspension = Suspension()
-    if table.is_owned and table.kind == "r" and not (table.parents or table.children):
-        for check in table.constraints:
-            if check.kind == "c" and not check.is_valid and check.name in unchecked:
-                suspension.before.append(f"ALTER TABLE {table.sql} DROP CONSTRAINT {quote(check.name)}")
-                suspension.after += add_key(table.name, check.name, check.definition, check.comment)
     return suspension
 
 

@@ -78,7 +78,7 @@ def to_portable_table(session: Session, table: Relation) -> portable.Table:
             key.other[1:],
         )
         for key in table.constraints
-        if key.kind == "f"
+        if key.kind == "f" and key.is_enforced
     )
     return portable.Table(
         table.name,
@@ -95,6 +95,8 @@ def _list_left_behind(table: Relation, details: dict[str, Any], plain: dict[str,
     for key in table.constraints:
         if key.kind in "cx":
             yield f"{'check' if key.kind == 'c' else 'exclusion constraint'} {key.name}"
+        elif not key.is_enforced or (key.kind == "n" and not key.is_valid):
+            yield f"constraint {key.name} (it is {'NOT VALID' if key.is_enforced else 'NOT ENFORCED'})"
         elif key.kind == "f" and (
             details[key.name]["on_update"] in "cnd" or details[key.name]["on_delete"] == "d"
         ):

@@ -105,6 +105,7 @@ def _read_batch(
     session: Session, tables: dict[TableName, Version], shared: Snapshot | None
 ) -> dict[TableName, _Sequences]:
     session.begin(mode=SNAPSHOT if shared else "READ ONLY", then=join_snapshot(shared))
+    session.open_path()
     counts = (
         f"(SELECT count(*) = {int(then.rows)} AND count(*) FILTER (WHERE {write_is_newer(then)}) = 0 FROM ONLY {qualify(name)})"
         for name, then in tables.items()
@@ -113,7 +114,9 @@ def _read_batch(
     untouched = [
         name
         for name, is_same in zip(
-            tables, session.fetch_value(f"SELECT json_build_array({', '.join(counts)})"), strict=True
+            tables,
+            session.fetch_value(f"SELECT pg_catalog.json_build_array({', '.join(counts)})"),
+            strict=True,
         )
         if is_same
     ]
