@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from datatrans.databases.postgres.target import PostgresTarget
 from datatrans.errors import DatatransError
 from tests.support.attempt import Attempt
 
@@ -85,7 +86,11 @@ def test_reloading_a_parent_never_touches_a_child_outside_the_run(feeder, target
 
 @pytest.mark.parametrize("larger", ["team", "player"])
 @pytest.mark.parametrize("action", ["TRUNCATE", "REPLACE"])
-def test_parent_and_child_reload_in_either_order_and_keep_their_key(feeder, target, transfer, action, larger):
+def test_parent_and_child_reload_in_either_order_and_keep_their_key(
+    feeder, target, transfer, monkeypatch, action, larger
+):
+    # Parents would go first, but a status table can announce the child first.
+    monkeypatch.setattr(PostgresTarget, "list_references", lambda _: [])
     for schema, number in ((feeder, 2), (target, 1)):
         schema.run(TEAM, PLAYER)
         add(schema, "team", (number, "a"))

@@ -215,7 +215,7 @@ def test_postgresql_gets_comments_identities_and_plain_defaults_and_the_rest_is_
     ora.run(
         "COMMENT ON TABLE {s}.t IS 'it''s'",
         "COMMENT ON COLUMN {s}.t.b IS 'a\\b'",
-        "ALTER TABLE {s}.t ADD (d BLOB)",
+        "ALTER TABLE {s}.t ADD (d RAW(16))",
     )
     ora.run("ALTER TABLE {s}.t ADD CONSTRAINT sane CHECK (a > 0)")
     column("ID", identity_column="YES", data_precision=precision)
