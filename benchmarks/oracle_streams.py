@@ -12,8 +12,7 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.capping import CappedProxy
-
+from benchmarks.links import SlowLink
 from datatrans_console.demo.private_postgres import PrivatePostgres
 from tests.support.commands import Datatrans
 from tests.support.databases import Database
@@ -35,7 +34,7 @@ def main(degrees):
             f"FROM (SELECT LEVEL AS n FROM dual CONNECT BY LEVEL <= {ROWS}) q",
             "BEGIN DBMS_STATS.GATHER_TABLE_STATS('{s}', 'T'); END;",
         )
-        proxy = stack.enter_context(closing(CappedProxy(int(url.rpartition(":")[2].partition("/")[0]), RATE)))
+        proxy = stack.enter_context(closing(SlowLink(int(url.rpartition(":")[2].partition("/")[0]), RATE)))
         datatrans = stack.enter_context(closing(Datatrans(Path(stack.enter_context(TemporaryDirectory())))))
         print(f"{ROWS:,} rows of {ROW_BYTES:,} bytes, at {RATE / 1e6:g} MB/s a connection")
         first = None

@@ -134,7 +134,8 @@ def test_the_report_on_the_mirror_is_true(make_schema, scratch):
     findings = run(source=scratch, target=ora, scratch_schema=ora.name)
     is_mirror = "DATATRANS_TEST_ORACLE" not in os.environ
     assert having(findings, "fail").keys() == (BEYOND_THE_MIRROR if is_mirror else set())
-    assert all("ORA-00900" in why or "two schemas" in why for why in having(findings, "skip").values())
+    skipped = [name for name, why in having(findings, "skip").items() if "ORA-00900" not in why]
+    assert set(skipped) <= {"a foreign key between two schemas", "REPLACE keeps another user's grants"}
     assert {finding.section for finding in findings} >= {"within the target", "from source to target"}
     assert ora.rows(ORACLE_TABLES) == before
 

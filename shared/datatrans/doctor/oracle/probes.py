@@ -80,8 +80,9 @@ def list_probes() -> Iterator[Probe]:
     yield "reading by key range, in another process", partial(_probe_parts, "")
     yield "reading by partition", partial(_probe_parts, " PARTITION BY HASH (id) PARTITIONS 4")
     yield "queueing for a lock", _probe_queueing
-    yield "a trigger on another user's table", _probe_others_trigger
-    yield "REPLACE keeps the grants", _probe_grants
+    yield "a trigger on another user's table", lambda scratch: probe_trigger(_find_other(scratch), scratch)
+    yield "REPLACE keeps the grants", lambda scratch: _probe_grants(scratch.origin.server.login, scratch)
+    yield "REPLACE keeps another user's grants", lambda scratch: _probe_grants(_find_other(scratch), scratch)
     yield "REPLACE under a disabled foreign key", _probe_disabled_key
 
 
@@ -211,15 +212,15 @@ def _probe_queueing(scratch: Scratch) -> None:
         session.rollback()
 
 
-def _probe_others_trigger(scratch: Scratch) -> None:
+def _find_other(scratch: Scratch) -> str:
     others = [schema for schema in scratch.origin.schemas if schema != scratch.origin.server.login]
     if not others:
         raise NotTriedError("It needs a scratch schema that is not the login's own.")
-    probe_trigger(others[0], scratch)
+    return others[0]
 
 
-def _probe_grants(scratch: Scratch) -> None:
-    table, copy = create_pair(scratch)
+def _probe_grants(schema: str, scratch: Scratch) -> None:
+    table, copy = create_pair(scratch, schema)
     scratch.set_up(copy, "GRANT SELECT ON {} TO PUBLIC")
     scratch.copy(table, table_action="REPLACE")
     expect("the new table's grants", "SELECT" in Privileges(_get_session(scratch)).list_on(copy), True)
