@@ -90,6 +90,7 @@ def test_ctrl_c_leaves_nothing_behind(datatrans, scratch):
     assert scratch.column(OBJECTS) == []
 
 
+@pytest.mark.slow
 def test_stopping_at_any_step_of_a_load_leaves_nothing_on_oracle(make_schema, only):
     ora = make_schema("oracle")
     before = ora.rows(ORACLE_TABLES)
