@@ -205,8 +205,8 @@ def _probe_family(scratch: Scratch) -> None:
     parent, parent_copy = create_pair(scratch)
     child = scratch.create(define_child(scratch, parent), "(8, 2)")
     child_copy = scratch.create_copy(child, define_child(scratch, parent_copy), "(9, 3)")
-    for action in ("TRUNCATE", "REPLACE"):
-        scratch.copy(child, parent, table_action=action)
+    for action, tables in (("TRUNCATE", (child, parent)), ("REPLACE", (parent,))):
+        scratch.copy(*tables, table_action=action)
         expect(
             f"foreign keys after {action}",
             [key.is_valid for key in scratch.describe(child_copy).foreign_keys],

@@ -97,12 +97,15 @@ def test_replace_keeps_the_tablespace_notes_what_only_the_old_table_had_and_keep
         "ALTER TABLE {s}.team ADD CONSTRAINT sane CHECK (id > 0)",
         "CREATE INDEX {s}.by_name ON {s}.team (name)",
     )
+    with pytest.raises(DatatransError, match="would also drop index BY_NAME"):
+        replace(pg, ora)
+    ora.run("DROP INDEX {s}.by_name")
     stub.edit("all_tables", {"table_name": "TEAM"}, tablespace_name="SECURE")
     stub.omit(" TABLESPACE SECURE")
     notes = [
         note.removeprefix("the old table's ") for note in replace(pg, ora).notes if note.startswith("the old")
     ]
-    assert notes == ['default of column "NAME"', "check SANE", "index BY_NAME"]
+    assert notes == ['default of column "NAME"', "check SANE"]
     assert stub.find("^CREATE TABLE")[0].endswith(") TABLESPACE SECURE")
     stub.edit("all_tables", {"table_name": "TEAM"}, partitioned="YES")
     stub.answer("FROM all_part_tables")
