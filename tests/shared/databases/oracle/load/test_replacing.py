@@ -97,12 +97,15 @@ def test_replace_keeps_the_tablespace_notes_what_only_the_old_table_had_and_keep
         "ALTER TABLE {s}.team ADD CONSTRAINT sane CHECK (id > 0)",
         "CREATE INDEX {s}.by_name ON {s}.team (name)",
     )
+    with pytest.raises(DatatransError, match="would also drop index BY_NAME"):
+        replace(pg, ora)
+    ora.run("DROP INDEX {s}.by_name")
     stub.edit("all_tables", {"table_name": "TEAM"}, tablespace_name="SECURE")
     stub.omit(" TABLESPACE SECURE")
     notes = [
         note.removeprefix("the old table's ") for note in replace(pg, ora).notes if note.startswith("the old")
     ]
-    assert notes == ['default of column "NAME"', "check SANE", "index BY_NAME"]
+    assert notes == ['default of column "NAME"', "check SANE"]
     assert stub.find("^CREATE TABLE")[0].endswith(") TABLESPACE SECURE")
     stub.edit("all_tables", {"table_name": "TEAM"}, partitioned="YES")
     stub.answer("FROM all_part_tables")
@@ -131,8 +134,9 @@ def test_every_ddl_statement_can_wait_for_a_lock_without_losing_the_staged_rows(
     assert (ora.list_tables(), ora.list_constraints("player")) == (["datatrans_aside", "player", "team"], "F")
 
 
-@pytest.mark.parametrize("action", ["REPLACE", pytest.param("TRUNCATE", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("code", [2449, pytest.param(3113, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("action", ["REPLACE", "TRUNCATE"])
+@pytest.mark.parametrize("code", [2449, 3113])
 def test_an_error_at_any_ddl_statement_leaves_old_or_new_rows_and_a_successor_clears_up(
     pg, ora, stub, action, code
 ):
