@@ -24,7 +24,7 @@ def read_table(heading):
 
 def test_the_reference_has_each_parameter_with_its_default():
     rows = read_table("Job parameters")
-    assert list(rows) == [*Job.model_fields, "parfile"]
+    assert list(rows) == [*Job.model_fields, "logfile", "parfile"]
     for name, field in Job.model_fields.items():
         if not field.is_required() and field.default not in (None, ()):
             default = (
@@ -45,7 +45,7 @@ def test_the_reference_has_each_command_and_variable():
     )
     used = {
         f"DATATRANS_{name}"
-        for name in re.findall(r'(?:DATATRANS_|_variable\("|_duration\(")([A-Z][A-Z_]+)', source)
+        for name in re.findall(r'(?:\bDATATRANS_|_variable\("|_duration\(")([A-Z][A-Z_]+)', source)
     }
     assert {name for name in read_table("Environment") if "<" not in name} == used
 

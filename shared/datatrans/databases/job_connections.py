@@ -11,6 +11,7 @@ from typing import TypeVar
 from datatrans.databases.protocol import Source, Target
 from datatrans.errors import DatatransError, UsageError, name_some
 from datatrans.job import Job
+from datatrans.job.job import PER_TABLE
 from datatrans.model.connections import Connection, Engine
 from datatrans.model.names import TableName
 from datatrans.model.run_table import Placement, RunTable
@@ -64,6 +65,8 @@ class JobConnections:
             *job.tables,
             *job.exclude_tables,
             *(rule.table for rules in (job.query, job.incremental) for rule in rules),
+            *(rule.table for key in PER_TABLE for rule in getattr(job, key) if rule.table),
+            *(column.table for _, column in job.column_rules.list_references()),
         )
         return any(word.matches(schema) for word in (*job.schemas, *(table.owner for table in named)))
 

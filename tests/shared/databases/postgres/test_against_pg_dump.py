@@ -32,7 +32,7 @@ EXCUSES = (
 def list_parts(database):
     """Each line of a CREATE counts by itself, so that a note on one column excuses no other."""
     parts = set()
-    for statement in dump_schema(database, "--schema=s_*", "--exclude-table=*.datatrans_*"):
+    for statement in dump_schema(database, "--schema=s_*", "--no-owner", "--exclude-table=*.datatrans_*"):
         head, *lines = (
             statement.split("\n")
             if re.match("CREATE (UNLOGGED )?(TABLE|DOMAIN|TYPE)", statement)

@@ -82,7 +82,6 @@ class DependencyPlanner:
         ]
 
     def define_comments(self, dependency: Dependency, name: TableName) -> list[str]:
-        self.notes += (f"{trait} of {dependency.kind} {dependency.sql}" for trait in dependency.traits)
         comments = [
             (f"{_name_kind(dependency)} {qualify(name)}", dependency.comment),
             *(
@@ -109,7 +108,10 @@ class DependencyPlanner:
         name = self._map(dependency.name)
         if name != dependency.name:
             self._renamed[dependency.sql] = qualify(name)
-        if (dependency.catalog, name) in self._planned or self._exists(dependency, qualify(name)):
+        if (dependency.catalog, name) in self._planned:
+            return None
+        if self._exists(dependency, qualify(name)):
+            self._note_losses(dependency)
             return None
         if dependency.definition is None:
             return lack
@@ -118,6 +120,7 @@ class DependencyPlanner:
             return missing
         self.require_schema(name.schema)
         self._planned.add((dependency.catalog, name))
+        self._note_losses(dependency)
         if dependency.catalog == "pg_class":
             self.statements += self.define_sequence(dependency, name)
             return None
@@ -132,12 +135,24 @@ class DependencyPlanner:
 
     def _add_checks(self, domain: Dependency, name: str) -> None:
         for check in domain.checks:
-            if missing := self.find_missing(check.dependencies, check.definition):
-                self.notes.append(f"check {check.name} of domain {domain.sql} ({missing})")
-            else:
+            if not self.find_missing(check.dependencies, check.definition):
                 self.statements += add_domain_check(
                     name, check.name, self.rewrite(check.definition), check.comment
                 )
+
+    def _note_losses(self, dependency: Dependency) -> None:
+        """Also for one that is there, since a load creates it and then plans again."""
+        planner = DependencyPlanner(self._session, self._scope)
+        planner.find_missing(dependency.dependencies)
+        self.notes += (
+            *planner.notes,
+            *(f"{trait} of {dependency.kind} {dependency.sql}" for trait in dependency.traits),
+        )
+        self.notes += (
+            f"check {check.name} of domain {dependency.sql} ({missing})"
+            for check in dependency.checks
+            if (missing := planner.find_missing(check.dependencies, check.definition))
+        )
 
     def _map(self, name: TableName) -> TableName:
         return TableName(self._naming.map_schema(name.schema), name.name)

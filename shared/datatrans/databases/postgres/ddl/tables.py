@@ -352,8 +352,6 @@ class Builder:
                 (self._result.before if is_early else after).extend(
                     build_index(target_name, name.name, replace(index, method=rewrite(index.method)), key)
                 )
-                if key and index.options and table.kind != "p":
-                    after.append(f"ALTER INDEX {qualify(name)} SET ({_options(index.options)})")
                 after += (
                     f"ALTER INDEX {qualify(name)} ALTER COLUMN {place} SET STATISTICS {goal}"
                     for place, goal in (index.statistics or {}).items()
@@ -375,6 +373,9 @@ class Builder:
 
     def _adapt_index(self, table: Relation, index: Index) -> tuple[Index, Constraint | None]:
         key = table.find_constraint(index)
+        if key and key.kind != "x" and index.options:
+            columns, bracket, timing = key.definition.rpartition(")")
+            key = replace(key, definition=f"{columns}{bracket} WITH ({_options(index.options)}){timing}")
         if self._session.version >= 15 or _NULLS_EQUAL not in index.method:
             return index, key
         self._note(

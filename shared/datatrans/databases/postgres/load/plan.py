@@ -119,7 +119,7 @@ def plan_load(
         shared.statements += receipts.plan_receipts(session, request)
     if request.keeps_marks:
         _plan_marks(session, request, plan, shared, increment)
-    plan.notes += shared.notes
+    plan.notes += dict.fromkeys(shared.notes)
     for child in reader.tree.root.children:
         if not request.scope.find_by_source(child):
             plan.notes.append(f"the rows of {child}, which inherits from it and is not in this run")

@@ -1,7 +1,7 @@
 """REPLACE: what it refuses to drop with the old table, and what it gives the new one."""
 
 from datatrans.databases import checks
-from datatrans.databases.postgres.catalog.relation import PartitionTree
+from datatrans.databases.postgres.catalog.relation import Constraint, PartitionTree
 from datatrans.databases.postgres.ddl.partitions import map_partitions
 from datatrans.databases.postgres.ddl.tables import Definition
 from datatrans.databases.postgres.load.suspend import Suspension
@@ -90,9 +90,7 @@ def _list_unmatched(source: PartitionTree, old: PartitionTree, made: Definition)
         *made.index_names,
         *(text for table in source.members for index in table.indexes for text in (index.name, index.method)),
     }
-    constraints = {
-        text for constraint in source.root.constraints for text in (constraint.name, constraint.definition)
-    }
+    constraints = {text for constraint in source.root.constraints for text in _identify(constraint)}
     for table in old.members:
         unmatched += (
             (Part.INDEX, index.name) for index in table.indexes if not {index.name, index.method} & indexes
@@ -103,7 +101,10 @@ def _list_unmatched(source: PartitionTree, old: PartitionTree, made: Definition)
         if constraint.kind in "cf" and not constraint.is_inherited
     )
     return unmatched + [
-        (Part.CONSTRAINT, constraint.name)
-        for constraint in own
-        if not {constraint.name, constraint.definition} & constraints
+        (Part.CONSTRAINT, constraint.name) for constraint in own if not _identify(constraint) & constraints
     ]
+
+
+def _identify(constraint: Constraint) -> set[str]:
+    """A foreign key's other table may have another name on the target."""
+    return {constraint.name, constraint.definition.replace(f"REFERENCES {constraint.other_sql}", "")}
