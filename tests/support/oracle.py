@@ -12,6 +12,7 @@ import pytest
 
 from datatrans_console.demo.private_postgres import find_free_port
 from tests.support.databases import Database
+from tests.support.inline import foresees_problem
 from tests.support.waiting import wait_for
 
 
@@ -200,14 +201,17 @@ def make_schema(oracle, shared_database):
 def transfer(make_schema, inline):
     """Run a job between two schemas to its end. It must succeed unless it `fails` with this text.
 
-    It depends on the schemas so that its connections are closed before those are dropped.
+    `plan` must have `foreseen` a failure, as for `copy`. It depends on the schemas so that its connections are closed before those are dropped.
     """
 
-    def run(source, target, fails=None, **parameters):
-        result = inline.finish(inline.start(**between(source, target, **parameters)))
+    def run(source, target, fails=None, foreseen=True, **parameters):
+        parameters = between(source, target, **parameters)
+        is_planned = fails is None or not foreseen or foresees_problem(inline.store, parameters)
+        result = inline.finish(inline.start(**parameters))
         messages = " ".join(filter(None, [result.error, *(each.message for each in result.transfers)]))
         assert result.succeeded == (fails is None), messages
         assert (fails or "") in messages
+        assert is_planned, f"plan saw no problem: {messages}"
         return result
 
     return run

@@ -11,6 +11,7 @@ from datatrans.model.parts import Part
 
 EXISTS = "It exists, and table_action is SKIP."
 _ACTIONS = " or ".join(", ".join(TableAction).rsplit(", ", 1))
+FILTER_READS_TARGET = "Its query= reads a table that this load locks. Use table_action=SYNC, APPEND or MERGE."
 NOT_EMPTY = f"The target table has rows. Give table_action={_ACTIONS}."
 NO_INCREMENTAL_KEY = (
     "a primary key (the source has none; add one before the next load, since incremental needs it)"

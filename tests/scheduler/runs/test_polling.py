@@ -72,7 +72,9 @@ def test_a_running_row_that_is_not_ours_is_reported_and_left(repository, copy, j
 def test_a_timeout_names_what_the_run_waited_for(repository, copy, job):
     repository.add("A", "B")
     assert (
-        copy(**job, until="all", timeout="3s", fails="waiting for READY: public.a, public.b").state
+        copy(
+            **job, until="all", timeout="3s", fails="waiting for READY: public.a, public.b", foreseen=False
+        ).state
         == "failed"
     )
 

@@ -117,7 +117,7 @@ def test_pruning_takes_old_history_and_only_entries_that_were_read(client, redis
         runs.end_run(db, replace(runs.get_run(db, ended), schedule=None), RunState.FAILED, None)
     prune(client.store, stream)
     assert [entry for entry, _ in redis.client.xrange(STREAM)][1:] == unread
-    assert (count_firings(client), len(list_subjects(client))) == (2, 3)
+    assert (count_firings(client), len(list_subjects(client))) == (2, 4)
     with closing(Store(replace(client.settings, history=0))) as forgetful:
         prune(forgetful, stream)
     assert (count_firings(client), list_subjects(client)) == (0, [])

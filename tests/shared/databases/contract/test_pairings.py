@@ -58,6 +58,8 @@ def test_each_table_action_has_its_effect(source, target, transfer):
     )
     assert read(target) == [(1, "new"), (2, "two")]
     target.run("ALTER TABLE {s}.item ADD extra NUMERIC(1)")
+    transfer(source, target, table_action="REPLACE", fails="would also drop column")
+    target.run("ALTER TABLE {s}.item DROP COLUMN extra")
     transfer(source, target, table_action="REPLACE")
     assert read(target) == [(1, "new"), (2, "two")]
     assert target.list_tables() == ["datatrans_receipts", "item"]

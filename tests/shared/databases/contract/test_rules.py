@@ -58,11 +58,11 @@ def test_hooks_run_once_in_the_transaction_of_the_rows(source, target, transfer,
         **job,
         "post_sql": f"INSERT INTO {target.name}.seen SELECT COUNT(*) FROM {target.name}.missing",
     }
-    transfer(source, target, **failing, fails="post_sql failed")
+    transfer(source, target, **failing, fails="post_sql failed", foreseen=False)
     assert "t" not in map(str.lower, target.list_tables())
     transfer(source, target, **job)
     fill(source, "t", 3)
-    transfer(source, target, **failing, fails="post_sql failed")
+    transfer(source, target, **failing, fails="post_sql failed", foreseen=False)
     assert list_ids(target, "t") == [1, 2]
     transfer(source, target, **job, final_sql=f"INSERT INTO {target.name}.seen VALUES (300)")
     assert (list_ids(target, "t"), list_ids(target, "seen")) == ([1, 2, 3], [100, 102, 202, 203, 300])
@@ -82,7 +82,11 @@ def test_hidden_values_do_not_arrive_and_verify_agrees(source, target, transfer)
     transfer(source, target, **job)
     assert next(verify_job(make_job(**between(source, target, **job)))).equal
     run = transfer(
-        source, target, **job | {"remap_data": f"{source.name}.t.id:CAST(name AS NUMERIC)"}, fails="withheld"
+        source,
+        target,
+        **job | {"remap_data": f"{source.name}.t.id:CAST(name AS NUMERIC)"},
+        fails="withheld",
+        foreseen=False,
     )
     assert "secret" not in str(run)
 

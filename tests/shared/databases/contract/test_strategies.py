@@ -31,7 +31,7 @@ def test_a_new_strategy_works_on_every_target_with_no_other_change(feeder, targe
     monkeypatch.setitem(STRATEGIES, TableAction.SKIP, MergeIntoEmpty())
     feeder.run("CREATE TABLE {s}.t (id int)", "INSERT INTO {s}.t VALUES (1), (1)")
     target.run("CREATE TABLE {s}.t (id NUMERIC(9) PRIMARY KEY)")
-    transfer(feeder, target, table_action="SKIP", fails="more than one row for the key")
+    transfer(feeder, target, table_action="SKIP", fails="more than one row for the key", foreseen=False)
 
     feeder.run("TRUNCATE {s}.t", "INSERT INTO {s}.t VALUES (1)")
     transfer(feeder, target, table_action="SKIP", verify="checksum")

@@ -64,7 +64,7 @@ def test_a_load_that_the_target_refuses_keeps_the_old_rows(feeder, target, trans
     add(feeder, "team", (1, "twin"), (3, "twin"))
     target.run(TEAM)
     add(target, "team", (1, "old"))
-    transfer(feeder, target, table_action=action, fails="unique constraint")
+    transfer(feeder, target, table_action=action, fails="unique constraint", foreseen=False)
     assert read(target) == [(1, "old")]
     assert set(target.list_tables()) <= {"team", "datatrans_receipts"}
 
@@ -79,7 +79,7 @@ def test_reloading_a_parent_never_touches_a_child_outside_the_run(feeder, target
     transfer(feeder, target, table_action=action)
     assert (read(target), read(target, "player")) == ([(1, "b"), (3, "a")], [(7, 1)])
     feeder.run("DELETE FROM {s}.team WHERE id = 1")
-    transfer(feeder, target, table_action=action, fails="Copy both tables in one run")
+    transfer(feeder, target, table_action=action, fails="Copy both tables in one run", foreseen=False)
     assert (read(target), read(target, "player")) == ([(1, "b"), (3, "a")], [(7, 1)])
     assert target.list_constraints("player") == "FP"
 
@@ -131,7 +131,13 @@ def test_triggers_are_off_for_the_load_unless_asked_for(feeder, target, transfer
     add(target, "team", (2, "by hand"))
     assert read(target) == [(1, "new"), (2, "stamped")]
     transfer(
-        feeder, target, table_action="TRUNCATE", fire_triggers=True, verify="checksum", fails="by checksum"
+        feeder,
+        target,
+        table_action="TRUNCATE",
+        fire_triggers=True,
+        verify="checksum",
+        fails="by checksum",
+        foreseen=False,
     )
     transfer(feeder, target, table_action="REPLACE", fails="REPLACE would also drop trigger")
     transfer(feeder, target, table_action="TRUNCATE", fire_triggers=True)

@@ -80,7 +80,7 @@ def test_a_replace_that_is_cut_off_between_its_renames_brings_the_old_table_back
         rename(session, table, to)
 
     monkeypatch.setattr(staging, "_rename", rename_unless_staged)
-    transfer(pg, ora, table_action="REPLACE", retries=0, fails="Cut off.")
+    transfer(pg, ora, table_action="REPLACE", retries=0, fails="Cut off.", foreseen=False)
     assert (ora.list_tables(), ora.column("SELECT id FROM {s}.t")) == (["t"], [1])
 
 

@@ -210,7 +210,7 @@ def test_what_oracle_cannot_hold_is_foreseen_and_fails_unless_its_conversion_is_
 def test_a_type_that_only_a_checksum_can_check_fails_when_it_rounds(ora, pg, transfer):
     ora.run("CREATE TABLE {s}.t (at_time VARCHAR2(20))", "INSERT INTO {s}.t VALUES ('10:00:00.5')")
     pg.run("CREATE TABLE {s}.t (at_time time(0))")
-    transfer(ora, pg, fails='column "at_time"')
+    transfer(ora, pg, fails='column "at_time"', foreseen=False)
     pg.run("ALTER TABLE {s}.t ALTER at_time TYPE time")
     transfer(ora, pg)
     assert pg.column("SELECT at_time::text FROM {s}.t") == ["10:00:00.5"]

@@ -23,7 +23,10 @@ def test_a_partition_that_the_source_has_gained_is_created(source, target, copy)
     copy()
     source.run("CREATE TABLE p_3 PARTITION OF p FOR VALUES IN (3); INSERT INTO p VALUES (3)")
     copy(
-        target=target.add_role("GRANT ALL ON p TO {role}"), table_action="TRUNCATE", fails="Add the partition"
+        target=target.add_role("GRANT ALL ON p TO {role}"),
+        table_action="TRUNCATE",
+        fails="Add the partition",
+        foreseen=False,
     )
     copy(table_action="TRUNCATE")
     assert target.column("TABLE p_3") == [3]
@@ -76,7 +79,7 @@ def test_a_table_that_the_run_reads_is_not_overwritten_by_another(source, copy):
 def test_a_column_that_the_target_generates_must_come_out_the_same(source, target, copy):
     source.run("CREATE TABLE t AS SELECT 1 AS a, 99 AS b")
     target.run("CREATE TABLE t (a int, b int GENERATED ALWAYS AS (a * 2) STORED)")
-    copy(fails='column "b"')
+    copy(fails='column "b"', foreseen=False)
     source.run("UPDATE t SET b = 2")
     copy()
 
@@ -138,7 +141,7 @@ def test_old_rows_may_break_a_constraint_that_is_not_valid_at_both_ends(source, 
         database.run("CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE t AS SELECT 1 AS n")
     add = f"ALTER TABLE t ADD CONSTRAINT late {constraint} NOT VALID"
     target.run(add)
-    copy(tables="public.t", table_action="TRUNCATE", fails="late")
+    copy(tables="public.t", table_action="TRUNCATE", fails="late", foreseen=False)
     source.run(add)
     copy(tables="public.t", table_action="TRUNCATE")
     assert dump_schema(target) == dump_schema(source)
@@ -149,7 +152,7 @@ def test_a_key_that_was_dropped_after_it_failed_stays_dropped(source, target, co
     target.run(
         "CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (parent int CONSTRAINT k REFERENCES parent)"
     )
-    copy(table_action="TRUNCATE", snapshot="table", fails="is not valid")
+    copy(table_action="TRUNCATE", snapshot="table", fails="is not valid", foreseen=False)
     target.run("ALTER TABLE child DROP CONSTRAINT k")
     copy(table_action="TRUNCATE")
     assert target.column("SELECT conname FROM pg_constraint WHERE contype = 'f'") == []

@@ -66,7 +66,7 @@ def test_a_value_that_fits_arrives(make, target, copy, old, value, new, arrives)
 @pytest.mark.parametrize(("old", "value", "new"), MISFITS)
 def test_a_value_that_would_change_fails_by_column(make, target, copy, old, value, new):
     make(old, value, new)
-    copy(fails="amount")
+    copy(fails="amount", foreseen=False)
     assert target.column("TABLE t") == []
 
 
@@ -82,7 +82,7 @@ def test_a_type_of_the_same_name_may_be_narrower(source, target, copy, kind, val
         f"CREATE {kind.format('numeric')}; CREATE TABLE t (amount x); INSERT INTO t VALUES ('{value}')"
     )
     target.run(f"CREATE {kind.format('numeric(5, 2)')}")
-    copy(fails="amount")
+    copy(fails="amount", foreseen=False)
     assert not target.has_table("t")
 
 

@@ -49,7 +49,12 @@ def test_a_row_that_breaks_a_key_fails_its_table_and_keeps_the_old_rows(source, 
     assert target.checksum("fact") == (loaded := source.checksum("fact"))
     assert (target.rows(KEY) == key) == (way != "dropping")
     source.run("INSERT INTO fact VALUES (-1, 3)")
-    copy(**FACTS, target=star[way], fails="=(3) is not present" if way != "query" else "= (3) is not present")
+    copy(
+        **FACTS,
+        target=star[way],
+        fails="=(3) is not present" if way != "query" else "= (3) is not present",
+        foreseen=False,
+    )
     assert (target.checksum("fact"), dump_schema(target)) == (loaded, before)
 
 
@@ -64,7 +69,7 @@ def test_the_same_holds_where_the_parent_is_in_the_run_and_goes_first(
     assert dim.finished_at <= fact.started_at
     assert (target.checksum("fact"), target.rows(KEY)[0][1]) == (loaded := source.checksum("fact"), True)
     source.run("INSERT INTO fact VALUES (-2, 8)")
-    copy(target=star[way], table_action=action, fails="Failed: public.fact")
+    copy(target=star[way], table_action=action, fails="Failed: public.fact", foreseen=False)
     assert (target.checksum("fact"), target.rows(KEY)[0][1]) == (loaded, True)
 
 
@@ -72,7 +77,7 @@ def test_the_same_holds_where_the_parent_is_in_the_run_and_goes_first(
 def test_an_empty_table_is_loaded_under_its_keys_too(source, target, copy, star, action):
     target.run("TRUNCATE fact")
     source.run("INSERT INTO fact VALUES (-1, 3)")
-    copy(tables="public.fact", table_action=action, fails="A row violates foreign key k")
+    copy(tables="public.fact", table_action=action, fails="A row violates foreign key k", foreseen=False)
     assert target.checksum("fact")[0] == 0
 
 
@@ -169,7 +174,7 @@ def test_the_query_judges_rows_as_the_key_does(source, target, copy, parent, chi
     source.run(f"INSERT INTO c VALUES ({bad})")
     with pytest.raises(psycopg.errors.ForeignKeyViolation):
         target.run(f"INSERT INTO c VALUES ({bad})")
-    copy(table_action="TRUNCATE", fails="A row violates")
+    copy(table_action="TRUNCATE", fails="A row violates", foreseen=False)
 
 
 def test_deferrable_keys_and_replica_triggers_behave_as_without_the_grant(source, target, copy, star):
@@ -182,7 +187,7 @@ def test_deferrable_keys_and_replica_triggers_behave_as_without_the_grant(source
     )
     source.run("DELETE FROM fact WHERE id > 5")
     source.run("VACUUM FULL fact")
-    copy(**FACTS, fails="once")
+    copy(**FACTS, fails="once", foreseen=False)
 
 
 def test_plan_names_the_grant_and_it_works(source, target, copy, star):

@@ -101,7 +101,7 @@ def test_reloading_a_parent_keeps_the_rows_that_refer_to_it(source, target, copy
     )
     copy(table_action=action)
     source.run("UPDATE shelf SET id = 2")
-    copy(table_action=action, fails="jar_shelf_id_fkey")
+    copy(table_action=action, fails="jar_shelf_id_fkey", foreseen=False)
     assert target.column("TABLE jar") == target.column("TABLE shelf") == [1]
     key = "SELECT convalidated, confdeltype FROM pg_constraint WHERE contype = 'f'"
     assert target.rows(key) == [(True, "c")]
@@ -171,7 +171,7 @@ def test_legacy_bytes_stay_as_they_are_in_a_sql_ascii_target(legacy, make_databa
 
 
 def test_legacy_bytes_need_a_declared_encoding_for_a_utf8_target(legacy, target, copy):
-    copy(source=legacy, fails="invalid byte sequence")
+    copy(source=legacy, fails="invalid byte sequence", foreseen=False)
     assert not target.has_table("legacy")
     copy(source=legacy, source_encoding="EUC_KR", verify="checksum")
     assert target.column("TABLE legacy") == ["가", "", None, "\\."]
@@ -212,7 +212,7 @@ def test_triggers_are_off_while_deferred_keys_are_still_checked(source, target, 
     target.run("""
         CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN NEW.tag := 'changed'; RETURN NEW; END$$;
         CREATE TRIGGER stamp BEFORE INSERT ON node FOR EACH ROW EXECUTE FUNCTION stamp()""")
-    copy(table_action="APPEND", query="public.node:id = 1", fails="node_up_fkey")
+    copy(table_action="APPEND", query="public.node:id = 1", fails="node_up_fkey", foreseen=False)
     copy(table_action="APPEND")
     assert target.column("SELECT tag FROM node") == ["kept", "kept"]
     assert target.value("SELECT tgenabled FROM pg_trigger WHERE tgname = 'stamp'") == "O"

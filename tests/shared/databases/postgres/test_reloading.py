@@ -92,6 +92,7 @@ def test_a_key_that_stays_invalid_fails_the_run_until_a_later_one_fixes_it(sourc
         table_action="TRUNCATE",
         snapshot="table",
         fails="foreign key child_parent_fkey of public.child is not valid",
+        foreseen=False,
     )
     source.run("INSERT INTO parent VALUES (2)")
     copy(table_action="TRUNCATE", tables="public.parent")
@@ -137,6 +138,8 @@ def test_replace_keeps_owner_and_grants_and_refuses_to_lose_more(source, target,
     before = target.rows(access)
     copy(table_action="REPLACE", fails="policy p")
     target.run("DROP POLICY p ON t")
+    copy(table_action="REPLACE", fails="column gone")
+    target.run("ALTER TABLE t DROP gone")
     copy(table_action="REPLACE")
     assert target.rows("TABLE t") == [(1, 2)]
     assert target.rows(access) == before
@@ -170,7 +173,7 @@ def test_merge_inserts_and_updates_by_primary_key(source, target, copy):
     copy(table_action="MERGE", verify="checksum")
     assert target.rows("TABLE t ORDER BY id") == [(1, "new", "kept"), (2, 2, "kept"), (3, None, "d")]
     source.run("INSERT INTO t VALUES (3, '3')")
-    copy(table_action="MERGE", fails="more than one row")
+    copy(table_action="MERGE", fails="more than one row", foreseen=False)
 
 
 def test_merge_never_cascades_into_another_table(source, target, copy):
@@ -178,7 +181,7 @@ def test_merge_never_cascades_into_another_table(source, target, copy):
     target.run("""
         CREATE TABLE t (id int PRIMARY KEY, code text UNIQUE); INSERT INTO t VALUES (1, 'old');
         CREATE TABLE other (code text REFERENCES t (code) ON UPDATE CASCADE); INSERT INTO other VALUES ('old')""")
-    copy(table_action="MERGE", fails="other_code_fkey")
+    copy(table_action="MERGE", fails="other_code_fkey", foreseen=False)
     assert target.column("TABLE other") == target.column("SELECT code FROM t") == ["old"]
 
 
@@ -187,7 +190,7 @@ def test_the_checksum_catches_what_the_count_cannot(source, target, copy):
     target.run("""
         CREATE TABLE t AS SELECT 7 AS n; CREATE FUNCTION bump() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.n := 2; RETURN NEW; END';
         CREATE TRIGGER bump BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION bump()""")
-    copy(table_action="APPEND", verify="checksum", fire_triggers=True, fails="checksum")
+    copy(table_action="APPEND", verify="checksum", fire_triggers=True, fails="checksum", foreseen=False)
     copy(table_action="APPEND", verify="checksum")
     assert target.column("TABLE t") == [7, 1]
 

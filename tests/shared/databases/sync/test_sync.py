@@ -101,7 +101,7 @@ def test_a_key_that_the_source_repeats_fails_the_table(sync, source, target, act
     target.run("CREATE TABLE t (id int PRIMARY KEY, v int)")
     sync(table_action=action)
     source.run("INSERT INTO t VALUES (5, 0)")
-    sync(table_action=action, fails="more than one row for the key")
+    sync(table_action=action, fails="more than one row for the key", foreseen=False)
     assert target.value("SELECT v FROM t WHERE id = 5") == 5
 
 
@@ -232,7 +232,7 @@ def test_a_child_outside_the_run_keeps_its_parent(sync, source, target, table, a
     sync()
     target.run(f"CREATE TABLE ours (id int REFERENCES t {action}); INSERT INTO ours VALUES (3)")
     source.run(CHANGE)
-    sync(fails="Copy both tables in one run")
+    sync(fails="Copy both tables in one run", foreseen=False)
     assert (target.column("TABLE ours"), target.value("SELECT sum(v) FROM t")) == ([3], 5050)
 
 
@@ -244,7 +244,7 @@ def test_triggers_stay_off_and_an_identity_may_change(sync, source, target, tabl
     )
     sync()
     source.run(CHANGE)
-    sync(fire_triggers=True, fails="fired")
+    sync(fire_triggers=True, fails="fired", foreseen=False)
     assert sync().updated == 2
     assert target.texts("t") == source.texts("t")
 

@@ -1,5 +1,8 @@
 """What `plan` can tell about a load into PostgreSQL."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 from datatrans.databases import checks
 from datatrans.databases.drift import add_advice, list_problems
 from datatrans.databases.postgres.catalog.handle import ask_handle, find_handle
@@ -13,10 +16,12 @@ from datatrans.databases.postgres.load.hints import Hints
 from datatrans.databases.postgres.load.locking import choose_for_table
 from datatrans.databases.postgres.load.plan import LoadPlan, plan_load
 from datatrans.databases.postgres.session import Session, qualify
+from datatrans.databases.postgres.source import PostgresTable
 from datatrans.databases.postgres.sync.staging import INCOMING, define_like
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
 from datatrans.model.inspection import TablePlan
+from datatrans.model.names import quote
 
 _MAY = """
 SELECT json_build_object(
@@ -27,6 +32,16 @@ SELECT json_build_object(
 _MAY_ON_TABLE = "SELECT to_json(has_table_privilege($1::oid, $2))"
 _MAY_ON_COLUMNS = """
 SELECT to_json(bool_and(has_column_privilege($1::oid, name, $2))) FROM json_array_elements_text($3) c(name)
+"""
+_IS_READ_BY = """
+SELECT to_json(true) FROM pg_locks WHERE pid = $1::int AND relation = $2::oid
+  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+"""
+_LACKS_KEY = """
+SELECT to_json(to_regclass($1) IS NOT NULL AND NOT EXISTS (
+    SELECT FROM pg_index WHERE indrelid = to_regclass($1) AND indisunique AND indpred IS NULL AND indexprs IS NULL
+      AND (SELECT jsonb_agg(attname) <@ $2::jsonb AND count(*) = jsonb_array_length($2::jsonb) FROM pg_attribute
+           WHERE attrelid = indrelid AND attnum = ANY (indkey[:indnkeyatts - 1]))))
 """
 _HIDES_ROWS = "SELECT to_json(row_security_active($1::oid))"
 
@@ -86,9 +101,31 @@ def dry_run(
         result.problems += checks.list_unfilled_columns(
             (name for name in required if f'"{name}"' not in relaxed), loaded
         )
+    result.problems += _find_missing_parent_keys(session, request, plan)
     plan.copier.check_readable()
+    if (
+        old
+        and request.read.conditions
+        and isinstance(table, PostgresTable)
+        and not request.strategy.keeps_rows
+    ):
+        pid = table.session.fetch_prepared("SELECT to_json(pg_backend_pid())")
+        # The savepoint of that check has ended, but its locks are still held.
+        if session.fetch_prepared(_IS_READ_BY, pid, old.root.oid):
+            result.problems.append(checks.FILTER_READS_TARGET)
     result.problems += (add_advice(lossy, plan.unfollowed) for lossy in plan.copier.find_lossy_values())
     result.problems += list_problems(table, plan.unfollowed)
+
+
+def _find_missing_parent_keys(session: Session, request: LoadRequest, plan: LoadPlan) -> Iterator[str]:
+    linked = {link.detail.get("name"): link.detail["parent"] for link in plan.links}
+    for key in plan.source.root.constraints:
+        peer = request.scope.find_by_source(*key.other)
+        if key.name not in linked or not peer or replace(request, run_table=peer).strategy.drops_table:
+            continue
+        if session.fetch_prepared(_LACKS_KEY, qualify(linked[key.name]), key.other_columns):
+            columns = ", ".join(map(quote, key.other_columns or ()))
+            yield f"Foreign key {key.name} needs a key that the target lacks: ALTER TABLE {qualify(linked[key.name])} ADD UNIQUE ({columns});"
 
 
 def _find_missing_privileges(session: Session, request: LoadRequest, plan: LoadPlan) -> list[str]:

@@ -270,9 +270,7 @@ class PostgresLoad:
         except BusyError:
             self._session.rollback()
             plan.copier.check_readable()
-            raise DatatransError(
-                "Its query= reads a table that this load locks. Use table_action=SYNC, APPEND or MERGE."
-            ) from None
+            raise DatatransError(checks.FILTER_READS_TARGET) from None
 
     def _allow_split(self, plan: LoadPlan) -> bool:
         # A key of the table to itself is checked after each statement, so its rows must come in one.

@@ -9,6 +9,10 @@ down_revision = "0004"
 ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
+def _flag(name: str) -> sa.Column[bool]:
+    return sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
+
+
 def upgrade() -> None:
     op.add_column("run_tables", sa.Column("rank", sa.BigInteger, nullable=False, server_default="0"))
     op.execute("UPDATE run_tables SET rank = -size")
@@ -17,16 +21,16 @@ def upgrade() -> None:
         sa.Column("run_table_id", ID, sa.ForeignKey("run_tables.id", ondelete="CASCADE"), primary_key=True),
         sa.Column("parent_id", ID, primary_key=True),
     )
-    for table, name in (
-        *(("runs", name) for name in ("notifies", "deadline_over", "has_final", "accepts")),
-        ("tasks", "accepted"),
-    ):
-        op.add_column(table, sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false()))
+    op.add_column("tasks", _flag("accepted"))
+    op.add_column("runs", _flag("notifies"))
     for table in ("runs", "jobs"):
         op.add_column(table, sa.Column("deadline", sa.Text))
         op.add_column(table, sa.Column("deadline_seen_at", sa.Double))
+    op.add_column("runs", _flag("deadline_over"))
     op.add_column("runs", sa.Column("rescan", sa.Double))
     op.add_column("runs", sa.Column("rescanned_at", sa.Double))
+    op.add_column("runs", _flag("has_final"))
+    op.add_column("runs", _flag("accepts"))
     op.add_column("runs", sa.Column("left_out", sa.Text))
     where = sa.text("deadline IS NOT NULL AND NOT deadline_over")
     op.create_index("runs_with_deadlines", "runs", ["id"], sqlite_where=where, postgresql_where=where)
