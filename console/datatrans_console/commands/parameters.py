@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from datatrans.errors import UsageError
 from datatrans.job import Job
 from datatrans.job.job import PER_TABLE
+from datatrans.job.overriding import override
 from datatrans.parsing.problems import normalise_key
 from datatrans.parsing.text_files import read_text
 from datatrans_console.commands.options import open_store
@@ -58,7 +59,7 @@ def read_invocation(words: Sequence[str]) -> Invocation:
         from datatrans.operations.schedules import get_stored_job
 
         given = read_parameters(words[1:], first_number=2)
-        given = {**get_stored_job(open_store(), words[0]).to_dict(), **given}
+        given = override(get_stored_job(open_store(), words[0]).to_dict(), given)
     else:
         given = read_parameters(words)
     if (logfile := given.pop("logfile", None)) == "":
@@ -83,7 +84,7 @@ def read_parameters(words: Sequence[str], first_number: int = 1) -> dict[str, An
     if (path := given.pop("parfile", None)) is not None:
         if not path:
             raise UsageError("parfile is empty, as if a variable were not set. Name a file, or leave it out.")
-        given = {**_collect(_read_parfile(Path(path).expanduser())), **given}
+        given = override(_collect(_read_parfile(Path(path).expanduser())), given)
     return given
 
 

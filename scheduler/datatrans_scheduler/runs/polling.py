@@ -125,7 +125,7 @@ def _report_unwatched(db: Db, run: RunRecord, job: Job, ready: set[str]) -> None
     unwatched = list(islice(in_scope, _MAX_UNWATCHED))
     if unwatched != (run.unwatched or []):
         runs.set_unwatched(db, run.id, unwatched)
-        if run.owner is None and (new := set(unwatched).difference(run.unwatched or ())):
+        if run.owner is None and not run.rescan and (new := set(unwatched).difference(run.unwatched or ())):
             log.warning(
                 "Run %d does not watch these ready tables. Start the job again, or give it rescan=: %s",
                 run.id,

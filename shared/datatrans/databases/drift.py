@@ -114,7 +114,11 @@ def add_advice(
 
 def _advise(drifts: Sequence[Drift[_Column]], first: Sequence[str] = ()) -> str:
     how = "Give schema_changes=follow, or run" if all(drift.may_follow for drift in drifts) else "Run"
-    return f"{how} on the target: {'; '.join([*first, *(statement for drift in drifts for statement in drift.statements)])};"
+    before = [*first, *(statement for drift in drifts for statement in drift.statements)]
+    after = [statement for drift in drifts for statement in drift.after]
+    return f"{how} on the target: {'; '.join(before)};" + (
+        f" After the load, run: {'; '.join(after)};" if after else ""
+    )
 
 
 def _is_needed(table: OpenTable, drift: Drift[_Column]) -> bool:

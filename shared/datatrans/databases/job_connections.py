@@ -106,8 +106,8 @@ class JobConnections:
         return tables, same_database
 
     def carry_sequences(self, is_dry: bool = False) -> list[TableName]:
-        """Those of the job's schemas that no table uses. With a repository, it is that which says what is wanted."""
-        if self.repository or not self.job.schemas:
+        """Those of the job's schemas that no table uses."""
+        if not self.job.schemas:
             return []
         sequences = self.target.carry_sequences(self.source, self.job, Scope([], self.naming), is_dry)
         if sequences.notes:

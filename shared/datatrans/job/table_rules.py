@@ -46,15 +46,20 @@ class TableRules:
         return bool(self.pre_sql or self.post_sql)
 
 
+def split_rule(text: str) -> tuple[TableReference | None, str]:
+    if not (found := _PREFIX.fullmatch(text)):
+        return None, text
+    return TableReference.parse(found[1]) if "." in found[1] else None, found[2].strip()
+
+
 def rules_of(parse: Callable[[str], object], *, is_sql: bool = False) -> PlainValidator:
     def parse_all(value: object) -> tuple[Rule[object], ...]:
         rules: dict[str | None, Rule[object]] = {}
         for text in list_texts(value, commas=not is_sql):
-            found = _PREFIX.fullmatch(text)
-            table = TableReference.parse(found[1]) if found and "." in found[1] else None
-            if found and not found[2].strip():
+            table, given = split_rule(text)
+            if not given or (":" in given and not is_sql):
                 raise UsageError(f"{text!r} is not of the form OWNER.TABLE:value.")
-            rule = Rule(table, parse(found[2].strip() if found else text))
+            rule = Rule(table, parse(given))
             if rules.setdefault(table.key if table else None, rule).value != rule.value:
                 advice = "Join the statements with a semicolon." if is_sql else "Give one."
                 raise UsageError(f"There are two values for {table or 'all tables'}. {advice}")

@@ -21,6 +21,15 @@ class Engine(StrEnum):
 
 _FORMS = "postgresql://USER:password@HOST/DB, host=HOST dbname=DB, USER/password@HOST:PORT/SERVICE, or a dict"
 _URL = re.compile(r"(?i)postgres(?:ql)?(?:\+\w+)?://")
+_JDBC_OPTIONS = {
+    "ssl=true": "sslmode=verify-full",
+    "ApplicationName=": "application_name=",
+    "connectTimeout=": "connect_timeout=",
+    "currentSchema=": "options=-csearch_path%3D",
+}
+_JAVA_ONLY = re.compile(
+    r"ssl=false|(socketTimeout|loginTimeout|tcpKeepAlive|reWriteBatchedInserts|prepareThreshold|defaultRowFetchSize|stringtype)=.*"
+)
 _JDBC_ORACLE = re.compile(r"(?i)jdbc:oracle:(?:thin|oci):")
 _KEYWORDS = re.compile(r"\w+\s*=")
 _ADDRESS = re.compile(r"(?://)?(?P<host>[\w.-]+|\[[0-9a-fA-F:]+\])(?::(?P<port>\d+))?/(?P<service>[^@\s]+)")
@@ -89,7 +98,7 @@ def parse_connection(value: object) -> Connection:
     if jdbc := _JDBC_ORACLE.match(text):
         return _easy_connect(text[jdbc.end() :], Engine.ORACLE)
     if text.lower().startswith("jdbc:postgresql://"):
-        return _postgres_url(re.sub(r"(?<=[?&])ssl=true\b", "sslmode=verify-full", text[len("jdbc:") :]))
+        return _postgres_url(_translate_jdbc(text[len("jdbc:") :]))
     if _URL.match(text):
         return _postgres_url(text)
     if _KEYWORDS.match(text):
@@ -120,6 +129,25 @@ def _postgres(conninfo: str, **more: str) -> Connection:
             "spaces and % signs in the password."
         ) from None
     return Connection(Engine.POSTGRESQL, {key: str(value) for key, value in parameters.items() if value})
+
+
+def _translate_jdbc(url: str) -> str:
+    address, _, query = url.rpartition("?") if "?" in url else (url, "", "")
+    options = [
+        next(
+            (
+                ours + option[len(theirs) :]
+                for theirs, ours in _JDBC_OPTIONS.items()
+                if option.startswith(theirs)
+            ),
+            option,
+        )
+        for option in query.split("&")
+        if option and not _JAVA_ONLY.fullmatch(option)
+    ]
+    # Of two values the later counts, and an sslmode overrides ssl=true.
+    options.sort(key=lambda option: option != _JDBC_OPTIONS["ssl=true"])
+    return f"{address}?{'&'.join(options)}" if options else address
 
 
 def _postgres_url(url: str) -> Connection:

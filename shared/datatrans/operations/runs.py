@@ -185,6 +185,7 @@ def retry_run(
         if run.definition and run.state.has_ended and not run.prepared:
             raise UsageError(f"Run {run.id} ended before it had any tables. Start its job again.")
         failures = len(run_reports.list_still_failed(db, run))
+        has_failed_final = run.state.has_ended and tasks.has_failed_final(db, run.id)
         stored = jobs.find_job(db, run.name, store.cipher)
     job = run.read_job(store.cipher).with_defaults(jobname=run.name)
     if stored and run.state.has_ended:
@@ -194,7 +195,7 @@ def retry_run(
             if job.list_differences(stored)
             else stored.with_defaults(jobname=run.name)
         )
-    if not failures or _requeue_failures(store, run, job, accept):
+    if not (failures or has_failed_final) or _requeue_failures(store, run, job, accept):
         return Retried(run.id, failures)
     new_id = launch(store, lambda owner: start_job(store, job, owner, run.id, accept).id, job.degree)
     return Retried(new_id, failures, is_new_run=True)

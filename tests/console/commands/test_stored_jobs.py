@@ -67,3 +67,23 @@ def test_what_is_not_copied_is_said_in_a_few_lines(datatrans, source, target):
     assert summary.count("\n") == 4
     views = datatrans.run(source=source, target=target, schemas="seen").stdout
     assert ("views seen.v" in views, "repository" in views) == (True, False)
+
+
+def test_one_more_rule_leaves_the_others_in_place(datatrans, source, target, tmp_path):
+    source.run("CREATE TABLE t AS SELECT 1 AS id, 'secret' AS a, 'secret' AS b, 'secret' AS c, 'secret' AS d")
+    target.run("CREATE TABLE other (n int); INSERT INTO other VALUES (1)")
+    source.run("CREATE TABLE other (n int)")
+    rules = "schemas=public\ntable_action=SYNC\nexclude_columns=*.*.a\nremap_data=public.t.b:'old'\nremap_data=public.t.c:'kept'\n"
+    (tmp_path / "job.par").write_text(rules)
+    words = ["exclude_columns=public.t.d", "remap_data=PUBLIC.T.B:'new'", "table_action=public.t:TRUNCATE"]
+    datatrans.run(*words, parfile=tmp_path / "job.par", source=source, target=target)
+    assert (target.rows("TABLE t"), target.rows("TABLE other")) == ([(1, "new", "kept")], [])
+
+
+def test_retry_runs_a_final_sql_that_failed(datatrans, source, target):
+    source.run("CREATE TABLE t AS SELECT 1 AS n")
+    job = {"schemas": "public", "table_action": "APPEND", "final_sql": "INSERT INTO log VALUES (1)"}
+    assert "datatrans retry 1" in datatrans.run(source=source, target=target, **job, status=1).output
+    target.run("CREATE TABLE log (n int)")
+    datatrans.run("retry", 1)
+    assert target.rows("TABLE log") == target.rows("TABLE t") == [(1,)]

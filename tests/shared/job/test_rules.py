@@ -127,3 +127,12 @@ def test_a_placeholder_within_a_password_is_not_repeated(tmp_path, source):
     with pytest.raises(UsageError, match="DW_PASSWORD") as refusal:
         read_file(tmp_path / "jobs.yaml").raise_problems()
     assert "Xyz" not in str(refusal.value)
+
+
+def test_jdbc_options_are_translated_or_ignored():
+    options = (
+        "user=app&ssl=false&currentSchema=sales&ApplicationName=night&connectTimeout=5&tcpKeepAlive=true"
+    )
+    plain = "host=erp.example dbname=erp user=app options=-csearch_path=sales application_name=night connect_timeout=5"
+    job = Job(source=f"jdbc:postgresql://erp.example/erp?{options}", target=plain, schemas="s")
+    assert job.source == job.target

@@ -20,6 +20,8 @@ def finish_run(lease: Lease, context: RunContext) -> None:
             with lease.interruptible(connections.interrupt):
                 connections.target.run_statement(sql)
         except DatatransError as error:
-            raise error.reword(f"The tables are loaded, but final_sql {number} failed. {error}") from None
+            raise error.reword(
+                f"The tables are loaded, but final_sql {number} failed. {str(error).rstrip('.')}. `datatrans retry {context.run.id}` runs it again."
+            ) from None
         lease.record_steps(number)
     lease.finish(TaskOutcome(TaskState.COMPLETED))

@@ -153,10 +153,8 @@ def _list_warnings(run: RunRecord) -> Iterator[str]:
     if run.slot_limit:
         yield f"A server is short of connections, so the run uses fewer than degree={run.degree}."
     for table in run.unwatched or ():
-        yield (
-            f"{table} is ready, but this run does not watch it. "
-            "See that completed_target_query lists it, and start the job again or give it rescan=."
-        )
+        then = "the next rescan will find it" if run.rescan else "start the job again or give it rescan="
+        yield f"{table} is ready, but this run does not watch it. See that completed_target_query lists it, and {then}."
     if run.left_out:
         yield run.left_out
 

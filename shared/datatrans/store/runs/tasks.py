@@ -161,6 +161,11 @@ def has_open_tasks(db: Db, run_id: int) -> bool:
     return db.scalar(_OPEN, {"run": run_id}) is not None
 
 
+def has_failed_final(db: Db, run_id: int) -> bool:
+    failed = (tasks.c.run_id == run_id, tasks.c.kind == TaskKind.FINAL, tasks.c.state == TaskState.FAILED)
+    return db.scalar(sa.select(tasks.c.id).where(*failed).limit(1)) is not None
+
+
 def has_had_final(db: Db, run_id: int) -> bool:
     """Whether the run's last task has been done, and no table has been loaded since."""
     latest = sa.select(tasks.c.kind).where(

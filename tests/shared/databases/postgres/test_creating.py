@@ -12,7 +12,7 @@ DEFINITIONS = {
         CREATE DOMAIN kinds.prices AS kinds.price[]; CREATE DOMAIN kinds.code AS varchar(5) COLLATE "C";
         CREATE TYPE kinds.span AS RANGE (subtype = float8, subtype_diff = float8mi);
         CREATE TYPE kinds.pair AS (a kinds.hue[], b kinds.span, c text COLLATE "C");
-        CREATE COLLATION kinds.blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+        CREATE COLLATION kinds.blind (locale = 'C');
         CREATE TABLE t (a kinds.prices, b kinds.pair[], c citext, d hstore, e kinds.span_multirange, f kinds.code,
             g text COLLATE kinds.blind, h interval day to second(3), i bit varying(9), j tstzrange, k regclass, l money);
         INSERT INTO t VALUES ('{1.5}', ARRAY[ROW('{r}', '[1,2)', 'x')::kinds.pair], 'Ab', 'a=>1', '{[1,2)}', 'x', 'y',

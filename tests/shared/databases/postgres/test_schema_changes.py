@@ -173,3 +173,39 @@ def test_which_types_are_wider():
     wider = {(new, old) for chain in chains for at, new in enumerate(chain) for old in chain[:at]}
     assert {(new, old) for new in types for old in types if is_wider(new, old)} == wider
     assert not is_wider("numeric(6,4)", "numeric(5,1)")
+
+
+@pytest.mark.parametrize("action", ["SYNC", "TRUNCATE"])
+def test_a_serial_is_widened_with_its_sequence_and_a_lost_column_takes_null(source, target, copy, action):
+    source.run("CREATE TABLE t (id serial PRIMARY KEY, v int NOT NULL); INSERT INTO t (v) VALUES (1)")
+    copy(table_action=action)
+    source.run(
+        "ALTER TABLE t ALTER id TYPE bigint, DROP v; ALTER SEQUENCE t_id_seq AS bigint; SELECT setval('t_id_seq', 3000000000)"
+    )
+    source.run("INSERT INTO t DEFAULT VALUES")
+    copy(table_action=action, fails="no longer has")
+    copy(table_action=action, schema_changes="follow")
+    assert target.value("INSERT INTO t DEFAULT VALUES RETURNING id") == 3000000002
+
+
+def test_a_domains_check_is_followed_if_it_has_changed_and_explained_if_it_is_gone(source, target, copy):
+    source.run("CREATE DOMAIN d AS int CONSTRAINT low CHECK (VALUE > 0); CREATE TABLE t (n d)")
+    copy()
+    source.run(
+        "ALTER DOMAIN d DROP CONSTRAINT low; ALTER DOMAIN d ADD CONSTRAINT low CHECK (VALUE > -5); INSERT INTO t VALUES (-1)"
+    )
+    copy(table_action="SYNC", fails="Give schema_changes=follow, or run on the target: ALTER DOMAIN")
+    copy(table_action="SYNC", schema_changes="follow")
+    source.run("ALTER DOMAIN d DROP CONSTRAINT low; INSERT INTO t VALUES (-9)")
+    [failed] = copy(table_action="SYNC", schema_changes="follow", fails="Run on the target").transfers
+    target.run(failed.message.partition("Run on the target: ")[2])
+    copy(table_action="SYNC")
+    assert target.texts("t") == source.texts("t")
+
+
+def test_the_advice_names_a_column_that_may_have_been_renamed_and_what_waits_for_the_rows(source, copy):
+    source.run("CREATE TABLE t (old int NOT NULL)")
+    copy()
+    source.run("ALTER TABLE t RENAME old TO new")
+    [failed] = copy(table_action="TRUNCATE", fails='If that is "old" under a new name').transfers
+    assert failed.message.endswith('After the load, run: ALTER TABLE "public"."t" ALTER "new" SET NOT NULL;')

@@ -12,9 +12,11 @@ from datatrans.model.names import TableName
 _USES = """
 SELECT json_agg(json_build_array(part, owner::bigint, number, catalog::regclass, oid::bigint))
 FROM (SELECT to_regclass($1) UNION SELECT relid FROM pg_partition_tree(to_regclass($1))) member(relation), LATERAL (
-    SELECT CASE WHEN refclassid IN ('pg_type'::regclass, 'pg_collation'::regclass) THEN 'column' ELSE 'default' END,
+    SELECT CASE WHEN refclassid IN ('pg_type'::regclass, 'pg_collation'::regclass) AND deptype = 'n' THEN 'column' ELSE 'default' END,
            objid, objsubid, refclassid, refobjid
-    FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = relation::oid AND deptype = 'n'
+    FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = relation::oid
+      -- This is how 14 records what a generated column uses.
+      AND (deptype = 'n' OR deptype = 'a' AND objsubid > 0)
     UNION ALL
     SELECT 'default', adrelid, adnum, refclassid, refobjid FROM pg_attrdef f, LATERAL (SELECT * FROM pg_depend
         WHERE classid = 'pg_attrdef'::regclass AND objid = f.oid AND deptype = 'n' OFFSET 0) d WHERE adrelid = relation::oid

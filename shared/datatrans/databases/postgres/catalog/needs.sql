@@ -5,7 +5,7 @@ WITH RECURSIVE reach(root, catalog, oid) AS (
         WHEN 'pg_class'::regclass THEN coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = objid), objid)
         WHEN 'pg_constraint'::regclass THEN (SELECT conrelid FROM pg_constraint WHERE oid = objid)
         WHEN 'pg_attrdef'::regclass THEN (SELECT adrelid FROM pg_attrdef WHERE oid = objid) END) o(owner)
-    WHERE refclassid IN ('pg_type'::regclass, 'pg_proc'::regclass) AND refobjid >= 16384 AND deptype = 'n'
+    WHERE refclassid IN ('pg_type'::regclass, 'pg_proc'::regclass) AND refobjid >= 16384 AND deptype IN ('n', 'a')
       AND (SELECT relkind FROM pg_class WHERE oid = owner) IN ('r', 'p')
     UNION
     SELECT root, next.catalog, next.oid FROM reach, LATERAL (

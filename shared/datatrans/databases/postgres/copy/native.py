@@ -40,7 +40,7 @@ class _Pair:
 class NativeReader:
     def __init__(self, request: LoadRequest, table: PostgresTable, target: Session) -> None:
         self._request, self._table, self._target = request, table, target
-        self.tree = table.tree
+        self.tree, self.session = table.tree, table.session
         table.session.prefetch(*ask_bases(self.tree.root.columns))
 
     def find_dependencies(self) -> Dependencies:
@@ -72,6 +72,8 @@ class NativeReader:
                 "interval"
             ):
                 cast = refuse_infinity(source.name, cast)
+            if source.name in self.tree.masked:
+                cast = replace(cast, hint=" Make its remap_data fit, or widen the target's column.")
             pairs.append(_Pair(source, target, base, other, cast))
         self._table.open_path()
         return NativeCopier(self._request, self._table, self._target, pairs)

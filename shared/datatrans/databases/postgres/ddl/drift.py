@@ -7,9 +7,11 @@ from functools import cached_property
 from datatrans.databases import checks
 from datatrans.databases.drift import ALWAYS, Drift, change_columns
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
-from datatrans.databases.postgres.catalog.types import BaseType, ask_bases, find_base
+from datatrans.databases.postgres.catalog.types import FIRST_USER_OID, BaseType, ask_bases, find_base
+from datatrans.databases.postgres.copy.conversion import INTEGERS
+from datatrans.databases.postgres.copy.native import NativeReader
 from datatrans.databases.postgres.copy.reader import TableReader
-from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
+from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner, add_domain_check
 from datatrans.databases.postgres.ddl.tables import Builder
 from datatrans.databases.postgres.ddl.widening import is_wider
 from datatrans.databases.postgres.session import Session, literal, qualify
@@ -25,6 +27,12 @@ SELECT json_agg(DISTINCT coalesce(
 FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = $1::oid AND refobjsubid = $2::int
   AND (classid NOT IN ('pg_class'::regclass, 'pg_constraint'::regclass, 'pg_attrdef'::regclass, 'pg_statistic_ext'::regclass)
        OR (SELECT adnum FROM pg_attrdef WHERE classid = tableoid AND oid = objid) <> $2::int)
+"""
+_SERIAL = "SELECT to_json(pg_get_serial_sequence($1, $2))"
+_DOMAIN_CHECKS = """
+WITH RECURSIVE down(oid) AS (SELECT $1::oid UNION SELECT typbasetype FROM down JOIN pg_type USING (oid))
+SELECT json_agg(json_build_array(contypid::regtype, conname, pg_get_constraintdef(k.oid)))
+FROM down JOIN pg_constraint k ON contypid = down.oid AND contype = 'c' WHERE down.oid <> 0
 """
 NULL_VIOLATION = "23502"
 
@@ -58,12 +66,13 @@ class DriftFinder:
         own, theirs = self._old.columns, self._source.columns
         self._session.prefetch(*ask_bases(own))
         positions = checks.find_columns([column.name for column in theirs], [column.name for column in own])
+        unmatched = [own[position] for position in sorted(set(range(len(own))).difference(positions))]
         for source, position in zip(theirs, positions, strict=True):
             if position is None:
-                yield self._add(source)
+                yield self._add(source, unmatched)
             elif not (target := own[position]).generated:
                 yield from self._compare(source, target)
-        for column in (own[position] for position in sorted(set(range(len(own))).difference(positions))):
+        for column in unmatched:
             if (
                 column.not_null
                 and not (column.default or column.identity)
@@ -73,7 +82,7 @@ class DriftFinder:
         if self._is_native and self._source.kind in "rp":
             yield from self._compare_checks()
 
-    def _add(self, source: Column) -> Drift[Column]:
+    def _add(self, source: Column, unmatched: list[Column]) -> Drift[Column]:
         """Rows that stay have no value for it, so it can be NOT NULL at once only if it has a default."""
         waits = source.not_null and not (source.default or source.identity)
         made = self._builder.build_column(
@@ -85,6 +94,12 @@ class DriftFinder:
             source.name, statements, replace(made.columns[0], number=-source.number, is_added=True)
         )
         drift.notes = made.notes
+        if lost := [
+            quote(column.name) for column in unmatched if column.name in self._request.list_loaded_before()
+        ]:
+            drift.cause += (
+                f" If that is {' or '.join(lost)} under a new name, rename it on the target instead."
+            )
         if waits and self._is_all_new:
             drift.after.append(f"{self._alter} ALTER {quote(source.name)} SET NOT NULL")
         return drift
@@ -97,9 +112,32 @@ class DriftFinder:
                 is_plain = ours.sql == target.type and ours.is_builtin and theirs.is_builtin
                 if is_plain and is_wider(theirs.element, ours.element, same_family=not self._is_native):
                     yield self._widen(target, theirs)
+        if self._is_native and min(source.type_oid, target.type_oid) >= FIRST_USER_OID:
+            yield from self._compare_domains(source, target)
         is_key = target in self._old.primary_key or target.identity
         if target.not_null and not (source.not_null or is_key):
             yield self._relax(target, f"{self._reader.quote(source)} IS NULL")
+
+    def _compare_domains(self, source: Column, target: Column) -> Iterator[Drift[Column]]:
+        """A check that the source lacks may be the target's own, so only one that has changed is followed."""
+        assert isinstance(self._reader, NativeReader)
+        if not (ours := self._session.fetch_prepared(_DOMAIN_CHECKS, target.type_oid)):
+            return
+        theirs = {
+            name: sql.removesuffix(" NOT VALID")
+            for _, name, sql in self._reader.session.fetch_prepared(_DOMAIN_CHECKS, source.type_oid) or ()
+        }
+        for domain, name, sql in ours:
+            if (definition := sql.removesuffix(" NOT VALID")) in theirs.values():
+                continue
+            test = f"(SELECT NOT {definition.removeprefix('CHECK')} FROM (SELECT {self._reader.quote(source)}) v(value))"
+            drift = Drift[Column].of_check(
+                name, f"ALTER DOMAIN {domain} DROP CONSTRAINT {quote(name)}", test, "23514"
+            )
+            if name in theirs:
+                drift.statements += add_domain_check(domain, name, f"{theirs[name]} NOT VALID", None)
+            drift.is_shared, drift.is_certain, drift.may_follow = True, False, name in theirs
+            yield drift
 
     def _extend_type(self, source: Column, ours: BaseType, theirs: BaseType) -> Iterator[Drift[Column]]:
         alter, name = f"ALTER TYPE {ours.element}", self._reader.quote(source)
@@ -146,6 +184,12 @@ class DriftFinder:
             error=("", name),
         )
         drift.column = replace(target, type=theirs.sql)
+        if (
+            theirs.sql in INTEGERS
+            and target.default
+            and (serial := self._session.fetch_prepared(_SERIAL, self._old.sql, target.name))
+        ):
+            drift.statements.append(f"ALTER SEQUENCE {serial} AS {theirs.sql}")
         if users := self._session.fetch_prepared(_USERS, self._old.oid, target.number):
             drift.cause += f" It cannot be widened while {', '.join(users)} depends on it. Drop that first, and create it again afterwards."
             drift.may_follow = False
@@ -162,9 +206,16 @@ class DriftFinder:
             for check in self._source.constraints
             if check.kind == "c"
         }
+        # Before 18, a check stands in for some of these.
+        not_nulls = {constraint.name for constraint in self._source.constraints if constraint.kind == "n"}
         for check in self._old.constraints:
             definition = check.definition.removesuffix(" NOT VALID")
-            if check.kind != "c" or definition in theirs.values() or not check.is_enforced:
+            if (
+                check.kind != "c"
+                or definition in theirs.values()
+                or not check.is_enforced
+                or check.name in not_nulls
+            ):
                 continue
             name, test = quote(check.name), definition.removeprefix("CHECK").removesuffix(" NO INHERIT")
             drift = Drift[Column].of_check(

@@ -154,7 +154,7 @@ class PostgresLoad:
         session.defer(*plan.before)
         if self._pre_sql:
             self._run_pre_sql()
-        if any(drift.column and drift.column.is_added for drift in plan.followed):
+        if any(drift.column for drift in plan.followed):
             ours = list_sequences(session, request.target)
         if plan.is_new and (needs_checksum or plan.keeps_marks or plan.has_sequences):
             session.prefetch(ask_tree(request.target), ask_sequences(request.target))
