@@ -13,6 +13,7 @@ from datatrans.databases.protocol import Progress
 _BLOCK = 256 * 1024
 _READ_AHEAD_EVERY = 15
 
+_SIGNATURE = b"PGCOPY\n\xff\r\n\0"
 Block = tuple[bytes | bytearray | memoryview, int]
 """COPY data, and the number of rows in it."""
 
@@ -79,7 +80,9 @@ def copy_in(
                 while not wire.pgconn.put_copy_data(memoryview(block)[start : start + 4 * _BLOCK]):
                     wire.flush(on_silence)
                 wire.flush(on_silence)
-            progress.advance(rows, len(block))
+            # A server's binary COPY has one message more than rows: its trailer.
+            is_binary_start = isinstance(blocks, CopyOut) and block[: len(_SIGNATURE)] == _SIGNATURE
+            progress.advance(rows - 1 if is_binary_start else rows, len(block))
         while not wire.pgconn.put_copy_end():
             wire.flush()
         wire.flush()
