@@ -259,10 +259,11 @@ def limit_session(session: Client, statement: float, idle: float) -> None:
 
 
 def _select_limits(statement: float, idle: float, is_local: bool) -> str:
+    """JIT would take longer to compile a report's query than the server takes to run it."""
     return (
         f"SELECT {BACKEND}, set_config('statement_timeout', '{statement * 1000:.0f}', {is_local}), "
         f"set_config('idle_in_transaction_session_timeout', '{idle * 1000:.0f}', {is_local}), "
-        f"set_config('synchronous_commit', 'on', {is_local})"
+        f"set_config('synchronous_commit', 'on', {is_local}), set_config('jit', 'off', {is_local})"
     )
 
 
