@@ -1,0 +1,1 @@
+"""What is known of the users' tables, beside their transfers."""

@@ -1,0 +1,99 @@
+"""Each target table's last transfer and last success."""
+
+from collections.abc import Collection, Sequence
+
+import sqlalchemy as sa
+
+from datatrans.model.run_table import RunTable
+from datatrans.model.states import TaskState
+from datatrans.store.frequent import Frequent
+from datatrans.store.schema.runs import runs, tasks
+from datatrans.store.schema.tables import target_tables
+from datatrans.store.statements import Db, in_chunks, insert_many
+
+
+def is_target_of(row: sa.FromClause) -> sa.ColumnElement[bool]:
+    """The condition that joins `target_tables` to a row of `tasks` or `run_tables`."""
+    return sa.and_(target_tables.c.target_key == row.c.target_key, target_tables.c.label == row.c.label)
+
+
+def add_targets(db: Db, run_id: int, tables: Sequence[RunTable]) -> None:
+    """Add those of a run's tables that no earlier run has had."""
+    c = target_tables.c
+    by_key = {(table.target_key, str(table.placement.source)): table for table in tables}
+    known = {
+        (target_key, label)
+        for keys in in_chunks([table.target_key for table in tables])
+        for target_key, label in db.execute(sa.select(c.target_key, c.label).where(c.target_key.in_(keys)))
+    }
+    # In order, so that two runs which add the same tables cannot deadlock.
+    if new := sorted(by_key.keys() - known):
+        job = db.scalars(sa.select(runs.c.name).where(runs.c.id == run_id)).one()
+        _drop_superseded(db, job, {label.upper() for _, label in new}, by_key)
+        rows = [
+            {
+                "target_key": target_key,
+                "label": label,
+                "database": _find_database(by_key[target_key, label]),
+                "name": str(by_key[target_key, label].placement.target),
+                "job": job,
+            }
+            for target_key, label in new
+        ]
+        insert_many(db, target_tables, rows, skip_repeats=True)
+
+
+def _find_database(table: RunTable) -> str:
+    """A target key is the database's address, a slash, and the name of the table or of its root."""
+    address = table.target_key.removesuffix(f"/{table.placement.target}".upper())
+    return (address.rpartition("/")[0] if address == table.target_key else address).lower()
+
+
+def _drop_superseded(db: Db, job: str, labels: set[str], current: Collection[tuple[str, str]]) -> None:
+    """A table that has only ever failed is often fixed by another spelling or a remap, and then has a new row."""
+    c = target_tables.c
+    failed = sa.select(c.id, c.target_key, c.label).where(
+        c.job == job, c.loaded_at.is_(None), c.state == TaskState.FAILED
+    )
+    superseded = [
+        row.id
+        for row in db.execute(failed)
+        if row.label.upper() in labels and (row.target_key, row.label) not in current
+    ]
+    forget_targets(db, superseded)
+
+
+def forget_targets(db: Db, ids: Sequence[int]) -> None:
+    for some in in_chunks(ids):
+        db.execute(target_tables.update().where(target_tables.c.id.in_(some)).values(forgotten=True))
+
+
+_ENDED = (
+    target_tables.update()
+    .where(tasks.c.id == sa.bindparam("task"), runs.c.id == tasks.c.run_id, is_target_of(tasks))
+    .values(job=runs.c.name, run_id=tasks.c.run_id, state=tasks.c.state, message=tasks.c.message)
+    .values(forgotten=False)
+)
+_FAILED = Frequent(
+    _ENDED.values(failing_since=sa.func.coalesce(target_tables.c.failing_since, tasks.c.finished_at))
+)
+_RECORD = {
+    TaskState.COMPLETED: Frequent(
+        _ENDED.values(
+            failing_since=sa.null(),
+            loaded_run_id=tasks.c.run_id,
+            loaded_at=tasks.c.finished_at,
+            rows=tasks.c.rows,
+            seconds=tasks.c.finished_at - tasks.c.started_at,
+        )
+    ),
+    # A skip loads nothing, so it fixes nothing.
+    TaskState.SKIPPED: Frequent(_ENDED.where(target_tables.c.failing_since.is_(None))),
+    TaskState.FAILED: _FAILED,
+    TaskState.UNKNOWN: _FAILED,
+}
+
+
+def record_transfer(db: Db, task_id: int, state: TaskState) -> None:
+    """Make a transfer that has just ended its table's last."""
+    _RECORD[state].change(db, {"task": task_id})
