@@ -11,6 +11,7 @@ from datatrans.store.frequent import Frequent
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import run_tables, table_parents, tasks
 from datatrans.store.statements import Db
+from datatrans.store.tables import targets
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ def add_run_tables(db: Db, run_id: int, tables: Sequence[RunTable]) -> None:
     ]
     if rows:
         db.execute(run_tables.insert(), rows)
+        targets.add_targets(db, run_id, tables)
     if pairs := [(table.key, parent) for table in tables for parent in table.parents]:
         ids = {table.key: table.id for table in list_run_tables(db, run_id)}
         db.execute(
@@ -155,6 +157,7 @@ def count_transfer(
         _COUNT[outcome.state].change(
             db, {"table": table_id, "task": task_id, "written_status": written_status}
         )
+        targets.record_transfer(db, task_id, outcome.state)
 
 
 def has_completed(db: Db, run_table_id: int) -> bool:
