@@ -5,7 +5,7 @@ from functools import cache
 from itertools import islice
 
 from datatrans.errors import DatatransError, OutageError, name_some
-from datatrans.job import Job
+from datatrans.job import Job, Until
 from datatrans.model.names import TableName, TableReference
 from datatrans.model.states import RunState
 from datatrans.model.status_row import COMPLETED, FAILED, RUNNING
@@ -17,6 +17,7 @@ from datatrans.store.runs.run_tables import RunTableRecord
 from datatrans.store.runs.runs import RunRecord
 from datatrans.store.runs.tasks import NewTransfer
 from datatrans.store.runs.unsettled import list_unsettled
+from datatrans.store.tables.resets import record_resets
 
 log = logging.getLogger(__name__)
 
@@ -100,6 +101,15 @@ def _apply(db: Db, run: RunRecord, job: Job, poll: Poll) -> None:
             run_tables.set_notice(db, table.id, notice)
     tasks.unqueue(db, stale)
     tasks.queue_transfers(db, run.id, new)
+    if run.until is Until.STOPPED:
+        record_resets(db, run.id, {table.id for table in tables if _is_reset(table, run, poll)})
+
+
+def _is_reset(table: RunTableRecord, run: RunRecord, poll: Poll) -> bool:
+    """Whether the status row no longer shows the result of the table's last transfer."""
+    has_result = table.finished_count > 0 and (table.settled_at or 0) < run.read_at
+    statuses = {row.normalised for row in poll.rows.get(table.key, ())}
+    return has_result and table.key not in poll.ready and bool(statuses - {RUNNING, COMPLETED, FAILED})
 
 
 def _choose_transfer(table: RunTableRecord, job: Job, poll: Poll) -> NewTransfer | None:
