@@ -37,7 +37,7 @@ def prune(store: Store, stream: EventStream | None) -> float:
             pruned.append(prune_some(db, age))
     with store.write() as db:
         events.prune_arrivals(db)
-        processes.prune_processes(db)
+        processes.prune_processes(db, age, store.settings.lease)
         loaded_columns.prune_loaded_columns(db)
         successes.prune_successes(db)
         troubles.prune_troubles(db, age)

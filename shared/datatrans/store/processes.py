@@ -40,6 +40,13 @@ class ProcessStatus:
     is_alive: bool
 
 
+@dataclass(frozen=True)
+class DeadProcess:
+    role: Role
+    name: str
+    last_heartbeat: float
+
+
 ALIVE = sa.select(processes.c.id).where(processes.c.alive_until > now())
 
 
@@ -90,8 +97,27 @@ def list_processes(db: Db) -> list[ProcessStatus]:
     ]
 
 
-def prune_processes(db: Db) -> None:
-    db.execute(processes.delete().where(processes.c.alive_until < now() - 3600))
+def _is_dead(lease: float) -> sa.ColumnElement[bool]:
+    """A scheduler or worker is dead if it is silent, and none of its role has started since its last heartbeat."""
+    later = processes.alias("later")
+    is_replaced = sa.exists().where(
+        later.c.role == processes.c.role,
+        later.c.id != processes.c.id,
+        later.c.started_at > processes.c.alive_until - lease,
+    )
+    return sa.and_(processes.c.role != Role.COMMAND, processes.c.alive_until < now(), ~is_replaced)
+
+
+def list_dead(db: Db, lease: float) -> list[DeadProcess]:
+    found = sa.select(processes.c.role, processes.c.name, processes.c.alive_until - lease)
+    found = found.where(_is_dead(lease)).order_by(processes.c.name)
+    return [DeadProcess(Role(role), name, since) for role, name, since in db.execute(found)]
+
+
+def prune_processes(db: Db, age: float, lease: float) -> None:
+    """A dead one is kept for as long as history is, so that someone gets to see it."""
+    kept_for = sa.case((_is_dead(lease), max(age, 3600)), else_=3600)
+    db.execute(processes.delete().where(processes.c.alive_until < now() - kept_for))
 
 
 def take_turn(db: Db) -> None:
