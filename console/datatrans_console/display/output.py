@@ -24,13 +24,13 @@ def say(text: str = "", file: TextIO | None = None) -> None:
     print(escape_controls(text), file=file or sys.stdout, flush=True)
 
 
-def to_json(value: Any) -> str:
+def to_json(value: Any, indent: int | None = 2) -> str:
     def plain(item: Any) -> Any:
         if dataclasses.is_dataclass(item):
             return vars(item)
         return item.isoformat() if isinstance(item, datetime) else str(item)
 
-    return json.dumps(value, default=plain, indent=2)
+    return json.dumps(value, default=plain, indent=indent)
 
 
 def print_json(value: Any) -> None:

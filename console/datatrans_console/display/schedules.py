@@ -1,7 +1,7 @@
 """Schedules and their firings, in words."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
@@ -45,7 +45,9 @@ def _format_with_distance(moment: datetime) -> str:
     return f"{format_instant(moment)} ({format_distance(moment)})"
 
 
-def describe_wait(report: ScheduleReport) -> str:
+def describe_wait(
+    report: ScheduleReport, format_time: Callable[[datetime], str] = _format_with_distance
+) -> str:
     """Why it has not fired."""
     if report.error:
         return f"It is broken: {report.error}"
@@ -54,13 +56,9 @@ def describe_wait(report: ScheduleReport) -> str:
     if report.fires_at:
         verb = "It fires at" if report.fires_at > datetime.now(UTC) else "It has been due since"
         sooner = " An event may fire it sooner." if report.awaited and _has_event_path(report.trigger) else ""
-        return f"{verb} {_format_with_distance(report.fires_at)}.{sooner}"
+        return f"{verb} {format_time(report.fires_at)}.{sooner}"
     if report.awaited:
-        then = (
-            f" Its next instant is {_format_with_distance(report.next_instants[0])}."
-            if report.next_instants
-            else ""
-        )
+        then = f" Its next instant is {format_time(report.next_instants[0])}." if report.next_instants else ""
         return f"It waits for events: {name_some(report.awaited)}.{then}"
     if report.trigger and report.trigger.is_met:
         return "Its events are still held after a skipped firing or a change. The next one fires it."

@@ -62,6 +62,7 @@ class TaskState(StrEnum):
 
 
 OPEN = (TaskState.QUEUED, TaskState.SENT, TaskState.RUNNING)
+FAILURES = (TaskState.FAILED, TaskState.UNKNOWN)
 
 
 @dataclass(frozen=True)
