@@ -99,10 +99,13 @@ class RunResult:
 class RunProgress:
     tables: int
     tables_done: int
+    """The tables whose present state is completed or skipped."""
     not_ready: int
-    """Watched tables that have never been queued."""
+    """The watched tables that wait for READY, for the first time or again."""
     states: dict[str, int]
-    """The run's transfers, counted by state."""
+    """The other tables, counted by the state of their open or last transfer."""
+    fixed: int
+    """Those of the failed and unknown tables that have been loaded since."""
     rows: int
     fraction: float
     """The share of the tables' total size that has been copied."""

@@ -12,6 +12,12 @@ import typer
 from datatrans_console.commands.options import LOOPBACK, HealthPort, Host, LogJson, LogLevel, Port, open_store
 
 app = typer.Typer()
+Actions = Annotated[
+    bool,
+    typer.Option(
+        "--actions", help="Let the page retry, cancel and start runs, and pause and resume schedules."
+    ),
+]
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -62,9 +68,13 @@ def flower(
 
 @app.command()
 def web(
-    port: Port = 8080, host: Host = LOOPBACK, log_level: LogLevel = "INFO", log_json: LogJson = False
+    port: Port = 8080,
+    host: Host = LOOPBACK,
+    actions: Actions = False,
+    log_level: LogLevel = "INFO",
+    log_json: LogJson = False,
 ) -> None:
-    """Serve the read-only page of runs and schedules. Beyond loopback it needs DATATRANS_LOGIN=USER:PASSWORD."""
+    """Serve the page of tables, runs and schedules. Beyond loopback it needs DATATRANS_LOGIN=USER:PASSWORD."""
     from datatrans.monitoring.health import Address
     from datatrans.monitoring.logs import configure_logging
     from datatrans_console.web.login import read_login
@@ -74,7 +84,7 @@ def web(
     login = read_login(host)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        WebServer(open_store(wait=True), listen(Address(host, port)), login).run()
+        WebServer(open_store(wait=True), listen(Address(host, port)), login, actions).run()
 
 
 @app.command()

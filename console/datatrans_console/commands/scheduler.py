@@ -7,6 +7,7 @@ import typer
 
 from datatrans.errors import UsageError
 from datatrans_console.commands.options import LOOPBACK, HealthPort, Host, LogJson, LogLevel, open_store
+from datatrans_console.commands.processes import Actions
 
 app = typer.Typer()
 File = Annotated[
@@ -43,6 +44,7 @@ def up(
         ),
     ] = None,
     host: Host = LOOPBACK,
+    actions: Actions = False,
     log_level: LogLevel = "INFO",
     log_json: LogJson = False,
 ) -> None:
@@ -68,7 +70,7 @@ def up(
         except UsageError:
             listener = listen(Address(host, port or 0))
         scheduler = make_scheduler(store, file)
-        WebServer(store, listener, login, scheduler.find_trouble).start()
+        WebServer(store, listener, login, actions, scheduler.find_trouble).start()
         serve_together(scheduler, workers, seconds)
     finally:
         workers.kill()

@@ -1,159 +1,91 @@
-"""The pages, and the same data as JSON under /api."""
+"""The pages. Each has a template of its name."""
 
-import math
-from collections.abc import Callable
-from datetime import datetime
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import FastAPI, HTTPException, Path, Query, Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse
-from fastapi.staticfiles import StaticFiles
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from starlette.exceptions import HTTPException as AnyHTTPError
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
 
-from datatrans.errors import StoreUnavailableError, UsageError
-from datatrans.model.states import TaskState
-from datatrans.monitoring.health import CONTENT_TYPE, answer_probe
-from datatrans.monitoring.metrics import Metrics
-from datatrans.operations import reports, schedules
-from datatrans.operations.overview import read_overview
-from datatrans.parsing.durations import format_duration
-from datatrans.results import RunProgress, RunResult
-from datatrans.schedules.reports import ScheduleReport
-from datatrans.store import Store
-from datatrans_console.display import output
-from datatrans_console.display.schedules import describe_wait, format_instant
+from datatrans.model.states import RunState
+from datatrans.operations.dashboard.overview import read_overview
+from datatrans.operations.dashboard.paging import Page, Paging
+from datatrans.operations.dashboard.runs import read_run_detail
+from datatrans.operations.dashboard.schedules import read_histories
+from datatrans.operations.dashboard.tables import TableOrder, TableState
+from datatrans_console.web import charts, queries
+from datatrans_console.web.queries import Id, OpenStore, PageNumber
+from datatrans_console.web.rendering import change_query, render
 from datatrans_console.web.timeline import draw_timeline
 
-_TABLES_PER_PAGE, _SCHEDULES_PER_PAGE = 250, 25
-_ATTENTION = [TaskState.UNKNOWN, TaskState.FAILED, TaskState.RUNNING, TaskState.SENT, TaskState.QUEUED]
-_Page = Annotated[int, Query(ge=1, le=1_000_000)]
-_RunId = Annotated[int, Path(ge=1, le=2**62)]
+router = APIRouter()
+_TABLES_OF_RUN, _FIRINGS_OF_ONE, _FIRINGS_OF_EACH = 100, 50, 5
 
 
-_templates = Environment(
-    loader=PackageLoader(__package__),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_templates.filters.update(
-    count=output.count,
-    number="{:,.0f}".format,
-    duration=format_duration,
-    time=output.format_time,
-    clock=lambda moment: moment.astimezone().strftime("%H:%M:%S"),
-    distance=output.format_distance,
-    missing_roles=output.describe_missing_roles,
-    instant=format_instant,
-    wait=describe_wait,
-)
+def _render_paged(request: Request, template: str, page: Page[Any], **values: object) -> Response:
+    """A list may have shrunk since its link was made."""
+    if page.page > page.pages:
+        return RedirectResponse(change_query(request, page=page.pages))
+    return render(request, template, page=page, **values)
 
 
-def _render(template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    page = _templates.get_template(f"{template}.html").render(now=datetime.now().astimezone(), **values)
-    return HTMLResponse(page, status)
+@router.get("/")
+def show_overview(request: Request, store: OpenStore) -> Response:
+    return render(request, "overview", overview=read_overview(store))
 
 
-def _as_json(value: object, status: int = 200) -> Response:
-    return Response(output.to_json(value), status, media_type="application/json")
+@router.get("/tables")
+def show_tables(request: Request, tables: queries.FoundTables, search: queries.WantedTables) -> Response:
+    return _render_paged(request, "tables", tables, search=search, states=TableState, orders=TableOrder)
 
 
-def _explain(request: Request, error: Exception) -> Response:
-    if isinstance(error, AnyHTTPError):
-        status, message = error.status_code, error.detail
-    elif isinstance(error, StoreUnavailableError):
-        status, message = 503, str(error)
-    else:
-        status, message = 404, "There is no such page."
-    return (
-        _as_json({"error": message}, status)
-        if request.url.path.startswith("/api")
-        else _render("error", status, message=message)
+@router.get("/tables/{table_id}")
+def show_table(request: Request, history: queries.FoundTable) -> Response:
+    chart = charts.chart_transfers(history.transfers.items)
+    return _render_paged(request, "table", history.transfers, history=history, chart=chart)
+
+
+@router.get("/runs")
+def show_runs(request: Request, runs: queries.FoundRuns, search: queries.WantedRuns) -> Response:
+    return _render_paged(request, "runs", runs, search=search, states=RunState)
+
+
+@router.get("/jobs/{name:path}")
+def show_job(request: Request, job: queries.FoundJob, search: queries.WantedRuns) -> Response:
+    chart = charts.chart_runs(job.runs.items)
+    return _render_paged(request, "job", job.runs, job=job, search=search, states=RunState, chart=chart)
+
+
+@router.get("/runs/{run_id}")
+def show_run(
+    request: Request, store: OpenStore, run_id: Id, page: PageNumber = 1, find: str = ""
+) -> Response:
+    with queries.or_not_found(queries.describe_missing_run(run_id)):
+        detail = read_run_detail(store, run_id, find)
+    paging = Paging(page, _TABLES_OF_RUN)
+    tables, waiting = paging.cut(detail.tables), paging.cut(detail.waiting)
+    return _render_paged(
+        request,
+        "run",
+        max(tables, waiting, key=lambda shown: shown.total),
+        card=detail.card,
+        timeline=draw_timeline(detail.card.run, detail.transfers),
+        tables=tables,
+        waiting=waiting,
+        find=find,
     )
 
 
-def build_app(store: Store, find_trouble: Callable[[], str | None]) -> FastAPI:
-    app, metrics = FastAPI(openapi_url=None), Metrics(store)
-    app.mount("/static", StaticFiles(packages=[(__package__, "static")]))
-    for kind in (AnyHTTPError, StoreUnavailableError, RequestValidationError):
-        app.add_exception_handler(kind, _explain)
-
-    def read_run(run_id: int) -> tuple[RunResult, RunProgress]:
-        try:
-            return reports.report_run(store, run_id), reports.report_progress(store, run_id)
-        except UsageError:
-            raise HTTPException(404, f"There is no run {run_id}. It may have been pruned.") from None
-
-    def read_schedules(name: str | None, page: int) -> tuple[list[ScheduleReport], int]:
-        """Returns the schedules to show, and the number of pages."""
-        if not name:
-            found = schedules.list_schedules(
-                store, _SCHEDULES_PER_PAGE, (page - 1) * _SCHEDULES_PER_PAGE, instants=3, history=5
-            )
-            return found, math.ceil(schedules.count_schedules(store) / _SCHEDULES_PER_PAGE)
-        try:
-            return [schedules.explain_schedule(store, name, instants=10, history=50)], 1
-        except UsageError as error:
-            raise HTTPException(404, str(error)) from None
-
-    @app.get("/")
-    def overview_page() -> Response:
-        return _render("overview", overview=read_overview(store))
-
-    @app.get("/api/overview")
-    def overview_data() -> Response:
-        return _as_json(read_overview(store))
-
-    @app.get("/runs/{run_id}")
-    def run_page(run_id: _RunId, page: _Page = 1, find: str = "") -> Response:
-        run, progress = read_run(run_id)
-        wanted = find.strip().upper()
-        transfers = sorted(
-            (transfer for transfer in run.transfers if wanted in transfer.table.upper()),
-            key=lambda t: (
-                _ATTENTION.index(t.state) if t.state in _ATTENTION else len(_ATTENTION),
-                -t.seconds,
-                t.id,
-            ),
-        )
-        waiting = sorted(
-            (t for t in run.waiting if wanted in t.table.upper()), key=lambda table: not table.notice
-        )
-        shown = slice((page - 1) * _TABLES_PER_PAGE, page * _TABLES_PER_PAGE)
-        return _render(
-            "run",
-            run=run,
-            progress=progress,
-            timeline=draw_timeline(run),
-            transfers=transfers[shown],
-            waiting=waiting[shown],
-            find=find,
-            page=page,
-            pages=math.ceil(max(len(transfers), len(waiting)) / _TABLES_PER_PAGE),
-        )
-
-    @app.get("/api/runs/{run_id}")
-    def run_data(run_id: _RunId) -> Response:
-        run, progress = read_run(run_id)
-        return _as_json({**vars(run), "progress": progress})
-
-    @app.get("/schedules")
-    def schedules_page(name: str | None = None, page: _Page = 1) -> Response:
-        found, pages = read_schedules(name, page)
-        return _render("schedules", schedules=found, page=page, pages=pages, find="")
-
-    @app.get("/api/schedules")
-    def schedules_data(name: str | None = None, page: _Page = 1) -> Response:
-        found, pages = read_schedules(name, page)
-        return _as_json({"schedules": found, "pages": pages})
-
-    @app.get("/healthz")
-    @app.get("/metrics")
-    def probe(request: Request) -> Response:
-        status, body = answer_probe(request.scope["path"], find_trouble, metrics.render)
-        return Response(body, status, media_type=CONTENT_TYPE)
-
-    return app
+@router.get("/schedules")
+def show_schedules(
+    request: Request,
+    store: OpenStore,
+    schedules: queries.FoundSchedules,
+    before: queries.Before,
+    name: str = "",
+    page: PageNumber = 1,
+) -> Response:
+    """With a name, it is that schedule's history that is paged."""
+    histories = read_histories(
+        store, schedules.items, Paging(page, _FIRINGS_OF_ONE) if name else Paging(1, _FIRINGS_OF_EACH), before
+    )
+    paged = histories[0].entries if name else schedules
+    return _render_paged(request, "schedules", paged, histories=histories, is_single=bool(name))

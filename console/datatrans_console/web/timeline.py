@@ -1,13 +1,16 @@
 """A run's transfers laid out by worker and time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from datatrans.model.states import TaskState
+from datatrans.model.states import FAILURES
 from datatrans.results import RunResult, TransferResult
 
-# In percent of the width. Completed transfers that are narrower are drawn together.
+# In percent of the width. Transfers that are narrower and have ended alike are drawn together.
 _MIN_WIDTH = 0.4
+# A failure must show on a phone.
+_MIN_FAILURE_WIDTH = 2
 _TICKS = 5
 
 
@@ -19,8 +22,16 @@ class Bar:
     number: int = 1
 
     @property
+    def is_failure(self) -> bool:
+        return self.transfer.state in FAILURES
+
+    @property
     def width(self) -> float:
-        return max(self.end - self.start, _MIN_WIDTH / 2)
+        return max(self.end - self.start, _MIN_FAILURE_WIDTH if self.is_failure else _MIN_WIDTH / 2)
+
+    @property
+    def left(self) -> float:
+        return min(self.start, 100 - self.width)
 
 
 @dataclass(frozen=True)
@@ -33,8 +44,8 @@ class Timeline:
     seconds_queued: float
 
 
-def draw_timeline(run: RunResult) -> Timeline | None:
-    begun = sorted((t.started_at, t.id, t) for t in run.transfers if t.started_at and t.worker)
+def draw_timeline(run: RunResult, transfers: Sequence[TransferResult]) -> Timeline | None:
+    begun = sorted((t.started_at, t.id, t) for t in transfers if t.started_at and t.worker)
     if not (begun and run.started_at):
         return None
     # A resumed run has transfers from before its latest start.
@@ -51,16 +62,17 @@ def draw_timeline(run: RunResult) -> Timeline | None:
             lane.append(bar)
     waited, _, most_queued = max(((at - t.queued_at).total_seconds(), t.id, t) for at, _, t in begun)
     return Timeline(
-        dict(sorted(lanes.items())),
+        # Failures are drawn last, on top of their neighbours.
+        {worker: sorted(lanes[worker], key=lambda bar: bar.is_failure) for worker in sorted(lanes)},
         [first + span * tick / (_TICKS - 1) for tick in range(_TICKS)],
         longest=max((t for _, _, t in begun), key=lambda transfer: transfer.seconds),
-        last_ready=max(run.transfers, key=lambda transfer: transfer.queued_at),
+        last_ready=max(transfers, key=lambda transfer: transfer.queued_at),
         most_queued=most_queued,
         seconds_queued=waited,
     )
 
 
 def _can_join(last: Bar, bar: Bar) -> bool:
-    is_plain = last.transfer.state is bar.transfer.state is TaskState.COMPLETED
+    is_alike = last.transfer.state is bar.transfer.state and bar.transfer.finished_at is not None
     is_small = bar.end - bar.start < _MIN_WIDTH and (last.number > 1 or last.end - last.start < _MIN_WIDTH)
-    return is_plain and is_small and bar.start - last.end < _MIN_WIDTH
+    return is_alike and is_small and bar.start - last.end < _MIN_WIDTH

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 from datatrans.errors import StoreUnavailableError
 from datatrans.operations.orphans import flag_orphan
-from datatrans.results import RunProgress, RunResult, TransferResult, WaitingTable
+from datatrans.results import RunResult, TransferResult, WaitingTable
 from datatrans.store import Store, processes
 from datatrans.store.processes import Role
 from datatrans.store.reports import run_reports
-from datatrans.store.reports.progress import measure_progress
 from datatrans.store.runs import runs
 
 RunRecord = runs.RunRecord
@@ -44,11 +43,6 @@ def get_run(store: Store, run_id: int) -> RunRecord:
 def report_run(store: Store, run_id: int) -> RunResult:
     with store.read() as db:
         return run_reports.report_run(db, flag_orphan(store, db, runs.get_run(db, run_id)))
-
-
-def report_progress(store: Store, run_id: int) -> RunProgress:
-    with store.read() as db:
-        return measure_progress(db, [runs.get_run(db, run_id)])[run_id]
 
 
 def list_runs(store: Store, limit: int) -> list[RunResult]:

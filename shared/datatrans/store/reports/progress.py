@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from datatrans.model.states import OPEN, TaskState
 from datatrans.results import RunProgress
-from datatrans.store.reports.run_reports import is_listed
+from datatrans.store.reports.run_table_reports import IS_FIXED, join_present
 from datatrans.store.runs.runs import RunRecord
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import run_tables, tasks
@@ -16,76 +16,63 @@ from datatrans.store.statements import Db
 
 # Even an empty table takes about as long as this many bytes.
 _TABLE_WEIGHT = 1_000_000
+_DONE = (TaskState.COMPLETED, TaskState.SKIPPED)
+
+_WEIGHT = sa.cast(run_tables.c.size + _TABLE_WEIGHT, sa.Double)
+_SHARE_READ = sa.case(
+    (tasks.c.rows == 0, 0),
+    (tasks.c.rows >= run_tables.c.expected_rows, 0.9),
+    else_=0.9 * tasks.c.rows / run_tables.c.expected_rows,
+)
+_LEFT = _WEIGHT * sa.case((tasks.c.state == TaskState.RUNNING, 1 - _SHARE_READ), else_=1)
+_SUMS = sa.select(
+    run_tables.c.run_id,
+    tasks.c.state,
+    sa.func.count().label("tables"),
+    sa.func.count().filter(IS_FIXED).label("fixed"),
+    sa.func.sum(run_tables.c.total_rows).label("committed_rows"),
+    sa.func.sum(tasks.c.rows).label("rows"),
+    sa.func.sum(_WEIGHT).label("weight"),
+    sa.func.sum(_LEFT).label("left"),
+    sa.func.max(_LEFT).label("most_left"),
+    sa.func.sum(sa.func.coalesce(tasks.c.finished_at, now()) - tasks.c.started_at).label("seconds"),
+).group_by(run_tables.c.run_id, tasks.c.state)
 
 
 def measure_progress(db: Db, runs: Sequence[RunRecord]) -> dict[int, RunProgress]:
-    ids, weight = [run.id for run in runs], sa.cast(run_tables.c.size + _TABLE_WEIGHT, sa.Double)
-    read = sa.case(
-        (tasks.c.rows == 0, 0),
-        (tasks.c.rows >= run_tables.c.expected_rows, 0.9),
-        else_=0.9 * tasks.c.rows / run_tables.c.expected_rows,
-    )
-    done = weight * sa.case(
-        (tasks.c.state == TaskState.COMPLETED, 1.0), (tasks.c.state == TaskState.RUNNING, read), else_=0
-    )
-    transfers = sa.select(
-        tasks.c.run_id,
-        tasks.c.state,
-        sa.func.count().label("number"),
-        sa.func.count().filter(run_tables.c.finished_count == 0).label("unfinished"),
-        sa.func.sum(tasks.c.rows).label("rows"),
-        sa.func.sum(done).label("done"),
-        sa.func.sum(done).filter(run_tables.c.finished_count == 0).label("first_done"),
-        sa.func.sum(weight - done).label("left"),
-        sa.func.max(weight - done).label("most_left"),
-        sa.func.sum(sa.func.coalesce(tasks.c.finished_at, now()) - tasks.c.started_at).label("seconds"),
-    ).join_from(tasks, run_tables, tasks.c.run_table_id == run_tables.c.id)
     groups: dict[int, list[Any]] = defaultdict(list)
-    shown = sa.or_(sa.false(), *map(is_listed, ids))
-    for group in db.execute(transfers.where(shown).group_by(tasks.c.run_id, tasks.c.state)):
+    for group in db.execute(join_present(_SUMS, runs)):
         groups[group.run_id].append(group)
-    finished = run_tables.c.finished_count > 0
-    tables = sa.select(
-        run_tables.c.run_id,
-        sa.func.count(),
-        sa.func.count().filter(finished),
-        sa.func.sum(weight),
-        sa.func.sum(weight).filter(finished),
-        sa.func.sum(run_tables.c.total_rows),
+    return {run.id: _sum_up(run, groups[run.id]) for run in runs}
+
+
+def _sum_up(run: RunRecord, groups: list[Any]) -> RunProgress:
+    """Each group holds the sums over the tables of one state."""
+    running = [group for group in groups if group.state is TaskState.RUNNING]
+    done = [group for group in groups if group.state in _DONE]
+    weight = sum(group.weight for group in groups)
+    return RunProgress(
+        tables=sum(group.tables for group in groups),
+        tables_done=sum(group.tables for group in done),
+        not_ready=sum(group.tables for group in groups if group.state is None),
+        states={group.state.value: group.tables for group in groups if group.state},
+        fixed=sum(group.fixed for group in groups),
+        rows=int(sum(group.committed_rows for group in groups) + sum(group.rows for group in running)),
+        fraction=sum(map(_weigh_done, done + running)) / weight if weight else 0,
+        seconds_left=_estimate(run, groups),
     )
-    totals = {
-        row[0]: row[1:]
-        for row in db.execute(tables.where(run_tables.c.run_id.in_(ids)).group_by(run_tables.c.run_id))
-    }
-    return {run.id: _sum_up(run, groups[run.id], *totals.get(run.id, (0, 0, None, None, 0))) for run in runs}
 
 
-def _sum_up(
-    run: RunRecord,
-    groups: list[Any],
-    tables: int,
-    finished: int,
-    weight: float | None,
-    finished_weight: float | None,
-    committed_rows: int,
-) -> RunProgress:
+def _weigh_done(group: Any) -> float:
+    return float(group.weight if group.state in _DONE else group.weight - group.left)
+
+
+def _estimate(run: RunRecord, groups: list[Any]) -> float | None:
     working = [group for group in groups if group.state in (TaskState.COMPLETED, TaskState.RUNNING)]
     still_open = [group for group in groups if group.state in OPEN]
-    done, seconds_left = sum(float(group.done) for group in working), None
-    if still_open and done:
-        # However many workers there are, the largest table takes its time.
-        left = max(
-            sum(group.left for group in still_open) / run.degree, *(group.most_left for group in still_open)
-        )
-        seconds_left = left * sum(group.seconds for group in working) / done
-    begun = sum(float(group.first_done or 0) for group in still_open)
-    return RunProgress(
-        tables=tables,
-        tables_done=finished,
-        not_ready=tables - finished - sum(group.unfinished for group in still_open),
-        states={group.state.value: group.number for group in groups},
-        rows=int(committed_rows)
-        + sum(int(group.rows) for group in working if group.state is TaskState.RUNNING),
-        fraction=((finished_weight or 0) + begun) / weight if weight else 0,
-        seconds_left=seconds_left,
-    )
+    done = sum(map(_weigh_done, working))
+    if not (still_open and done):
+        return None
+    # However many workers there are, the largest table takes its time.
+    left = max(sum(group.left for group in still_open) / run.degree, *(g.most_left for g in still_open))
+    return float(left * sum(group.seconds or 0 for group in working) / done)

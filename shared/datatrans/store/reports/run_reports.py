@@ -14,25 +14,27 @@ from datatrans.store.runs.tasks import list_stopped
 from datatrans.store.runs.unsettled import list_unsettled
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import holds_table, run_tables, runs, tasks
-from datatrans.store.statements import Db
+from datatrans.store.statements import Db, Row
 
 _MAX_RECENT = 500
-_TRANSFERS = (
-    sa.select(tasks, run_tables.c.expected_rows, run_tables.c.size, now().label("read_at"))
-    .join_from(tasks, run_tables, tasks.c.run_table_id == run_tables.c.id)
-    .where(tasks.c.run_id == sa.bindparam("run"))
-)
+TRANSFERS = sa.select(
+    *tasks.c["id", "run_id", "label", "state", "rows", "bytes", "attempt", "waits", "worker", "message"],
+    *tasks.c["notes", "changes", "queued_at", "started_at", "finished_at", "as_of"],
+    *run_tables.c["expected_rows", "size"],
+    now().label("read_at"),
+).join_from(tasks, run_tables, tasks.c.run_table_id == run_tables.c.id)
+_TRANSFERS = TRANSFERS.where(tasks.c.run_id == sa.bindparam("run"))
 
 
 def to_datetime(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
 
-def _optional_datetime(seconds: float | None) -> datetime | None:
+def to_optional_datetime(seconds: float | None) -> datetime | None:
     return None if seconds is None else to_datetime(seconds)
 
 
-def _transfer(row: sa.Row[Any]) -> TransferResult:
+def to_transfer(row: Row) -> TransferResult:
     return TransferResult(
         id=row.id,
         table=row.label,
@@ -46,17 +48,17 @@ def _transfer(row: sa.Row[Any]) -> TransferResult:
         message=row.message,
         notes=tuple(row.notes or ()),
         queued_at=to_datetime(row.queued_at),
-        started_at=_optional_datetime(row.started_at),
-        finished_at=_optional_datetime(row.finished_at),
+        started_at=to_optional_datetime(row.started_at),
+        finished_at=to_optional_datetime(row.finished_at),
         seconds=(row.finished_at or row.read_at) - row.started_at if row.started_at else 0,
         changes=Changes(**row.changes) if row.changes and row.state is TaskState.COMPLETED else None,
-        as_of=_optional_datetime(row.as_of),
+        as_of=to_optional_datetime(row.as_of),
     )
 
 
 def _read_transfers(db: Db, run_id: int, *conditions: Any) -> list[TransferResult]:
     found = db.execute(_TRANSFERS.where(*conditions), {"run": run_id})
-    return sorted(map(_transfer, found), key=lambda transfer: transfer.id)
+    return sorted(map(to_transfer, found), key=lambda transfer: transfer.id)
 
 
 def list_begun_transfers(db: Db, run_id: int) -> list[TransferResult]:
@@ -92,15 +94,19 @@ def _is_latest_failure(run_id: int) -> sa.ColumnElement[bool]:
     return sa.and_(tasks.c.id.in_(_list_latest(run_id)), tasks.c.state == TaskState.FAILED)
 
 
+def _list_recent(run_id: int) -> sa.Select[int]:
+    ended = sa.select(tasks.c.id).where(tasks.c.run_id == run_id, tasks.c.finished_at.is_not(None))
+    return ended.correlate(None).order_by(tasks.c.finished_at.desc()).limit(_MAX_RECENT).subquery().select()
+
+
+def is_recent(run_id: int) -> sa.ColumnElement[bool]:
+    return tasks.c.id.in_(_list_recent(run_id))
+
+
 def is_listed(run_id: int) -> sa.ColumnElement[bool]:
     """Whether reports show the task. They stay the same size however long the run has lived."""
-    ours = sa.select(tasks.c.id).where(tasks.c.run_id == run_id).correlate(None)
-    recent = (
-        ours.where(tasks.c.finished_at.is_not(None)).order_by(tasks.c.finished_at.desc()).limit(_MAX_RECENT)
-    )
-    return tasks.c.id.in_(
-        sa.union(ours.where(tasks.c.finished_at.is_(None)), _list_latest(run_id), recent.subquery().select())
-    )
+    still_open = sa.select(tasks.c.id).where(tasks.c.run_id == run_id, tasks.c.finished_at.is_(None))
+    return tasks.c.id.in_(sa.union(still_open.correlate(None), _list_latest(run_id), _list_recent(run_id)))
 
 
 def list_latest_failures(db: Db, run_id: int) -> list[int]:
@@ -124,12 +130,6 @@ def list_still_failed(db: Db, run: RunRecord) -> set[str]:
         run_tables.c.run_id == run.id, run_tables.c.label.in_(unsettled)
     )
     return {*db.scalars(failed), *db.scalars(to_settle)} - set(db.scalars(fixed))
-
-
-def list_failed_transfers(db: Db, run_id: int, limit: int) -> list[TransferResult]:
-    """The first few of those latest transfers."""
-    found = _TRANSFERS.where(_is_latest_failure(run_id)).order_by(tasks.c.id).limit(limit)
-    return [_transfer(row) for row in db.execute(found, {"run": run_id})]
 
 
 def list_notices(db: Db, run_id: int) -> list[WaitingTable]:
@@ -179,8 +179,8 @@ def summarise_run(run: RunRecord, **details: Any) -> RunResult:
         notice=run.notice or (run.outage and f"The run waits. {run.outage}"),
         warnings=tuple(_list_warnings(run)),
         refused=run.refused,
-        started_at=_optional_datetime(run.started_at),
-        finished_at=_optional_datetime(run.finished_at),
+        started_at=to_optional_datetime(run.started_at),
+        finished_at=to_optional_datetime(run.finished_at),
         seconds=(run.finished_at or run.read_at) - run.started_at if run.started_at else 0,
         **details,
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from itertools import islice
 from zoneinfo import ZoneInfo
 
@@ -15,16 +15,17 @@ from datatrans.store.schedules import due
 from datatrans.store.schedules.schedules import RECORDS, ScheduleRecord, find_schedule
 from datatrans.store.schema.runs import runs
 from datatrans.store.schema.schedules import arrivals, firings, jobs, schedules
-from datatrans.store.statements import Db, in_chunks, read_clock
+from datatrans.store.statements import Db, Row, in_chunks, read_clock
 from datatrans.triggers.serialization import load_trigger, write_trigger
 from datatrans.triggers.timetable import NEVER, Origin, Timetable, is_met
 from datatrans.triggers.trigger import Composite, Cron, Event, FixedDelay, Trigger, list_topics
 
 _EFFORT = 5000
+FIRINGS = sa.select(firings, runs.c.state, runs.c.error).outerjoin_from(
+    firings, runs, runs.c.id == firings.c.run_id
+)
 _HISTORY = (
-    sa.select(firings, runs.c.state, runs.c.error)
-    .outerjoin_from(firings, runs, runs.c.id == firings.c.run_id)
-    .where(firings.c.schedule_id == sa.bindparam("schedule"))
+    FIRINGS.where(firings.c.schedule_id == sa.bindparam("schedule"))
     .order_by(firings.c.id.desc())
     .limit(sa.bindparam("limit"))
 )
@@ -113,7 +114,7 @@ def _report(
         bare,
         timezone=zone.key,
         trigger=_report_trigger(trigger, origin, held, start, zone),
-        awaited=tuple(dict.fromkeys(map(str, _list_awaited(trigger, held)))),
+        awaited=tuple(dict.fromkeys(map(str, list_awaited(trigger, held)))),
         fires_at=None if record.error else _to_local(fires_at, zone),
         next_instants=tuple(datetime.fromtimestamp(i, zone) for i in islice(coming, instants)),
     )
@@ -142,29 +143,38 @@ def _report_trigger(
     return TriggerReport(next(iter(write_trigger(trigger))), str(trigger), False, next_at=next_at)
 
 
-def _list_awaited(trigger: Trigger, held: Mapping[Topic, float]) -> list[Topic]:
+def list_awaited(trigger: Trigger, held: Mapping[Topic, float]) -> list[Topic]:
     if is_met(trigger, held):
         return []
     if isinstance(trigger, Composite):
-        return [topic for part in trigger.parts for topic in _list_awaited(part, held)]
+        return [topic for part in trigger.parts for topic in list_awaited(part, held)]
     return [trigger.topic] if isinstance(trigger, Event) else []
 
 
 def _list_firings(db: Db, schedule_id: int, limit: int, zone: ZoneInfo) -> tuple[FiringReport, ...]:
     return tuple(
-        FiringReport(
-            instant=datetime.fromtimestamp(row.instant, zone),
-            recorded_at=datetime.fromtimestamp(row.recorded_at, zone),
-            cause=row.cause,
-            outcome=row.outcome,
-            reason=row.reason,
-            events=tuple(row.events or ()),
-            run_id=row.run_id,
-            run_state=row.state,
-            run_error=row.error,
-        )
-        for row in db.execute(_HISTORY, {"schedule": schedule_id, "limit": limit})
+        to_firing(row, zone) for row in db.execute(_HISTORY, {"schedule": schedule_id, "limit": limit})
     )
+
+
+def to_firing(row: Row, zone: tzinfo) -> FiringReport:
+    return FiringReport(
+        instant=datetime.fromtimestamp(row.instant, zone),
+        recorded_at=datetime.fromtimestamp(row.recorded_at, zone),
+        cause=row.cause,
+        outcome=row.outcome,
+        reason=row.reason,
+        events=tuple(row.events or ()),
+        run_id=row.run_id,
+        run_state=row.state,
+        run_error=row.error,
+    )
+
+
+def list_schedules_of(db: Db, job: str) -> list[str]:
+    """The names of the schedules that start a stored job."""
+    found = sa.select(schedules.c.name).where(schedules.c.job == job.upper())
+    return list(db.scalars(found.order_by(schedules.c.key)))
 
 
 def _to_local(instant: float, zone: ZoneInfo) -> datetime | None:

@@ -1,0 +1,49 @@
+"""Puts the pages, their JSON, the actions and the probes together."""
+
+from collections.abc import Callable
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from datatrans.errors import DatatransError, StoreUnavailableError
+from datatrans.monitoring.health import CONTENT_TYPE, answer_probe
+from datatrans.monitoring.metrics import Metrics
+from datatrans.redaction import describe_error
+from datatrans.store import Store
+from datatrans_console.web import actions, api, pages
+from datatrans_console.web.rendering import render_error
+
+
+def build_app(store: Store, has_actions: bool, find_trouble: Callable[[], str | None]) -> FastAPI:
+    app, metrics = FastAPI(openapi_url=None), Metrics(store)
+    app.state.store, app.state.has_actions = store, has_actions
+    app.mount("/static", StaticFiles(packages=[(__package__, "static")]))
+    for kind in (HTTPException, DatatransError, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+    for router in (pages.router, api.router, actions.router):
+        app.include_router(router)
+
+    @app.get("/healthz")
+    @app.get("/metrics")
+    def probe(request: Request) -> Response:
+        status, body = answer_probe(request.scope["path"], find_trouble, metrics.render)
+        return Response(body, status, media_type=CONTENT_TYPE)
+
+    return app
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, message = error.status_code, error.detail
+    elif isinstance(error, DatatransError):
+        status, message = 503 if isinstance(error, StoreUnavailableError) else 400, describe_error(error)
+    else:
+        status, message = 404, "There is no such page."
+    if request.scope["path"].startswith("/api"):
+        return api.as_json({"error": message}, status)
+    if request.method == "POST":
+        return PlainTextResponse(message, status)
+    return render_error(request, status, message)
