@@ -10,7 +10,16 @@ import typer
 from datatrans.errors import DatatransError, UsageError
 from datatrans.monitoring.logs import escape_controls
 from datatrans.redaction import describe_error, redact_connections
-from datatrans_console.commands import doctor, jobs, plan_verify, processes, runs, scheduler, schedules
+from datatrans_console.commands import (
+    doctor,
+    jobs,
+    plan_verify,
+    processes,
+    runs,
+    scheduler,
+    schedules,
+    tables,
+)
 
 _TAKE_PARAMETERS = ("run", "plan", "verify", "doctor", "submit")
 app = typer.Typer(
@@ -18,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for commands in (runs, plan_verify, doctor, jobs, schedules, scheduler, processes):
+for commands in (runs, plan_verify, doctor, jobs, tables, schedules, scheduler, processes):
     app.add_typer(commands.app)
 
 

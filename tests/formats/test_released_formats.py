@@ -64,6 +64,11 @@ def test_everything_is_there_and_the_killed_append_lands_once(recording, install
             for report in (found, recorded):
                 report["events"].sort(key=lambda event: (event["at"], event["type"]))
         assert select_alike(found, recorded) == select_alike(recorded, recorded), words
+    tables = {table["name"]: table for table in installation.run("table", "list", "--json").json()}
+    assert [
+        [tables[name][key] for key in ("state", "run_id", "loaded_run_id", "rows", "live_run_id")]
+        for name in ("past.bad", "past.good", "night.streaming")
+    ] == [["failed", 1, None, None, None], ["completed", 2, 2, 1, None], ["never", None, None, None, 3]]
     schedules = {report["name"]: report for report in installation.run("schedule", "list", "--json").json()}
     assert schedules["both"]["awaited"] == ["media_set_updated B"]
     assert (schedules["paused"]["paused"], schedules["paused"]["policy"]["overlap"]) == (True, "skip")
