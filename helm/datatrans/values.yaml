@@ -60,6 +60,8 @@ flower:
 
 web:
   enabled: true
+  # Buttons that retry, cancel and start runs, and pause and resume schedules.
+  actions: false
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 512Mi}

@@ -42,6 +42,7 @@ def test_the_chart_lints_and_renders_to_strictly_valid_manifests(tmp_path):
         {
             "worker": {"autoscaling": {"enabled": False}},
             "flower": {"enabled": False},
+            "web": {"actions": True},
             "env": {"TZ": "Asia/Seoul"},
             "image": {"pullSecrets": ["s"]},
         }
@@ -56,6 +57,7 @@ def test_the_chart_lints_and_renders_to_strictly_valid_manifests(tmp_path):
         )
     ]
     assert len(other) == len(default) - 3
+    assert [str(manifests).count("--actions") for manifests in (default, other)] == [0, 1]
     checked = validate(default + other, tmp_path / "good.yaml")
     assert checked.returncode == 0, checked.stdout
 

@@ -1,6 +1,9 @@
 {{- range $component, $probe := dict "flower" "/healthcheck" "web" "/healthz" }}
 {{- if (get $.Values $component).enabled }}
 {{- $it := dict "root" $ "component" $component "replicas" 1 "probe" $probe "args" (list $component) }}
+{{- if (get $.Values $component).actions }}
+{{- $_ := set $it "args" (list $component "--actions") }}
+{{- end }}
 ---
 {{ include "datatrans.deployment" $it }}
 ---
