@@ -5,7 +5,7 @@ import signal
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks import copying, reloading, scheduling, syncing, wide
+from benchmarks import copying, pages, reloading, scheduling, syncing, wide
 from benchmarks.chart import draw_chart
 from benchmarks.rig import Rig
 
@@ -23,6 +23,7 @@ SECTIONS = {
         ),
         *(syncing.sync, syncing.sync_everything, syncing.sync_capped, syncing.sync_memory),
         *(scheduling.reaction, scheduling.firing, scheduling.events),
+        pages.pages,
         # Late, since dropping its tens of thousands of files slows the file system for a while.
         copying.many,
         *(wide.rows, wide.tables, wide.partitions, wide.columns, wide.web, wide.distant, wide.oracle),
