@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Generic, Protocol, TypeVar
 
-from datatrans.databases.protocol import SchemaSequences
+from datatrans.model.inspection import SchemaSequences
 from datatrans.model.run_table import Reference
 
 

@@ -10,7 +10,7 @@ from datatrans.databases.requests import LoadRequest, ReadRequest
 from datatrans.job import Job
 from datatrans.model.changes import Changes
 from datatrans.model.connections import LogPosition
-from datatrans.model.inspection import Comparison, TablePlan
+from datatrans.model.inspection import Comparison, SchemaSequences, TablePlan
 from datatrans.model.link import Link
 from datatrans.model.names import TableName
 from datatrans.model.run_table import Placement, Reference
@@ -54,15 +54,6 @@ class Loaded:
     @property
     def message(self) -> str | None:
         return f"Followed the source: {'; '.join(self.followed)}"[:4000] if self.followed else None
-
-
-@dataclass
-class SchemaSequences:
-    """The sequences of a job's schemas that no table uses."""
-
-    carried: list[TableName] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    """What was not carried over."""
 
 
 class Database(Catalog, Protocol):

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from datatrans.model.names import TableName
+
 
 @dataclass
 class TablePlan:
@@ -52,3 +54,12 @@ class Verification:
     @property
     def equal(self) -> bool:
         return self.comparison is not None and self.comparison.equal
+
+
+@dataclass
+class SchemaSequences:
+    """The sequences of a job's schemas that no table uses."""
+
+    carried: list[TableName] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What was not carried over."""

@@ -4,9 +4,9 @@ from datatrans.databases.postgres.catalog.dependencies import read_objects
 from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner, create_shared_objects
 from datatrans.databases.postgres.sequences import Position, move_forward
 from datatrans.databases.postgres.session import Session, qualify
-from datatrans.databases.protocol import SchemaSequences
 from datatrans.errors import DatatransError, PassingError
 from datatrans.job import Job
+from datatrans.model.inspection import SchemaSequences
 from datatrans.model.names import TableName
 from datatrans.scope.scope import Scope
 

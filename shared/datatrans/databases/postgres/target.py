@@ -24,11 +24,11 @@ from datatrans.databases.postgres.session import has_state, qualify
 from datatrans.databases.postgres.snapshots import begin_snapshot
 from datatrans.databases.postgres.source import PostgresSource
 from datatrans.databases.postgres.sync.sweep import find_unchanged
-from datatrans.databases.protocol import FindDead, Loaded, OpenTable, Progress, SchemaSequences, Source
+from datatrans.databases.protocol import FindDead, Loaded, OpenTable, Progress, Source
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
 from datatrans.job import Job
-from datatrans.model.inspection import Comparison, TablePlan
+from datatrans.model.inspection import Comparison, SchemaSequences, TablePlan
 from datatrans.model.names import TableName
 from datatrans.model.run_table import Placement
 from datatrans.scope.scope import Scope

@@ -73,8 +73,10 @@ def test_the_ddl_in_the_message_is_enough(source, target, copy, loaded, change):
     for sql in CHANGES[change]:
         source.run(sql)
     [transfer] = copy(table_action="TRUNCATE", fails="on the target: ").transfers
-    target.run(transfer.message.rpartition("on the target: ")[2])
+    before, _, after = transfer.message.rpartition("on the target: ")[2].partition("After the load, run: ")
+    target.run(before)
     copy(table_action="TRUNCATE")
+    target.run(after)
     assert target.texts("t") == source.texts("t")
 
 

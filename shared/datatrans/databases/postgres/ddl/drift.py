@@ -73,10 +73,10 @@ class DriftFinder:
             elif not (target := own[position]).generated:
                 yield from self._compare(source, target)
         for column in unmatched:
-            if (
-                column.not_null
-                and not (column.default or column.identity)
-                and (drift := self._relax(column, ALWAYS)).is_certain
+            is_required = column.not_null and not (column.default or column.identity)
+            if is_required and (
+                (drift := self._relax(column, ALWAYS)).is_certain
+                or column.name in self._request.list_loaded_before()
             ):
                 yield drift
         if self._is_native and self._source.kind in "rp":
