@@ -135,9 +135,11 @@ class Rig:
 
 def sum_tables(database, tables=None):
     tables = tables or database.column(
-        "SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY 1"
+        "SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'datatrans_marks' ORDER BY 1"
     )
-    indexes = database.value("SELECT count(*) FROM pg_indexes WHERE schemaname = 'public'")
+    indexes = database.value(
+        "SELECT count(*) FROM pg_indexes WHERE schemaname = 'public' AND tablename <> 'datatrans_marks'"
+    )
     return indexes, [
         database.rows(f"SELECT count(*), sum(hash_record_extended(t, 0)) FROM {table} t") for table in tables
     ]

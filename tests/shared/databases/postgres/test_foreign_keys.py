@@ -5,7 +5,7 @@ import threading
 import psycopg
 import pytest
 
-from datatrans.databases.postgres.load import foreign_keys
+from datatrans.databases.postgres.load.constraints import foreign_keys
 from datatrans.operations.inspection import plan_job
 from tests.support.databases import Gate
 from tests.support.inline import make_job

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from datatrans.databases.postgres.catalog.handle import TableHandle
 from datatrans.databases.postgres.catalog.keys import ForeignKey
 from datatrans.databases.postgres.load import suspend
-from datatrans.databases.postgres.load.foreign_keys import (
+from datatrans.databases.postgres.load.constraints.foreign_keys import (
     check_droppable,
     drop_in_mid_load,
     find_peer,

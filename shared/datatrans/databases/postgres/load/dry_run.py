@@ -10,8 +10,8 @@ from datatrans.databases.postgres.catalog.keys import ForeignKey, ask_keys, list
 from datatrans.databases.postgres.catalog.relation import ask_tree, describe
 from datatrans.databases.postgres.ddl.drift import NULL_VIOLATION
 from datatrans.databases.postgres.ddl.links import describe_link
-from datatrans.databases.postgres.load import key_checks
-from datatrans.databases.postgres.load.foreign_keys import choose_keys, define_restore
+from datatrans.databases.postgres.load.constraints import key_checks
+from datatrans.databases.postgres.load.constraints.foreign_keys import choose_keys, define_restore
 from datatrans.databases.postgres.load.hints import Hints
 from datatrans.databases.postgres.load.locking import choose_for_table
 from datatrans.databases.postgres.load.plan import LoadPlan, plan_load

@@ -1,7 +1,7 @@
 """What one connection has learnt about the target. It only saves round trips: each load checks what it relies on."""
 
 from datatrans.databases.postgres.catalog.handle import TableHandle
-from datatrans.databases.postgres.load import key_checks
+from datatrans.databases.postgres.load.constraints import key_checks
 from datatrans.databases.postgres.session import Session
 from datatrans.databases.requests import LoadRequest
 from datatrans.model.names import TableName

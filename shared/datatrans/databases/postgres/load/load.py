@@ -15,9 +15,9 @@ from datatrans.databases.postgres.ddl.partitions import exclude_same_partitions
 from datatrans.databases.postgres.load import commits, receipts
 from datatrans.databases.postgres.load.apply_changes import ChangeApplier
 from datatrans.databases.postgres.load.commits import count_rows
-from datatrans.databases.postgres.load.foreign_keys import KeyChoice, may_agree_later, restore_key
+from datatrans.databases.postgres.load.constraints.foreign_keys import KeyChoice, may_agree_later, restore_key
+from datatrans.databases.postgres.load.constraints.key_checks import check_keys
 from datatrans.databases.postgres.load.hints import Hints
-from datatrans.databases.postgres.load.key_checks import check_keys
 from datatrans.databases.postgres.load.locking import LockedTable, Locker
 from datatrans.databases.postgres.load.plan import CHECK_NOW, LoadPlan, plan_load
 from datatrans.databases.postgres.load.sync import Sync

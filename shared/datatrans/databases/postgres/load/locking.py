@@ -11,8 +11,9 @@ from datatrans.databases.postgres.catalog.keys import ForeignKey, ask_has_keys, 
 from datatrans.databases.postgres.catalog.relation import PartitionTree, ask_tree, describe
 from datatrans.databases.postgres.catalog.versions import ask_version
 from datatrans.databases.postgres.ddl.dependencies import ask_schema
-from datatrans.databases.postgres.load import commits, key_checks, receipts
-from datatrans.databases.postgres.load.foreign_keys import KeyChoice, choose_keys, find_peer
+from datatrans.databases.postgres.load import commits, receipts
+from datatrans.databases.postgres.load.constraints import key_checks
+from datatrans.databases.postgres.load.constraints.foreign_keys import KeyChoice, choose_keys, find_peer
 from datatrans.databases.postgres.load.hints import Hints
 from datatrans.databases.postgres.locks import Mode, lock_tables
 from datatrans.databases.postgres.session import Query, Session, has_state, qualify

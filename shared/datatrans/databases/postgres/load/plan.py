@@ -16,8 +16,9 @@ from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
 from datatrans.databases.postgres.ddl.drift import DriftFinder, apply_drifts
 from datatrans.databases.postgres.ddl.extension_rows import plan_extension_rows
 from datatrans.databases.postgres.ddl.tables import Builder
-from datatrans.databases.postgres.load import key_checks, receipts, replace_table, suspend, unchecked
-from datatrans.databases.postgres.load.foreign_keys import KeyChoice, may_drop
+from datatrans.databases.postgres.load import receipts, replace_table, suspend
+from datatrans.databases.postgres.load.constraints import key_checks, unchecked
+from datatrans.databases.postgres.load.constraints.foreign_keys import KeyChoice, may_drop
 from datatrans.databases.postgres.session import Session, qualify
 from datatrans.databases.postgres.source import PostgresTable
 from datatrans.databases.postgres.sync import marks

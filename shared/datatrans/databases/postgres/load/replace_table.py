@@ -2,8 +2,8 @@
 
 from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.relation import Constraint, PartitionTree
+from datatrans.databases.postgres.ddl.draft import Definition
 from datatrans.databases.postgres.ddl.partitions import map_partitions
-from datatrans.databases.postgres.ddl.tables import Definition
 from datatrans.databases.postgres.load.suspend import Suspension
 from datatrans.databases.postgres.session import Session
 from datatrans.databases.requests import LoadRequest

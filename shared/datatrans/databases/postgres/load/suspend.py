@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from datatrans.databases.postgres.catalog.relation import PartitionTree
-from datatrans.databases.postgres.ddl.tables import build_index
+from datatrans.databases.postgres.ddl.indexes import build_index
 from datatrans.databases.postgres.session import Session, qualify
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableName, quote

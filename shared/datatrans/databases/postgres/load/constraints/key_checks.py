@@ -4,7 +4,7 @@ The parents need no lock. A delete from one looks for children in the table bein
 """
 
 from datatrans.databases.postgres.catalog.keys import ForeignKey
-from datatrans.databases.postgres.load import foreign_keys
+from datatrans.databases.postgres.load.constraints import foreign_keys
 from datatrans.databases.postgres.load.suspend import Suspension
 from datatrans.databases.postgres.session import Query, Session, has_state, qualify
 from datatrans.databases.requests import LoadRequest

@@ -1,0 +1,71 @@
+"""A new table's checks and foreign keys."""
+
+import re
+
+from datatrans.databases.postgres.catalog.relation import Constraint, Relation
+from datatrans.databases.postgres.ddl.draft import Draft
+from datatrans.databases.postgres.ddl.links import build_key_link
+from datatrans.databases.postgres.ddl.older_servers import describe_need
+from datatrans.databases.postgres.session import qualify
+from datatrans.model.names import quote
+
+_NOT_NULL = re.compile(r"""^NOT NULL ("(?:[^"]|"")*"|\w+)""")
+_USUAL_NAME = re.compile(r"_not_null\d*$")
+
+
+def define_check(draft: Draft, table: Relation, check: Constraint) -> str | None:
+    """Its clause in CREATE TABLE, unless it has to wait for the rows, or comes with the parent's."""
+    name, definition = qualify(draft.target_names[table.name]), check.definition
+    if check.kind == "n" and draft.session.version < 18:
+        if check.is_valid and not definition.endswith(" NO INHERIT"):
+            if check.comment or not _USUAL_NAME.search(check.name):
+                draft.note(
+                    table,
+                    f"constraint {check.name} ({describe_need(18, 'a name for NOT NULL', draft.session.version)})",
+                )
+            return None
+        definition = _NOT_NULL.sub(r"CHECK (\1 IS NOT NULL)", definition)
+    if not draft.has_all(
+        draft.dependencies.of("constraint", check.oid), f"check {check.name}", table, definition
+    ):
+        return None
+    draft.comment(f"CONSTRAINT {quote(check.name)} ON {name}", check.comment)
+    clause = f"CONSTRAINT {quote(check.name)} {draft.planner.rewrite(definition)}"
+    if check.is_valid or not check.is_enforced:
+        return clause
+    draft.unchecked.add((table.name, check.name))
+    if not (table.bound and (table.parents[0], check.name) in draft.unchecked):
+        draft.result.after.append(f"ALTER TABLE {name} ADD {clause}")
+    return None
+
+
+def add_foreign_key(draft: Draft, table: Relation, key: Constraint) -> None:
+    request, target_name = draft.request, draft.target_names[table.name]
+    if not draft.has_all([], f"foreign key {key.name}", table, key.definition):
+        return
+    if table.kind == "p" and not key.is_valid and draft.session.version < 18:
+        need = describe_need(18, "NOT VALID on a partitioned table", draft.session.version)
+        draft.note(table, f"foreign key {key.name}, which its partitions get instead ({need})")
+        draft.keys_left_out.add((table.name, key.name))
+        return
+    peer = request.scope.find_by_source(*key.other)
+    if key.other[0] in draft.target_names:
+        other = draft.target_names[key.other[0]]
+    elif peer:
+        other = request.scope.naming.map_table(key.other[0], key.other[1:])
+    else:
+        draft.note(table, f"foreign key {key.name} ({key.other[0]} is not in this run)")
+        return
+    definition = key.definition.replace(
+        f") REFERENCES {key.other_sql}(", f") REFERENCES {qualify(other)}(", 1
+    )
+    if peer is None or key.other[0] in draft.target_names:
+        draft.result.after.append(
+            f"ALTER TABLE {qualify(target_name)} ADD CONSTRAINT {quote(key.name)} {definition}"
+        )
+        draft.comment(f"CONSTRAINT {quote(key.name)} ON {qualify(target_name)}", key.comment)
+    else:
+        keys = (request.run_table.target_key, peer.target_key)
+        draft.result.links.append(
+            build_key_link(*keys, target_name, other, key.name, definition, key.comment)
+        )

@@ -1,0 +1,1 @@
+"""How a load gets past the keys and checks of a table that exists."""
