@@ -61,6 +61,8 @@ router = APIRouter(
 def retry(request: Request, store: OpenStore, run: RunId) -> str:
     with _logging(request, f"retry run {run}"):
         retried = runs.retry_run(store, run)
+    if retried.is_new_run and not retried.queued:
+        return f"Run {retried.id} runs final_sql again."
     if not retried.queued:
         return f"Run {retried.id} has no failed table that is still to be copied."
     return f"Run {retried.id} copies {count(retried.queued, 'table')} again."

@@ -113,7 +113,9 @@ def add_advice(
 
 
 def _advise(drifts: Sequence[Drift[_Column]], first: Sequence[str] = ()) -> str:
-    how = "Give schema_changes=follow, or run" if all(drift.may_follow for drift in drifts) else "Run"
+    how = "Give schema_changes=follow, or run"
+    if own := [drift for drift in drifts if not drift.may_follow]:
+        how = "Fix the rows, or run" if all(drift.condition not in (None, ALWAYS) for drift in own) else "Run"
     before = [*first, *(statement for drift in drifts for statement in drift.statements)]
     after = [statement for drift in drifts for statement in drift.after]
     return f"{how} on the target: {'; '.join(before)};" + (

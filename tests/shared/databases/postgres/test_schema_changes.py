@@ -88,7 +88,7 @@ def test_nothing_is_dropped_or_narrowed_nor_a_rule_of_the_targets_own(source, ta
     for value in ("n = -1", "n = 1, price = NULL"):
         source.run(f"UPDATE t SET {value}")
         [transfer] = copy(
-            table_action="TRUNCATE", schema_changes="follow", fails="Run on the target"
+            table_action="TRUNCATE", schema_changes="follow", fails="Fix the rows, or run on the target"
         ).transfers
         assert "follow" not in transfer.message
 
@@ -199,8 +199,10 @@ def test_a_domains_check_is_followed_if_it_has_changed_and_explained_if_it_is_go
     copy(table_action="SYNC", fails="Give schema_changes=follow, or run on the target: ALTER DOMAIN")
     copy(table_action="SYNC", schema_changes="follow")
     source.run("ALTER DOMAIN d DROP CONSTRAINT low; INSERT INTO t VALUES (-9)")
-    [failed] = copy(table_action="SYNC", schema_changes="follow", fails="Run on the target").transfers
-    target.run(failed.message.partition("Run on the target: ")[2])
+    [failed] = copy(
+        table_action="SYNC", schema_changes="follow", fails="Fix the rows, or run on the target"
+    ).transfers
+    target.run(failed.message.partition("Fix the rows, or run on the target: ")[2])
     copy(table_action="SYNC")
     assert target.texts("t") == source.texts("t")
 

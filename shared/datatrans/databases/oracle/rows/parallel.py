@@ -66,8 +66,8 @@ class _Streams:
     def has_parts_left(self) -> bool:
         return bool(self._waiting)
 
-    def grow_to(self, helpers: int) -> None:
-        self._threads += [self._start(self._help) for _ in range(helpers - len(self._threads))]
+    def grow_to(self, streams: int) -> None:
+        self._threads += [self._start(self._read_apart) for _ in range(streams - len(self._threads))]
 
     def take(self) -> list[Batch]:
         """The next batch, if one comes soon."""
@@ -102,8 +102,8 @@ class _Streams:
         thread.start()
         return thread
 
-    def _help(self) -> None:
-        """A helper that cannot start loses no part, since the other streams take them all."""
+    def _read_apart(self) -> None:
+        """A process that cannot start loses no part, since the other streams take them all."""
         try:
             process = ReaderProcess()
         except DatatransError as error:
