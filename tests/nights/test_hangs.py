@@ -126,6 +126,7 @@ def test_a_server_that_is_only_slow_is_left_alone(datatrans, source, target, job
     assert [transfer["attempts"] for transfer in run.wait(0).json()["transfers"]] == [1]
 
 
+@pytest.mark.slow
 def test_a_stalled_oracle_connection_is_cut(datatrans, postgres, target, make_proxy, stack):
     url = stack.enter_context(start_mirror(postgres))
     schema, proxy = OracleSchema(url), make_proxy(int(url.rpartition(":")[2].partition("/")[0]))

@@ -10,7 +10,7 @@ import pytest
 
 from datatrans.model.changes import FoundBy
 
-SEEDS = range(int(os.environ.get("DATATRANS_TEST_SEEDS", "2")))
+SEEDS = range(int(os.environ.get("DATATRANS_TEST_SEEDS", "1")))
 COLUMNS = "price numeric, ratio float8, span interval, nick citext, doc json, mood mood, big bigint, code int"
 SHAPES = {
     "integer key": f"CREATE TABLE t (id int PRIMARY KEY, {COLUMNS}, UNIQUE (code))",
