@@ -216,7 +216,11 @@ def test_a_role_with_only_insert_and_truncate_can_reload(source, target, copy):
             "TRUNCATE",
             "fire_triggers=true",
         ),
-        ("SELECT", "APPEND", 'CREATE TABLE "public"."datatrans_receipts"'),
+        (
+            "REVOKE CREATE ON SCHEMA public FROM PUBLIC",
+            "APPEND",
+            'CREATE TABLE "public"."datatrans_receipts"',
+        ),
     ],
 )
 def test_a_role_that_may_not_do_what_is_needed_is_told_the_remedy(source, target, copy, sql, action, message):
