@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from datatrans.databases.postgres.catalog.relation import to_names
+from datatrans.databases.postgres.catalog.relation import NamedInSql, to_names
 from datatrans.databases.postgres.session import Query, Session, qualify
 from datatrans.model.names import TableName
 
 
 @dataclass(frozen=True)
-class TableHandle:
+class TableHandle(NamedInSql):
     """What can be known of a table without waiting for any lock on it."""
 
     oid: int
@@ -24,15 +24,6 @@ class TableHandle:
     @property
     def name(self) -> TableName:
         return self.names[0]
-
-    @property
-    def sql(self) -> str:
-        return qualify(self.name)
-
-    @property
-    def only(self) -> str:
-        """Without the tables that inherit from it, but with its partitions."""
-        return f"ONLY {self.sql}" if self.kind == "r" else self.sql
 
 
 def select_handle(oid: str) -> str:

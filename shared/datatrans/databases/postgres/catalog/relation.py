@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from datatrans.databases.postgres.session import Query, Session, qualify
 from datatrans.model.names import TableName
@@ -74,8 +74,29 @@ class TableTrigger(NamedTuple):
     events: int
 
 
+class _Named(Protocol):
+    @property
+    def name(self) -> TableName: ...
+
+    @property
+    def kind(self) -> str: ...
+
+
+class NamedInSql:
+    """How a statement names a table."""
+
+    @property
+    def sql(self: _Named) -> str:
+        return qualify(self.name)
+
+    @property
+    def only(self: _Named) -> str:
+        """The table's own rows: those of its partitions, but not those of tables that inherit from it."""
+        return f"ONLY {qualify(self.name)}" if self.kind == "r" else qualify(self.name)
+
+
 @dataclass(frozen=True)
-class Relation:
+class Relation(NamedInSql):
     oid: int
     name: TableName
     kind: str
@@ -101,15 +122,6 @@ class Relation:
     """Grants, a tablespace and other things that are particular to one database, in words."""
     attachments: Sequence[str] = ()
     """Policies, extended statistics and publications, in words."""
-
-    @property
-    def sql(self) -> str:
-        return qualify(self.name)
-
-    @property
-    def only(self) -> str:
-        """The table's own rows: those of its partitions, but not those of tables that inherit from it."""
-        return f"ONLY {self.sql}" if self.kind == "r" else self.sql
 
     @property
     def primary_key(self) -> list[Column]:

@@ -12,7 +12,7 @@ from datatrans.model.link import Link
 from datatrans.model.names import TableName
 from datatrans.scope.naming import choose_free_name, follow_rename
 
-_MAX_NAME_BYTES = 63
+MAX_NAME_BYTES = 63
 # A relation's kind, whether it is a partition, the OID of the table that it belongs to, and its own.
 KIND = """
 SELECT json_build_array(relkind, relispartition,
@@ -76,7 +76,7 @@ class Draft:
         def is_taken(candidate: str) -> object:
             return TableName(schema, candidate) in self.chosen or self.look_up(TableName(schema, candidate))
 
-        chosen = TableName(schema, choose_free_name(wanted, table_name, _MAX_NAME_BYTES, is_taken))
+        chosen = TableName(schema, choose_free_name(wanted, table_name, MAX_NAME_BYTES, is_taken))
         self.chosen.add(chosen)
         return chosen
 
@@ -95,10 +95,8 @@ class Draft:
 
 
 def check_length(name: str) -> None:
-    if len(name.encode()) > _MAX_NAME_BYTES:
-        raise DatatransError(
-            f"The name {name} is longer than PostgreSQL's {_MAX_NAME_BYTES} bytes. Remap it."
-        )
+    if len(name.encode()) > MAX_NAME_BYTES:
+        raise DatatransError(f"The name {name} is longer than PostgreSQL's {MAX_NAME_BYTES} bytes. Remap it.")
 
 
 def define_options(options: list[str]) -> str:

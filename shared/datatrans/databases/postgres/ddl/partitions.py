@@ -3,6 +3,7 @@
 import re
 
 from datatrans.databases.postgres.catalog.relation import PartitionTree, Relation
+from datatrans.databases.postgres.ddl.draft import MAX_NAME_BYTES
 from datatrans.databases.postgres.session import Session, qualify
 from datatrans.databases.requests import LoadRequest
 from datatrans.model.names import TableName
@@ -73,7 +74,9 @@ def define_missing(
         if parent and rivals and _may_overlap(session, parent, partition.bound or "", rivals):
             continue
         schema, wanted = target_names[partition.name]
-        ours[bound] = TableName(schema, choose_free_name(wanted, str(bound), 63, taken.__contains__))
+        ours[bound] = TableName(
+            schema, choose_free_name(wanted, str(bound), MAX_NAME_BYTES, taken.__contains__)
+        )
         statement = (
             f"CREATE TABLE {qualify(ours[bound])} PARTITION OF {qualify(ours[bound[:-1]])} {partition.bound}"
         )
