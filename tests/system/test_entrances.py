@@ -8,6 +8,7 @@ from celery import Celery
 
 from datatrans import Client, DefinitionError, Event, Job, UsageError
 from datatrans.config.file import read_file
+from datatrans.job.differences import list_differences
 from datatrans_console.commands.parameters import read_job
 from tests.support.waiting import wait_for
 
@@ -107,7 +108,7 @@ def test_an_empty_part_is_refused_too(parameters):
 
 
 def test_a_list_with_no_items_means_none():
-    assert Job(**BASE, exclude_tables=[], remap_schema={}, tables=[]).list_differences(Job(**BASE)) == []
+    assert list_differences(Job(**BASE, exclude_tables=[], remap_schema={}, tables=[]), Job(**BASE)) == []
 
 
 def test_an_empty_parfile_name_is_refused():
@@ -202,7 +203,7 @@ def test_a_killed_run_is_not_resumed_with_a_filter_in_another_letter_case(
 )
 def test_letter_case_makes_another_job_only_where_it_changes_the_meaning(change, differences):
     job = {**BASE, "repository": BASE["source"], "working_target_query": "SELECT t FROM s WHERE r = 'EU'"}
-    assert Job(**job).list_differences(Job(**{**job, **change})) == differences
+    assert list_differences(Job(**job), Job(**{**job, **change})) == differences
 
 
 @pytest.mark.parametrize("set_up", ["one machine", "cluster"])

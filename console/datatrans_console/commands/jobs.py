@@ -1,5 +1,6 @@
 """Commands that store jobs and schedules, start jobs, and publish events."""
 
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,7 @@ import typer
 
 import datatrans
 from datatrans.model.events import EventType, Topic
-from datatrans_console.commands.options import AsJson, open_store
+from datatrans_console.commands.options import AsJson, JobName, open_store
 from datatrans_console.display.output import one_line, print_json, print_table, say
 
 app, job_app, event_app = typer.Typer(), typer.Typer(no_args_is_help=True), typer.Typer(no_args_is_help=True)
@@ -51,22 +52,25 @@ def list_jobs(as_json: AsJson = False) -> None:
 
 
 @job_app.command("show")
-def show_job(name: str, as_json: AsJson = False) -> None:
+def show_job(name: JobName, as_json: AsJson = False) -> None:
     """Print a stored job's parameters, without its passwords and URLs."""
     from datatrans.job.descriptions import describe_end
     from datatrans.operations.schedules import get_stored_job
+    from datatrans.parsing.durations import format_exactly
 
     job = get_stored_job(open_store(), name)
     if as_json:
         return print_json(job.to_public())
     for key, value in job.to_public().items():
+        if isinstance(duration := getattr(job, key), timedelta):
+            value = format_exactly(duration)
         for item in value if isinstance(value, list) else [value]:
             say(one_line(f"{key}={item}"))
     return say(f"# {describe_end(job)}")
 
 
 @job_app.command("delete")
-def delete_job(name: str) -> None:
+def delete_job(name: JobName) -> None:
     """Delete a stored job that no schedule starts."""
     datatrans.Client().delete_job(name)
     say(f"Deleted the job {name}.")

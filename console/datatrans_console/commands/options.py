@@ -2,20 +2,35 @@
 
 import signal
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from datatrans.errors import DatatransError
 
 if TYPE_CHECKING:
     from datatrans.store import Store
 
 
-def complete_word(incomplete: str) -> list[str]:
+def complete_key(incomplete: str) -> list[str]:
     from datatrans.job import Job
 
-    return [
-        f"{key}=" for key in (*Job.model_fields, "parfile", "logfile") if key.startswith(incomplete.lower())
-    ]
+    keys = (*Job.model_fields, "parfile", "logfile")
+    return [f"{key}=" for key in keys if key.startswith(incomplete.lower())]
+
+
+def complete_job(incomplete: str) -> list[str]:
+    from datatrans.operations.schedules import list_stored_jobs
+
+    with suppress(DatatransError):
+        return [job.name for job in list_stored_jobs(open_store()) if job.name.startswith(incomplete)]
+    return []
+
+
+def complete_word(context: typer.Context, incomplete: str) -> list[str]:
+    """Only the first word can name a job."""
+    return complete_key(incomplete) + ([] if context.params.get("words") else complete_job(incomplete))
 
 
 Words = Annotated[
@@ -28,8 +43,12 @@ Words = Annotated[
 ]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing unless something fails.")]
 RunName = Annotated[
-    str, typer.Argument(metavar="RUN", help="A run's id, or a job's name for its latest run.")
+    str,
+    typer.Argument(
+        metavar="RUN", help="A run's id, or a job's name for its latest run.", autocompletion=complete_job
+    ),
 ]
+JobName = Annotated[str, typer.Argument(metavar="NAME", autocompletion=complete_job)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 LogLevel = Annotated[str, typer.Option("--log-level", "--loglevel", envvar="DATATRANS_LOG_LEVEL")]
 LogJson = Annotated[bool, typer.Option("--log-json", envvar="DATATRANS_LOG_JSON", help="Log JSON lines.")]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from datatrans.errors import UsageError
 from datatrans.job import Job
-from datatrans.job.job import PER_TABLE
+from datatrans.job.job import PER_TABLE, WITH_SQL
 from datatrans.job.overriding import override
 from datatrans.parsing.problems import normalise_key
 from datatrans.parsing.text_files import read_text
@@ -40,7 +40,6 @@ _REPEATABLE = {
     "incremental",
     *PER_TABLE,
 }
-_WITH_SQL = {"status_filter", "remap_data", "pre_sql", "post_sql", "final_sql"}
 
 
 class Invocation(NamedTuple):
@@ -92,7 +91,7 @@ def _collect(pairs: list[tuple[str, str, str]]) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for key, value, place in pairs:
         following = set(map(normalise_key, re.findall(r"\s([\w-]+)\s*=", value))) & Job.model_fields.keys()
-        if following and not key.endswith("query") and key not in _WITH_SQL:
+        if following and key not in WITH_SQL:
             raise UsageError(
                 f"{key} in {place} runs on into {min(following)}=. Give each key=value a line or word of its own."
             )

@@ -45,7 +45,7 @@ from datatrans.job.values import (
     parse_statement,
 )
 from datatrans.model.connections import Connection, parse_connection
-from datatrans.model.names import Identifier, TableName, TableReference, split_outside_quotes
+from datatrans.model.names import Identifier, TableName, TableReference
 from datatrans.model.status_row import STATUSES
 from datatrans.parsing.durations import parse_seconds
 from datatrans.parsing.parameters import Parameters, choice_of
@@ -68,10 +68,8 @@ def _parse_rescan(value: object) -> timedelta | None:
     return None if str(value).strip().lower() == "never" else parse_seconds(value)
 
 
-# Without these, a run would do what the job was written to prevent, or tell nobody.
-_SAFEGUARDS = ("max_shrink", "min_rows", "notify", "deadline")
-# A resumed run may differ from the killed one in these.
-_TUNING = (
+# These change how the work is done, and not what it is.
+TUNING = (
     "degree",
     "polling_frequency",
     "until",
@@ -89,7 +87,8 @@ _TUNING = (
     "notify_on",
 )
 PER_TABLE = tuple(field.name for field in fields(TableRules))
-_HOOKS = ("pre_sql", "post_sql", "final_sql")
+HOOKS = ("pre_sql", "post_sql", "final_sql")
+WITH_SQL = ("query", "completed_target_query", "working_target_query", "status_filter", "remap_data", *HOOKS)
 _INCREMENTAL_ACTIONS = (TableAction.SYNC, TableAction.MERGE)
 _NOT_INCREMENTAL: dict[TableAction | None, str] = {
     TableAction.APPEND: "APPEND would add the rows that are read again a second time, and reading none again would "
@@ -129,7 +128,7 @@ class Job(Parameters):
     aliases = {"parallel": "degree", "table_exists_action": "table_action", "job_name": "jobname"}  # noqa: RUF012
     advice = _FROM_DATA_PUMP
     # These have no bearing on which rows are read or where they go, or their default is the safest choice.
-    may_be_empty = frozenset((*_TUNING, "table_action", "fire_triggers", "convert"))
+    may_be_empty = frozenset((*TUNING, "table_action", "fire_triggers", "convert"))
 
     source: Annotated[Connection, _connection("source"), _AS_DICT] = Field(
         description="the database to copy from"
@@ -362,11 +361,6 @@ class Job(Parameters):
         """The inverse of `to_dict`. Stores of format 0001 hold empty values, which meant absent."""
         return cls(**{key: value for key, value in stored.items() if value not in ("", [])})
 
-    def list_differences(self, other: "Job") -> list[str]:
-        """The parameters in which the other job means other work, so that it cannot resume a run of this one."""
-        keys = (key for key in type(self).model_fields if key not in (*_TUNING, *_SAFEGUARDS, *_HOOKS))
-        return sorted(key for key in keys if self._normalise(key) != other._normalise(key))
-
     def with_passwords_of(self, other: "Job") -> Self:
         """The same job, with the other's passwords and options for each login that the two share, and its URLs for alerts."""
         shared = {
@@ -377,12 +371,6 @@ class Job(Parameters):
         return self.model_copy(
             update={**shared, **({"notify": other.notify} if self.notify and other.notify else {})}
         )
-
-    def _normalise(self, key: str) -> object:
-        value = getattr(self, key)
-        if key == "status_table":
-            return _normalise(tuple(map(Identifier.parse, split_outside_quotes(value, "."))))
-        return value and value.upper() if key == "source_encoding" else _normalise(value)
 
     def to_dict(self) -> dict[str, Any]:
         """The parameters that were given, passwords included, as JSON can hold them."""
@@ -398,12 +386,3 @@ class Job(Parameters):
 
     def with_defaults(self, **parameters: Any) -> Self:
         return type(self)(**{**parameters, **self.to_dict()})
-
-
-def _normalise(value: object) -> object:
-    """Letter case counts in SQL and in quoted names, but not in other names. Passwords do not count at all."""
-    if isinstance(value, Identifier | TableReference | Connection):
-        return value.key
-    if isinstance(value, Rule):
-        return _normalise(value.table), value.value
-    return tuple(map(_normalise, value)) if isinstance(value, tuple) else value

@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from datatrans.job.job import PER_TABLE
+from datatrans.job.job import PER_TABLE, WITH_SQL
 from datatrans.job.table_rules import split_rule
 from datatrans.job.values import Mask, list_texts
-
-_WITH_SQL = ("pre_sql", "post_sql", "remap_data")
 
 
 def override(base: Mapping[str, Any], words: Mapping[str, Any]) -> dict[str, Any]:
@@ -15,7 +13,7 @@ def override(base: Mapping[str, Any], words: Mapping[str, Any]) -> dict[str, Any
     merged = {**base, **words}
     for key in (*PER_TABLE, "exclude_columns", "remap_data"):
         if base.get(key) is not None and key in words:
-            old, new = (list_texts(given[key], commas=key not in _WITH_SQL) for given in (base, words))
+            old, new = (list_texts(given[key], commas=key not in WITH_SQL) for given in (base, words))
             if new:
                 named = {_name_subject(key, text) for text in new}
                 merged[key] = [*(text for text in old if _name_subject(key, text) not in named), *new]

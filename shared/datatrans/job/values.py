@@ -65,7 +65,7 @@ def list_texts(value: object, commas: bool) -> list[str]:
 def _to_text(value: object) -> str:
     if isinstance(value, list | dict):
         raise UsageError("A list or mapping stands where one value should.")
-    return f"{value.total_seconds():f}s" if isinstance(value, timedelta) else str(value)
+    return format_exactly(value) if isinstance(value, timedelta) else str(value)
 
 
 def parse_remap(max_parts: int) -> Callable[[str], Remap]:

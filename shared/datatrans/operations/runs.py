@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from datatrans.alerts.receivers import check_urls
 from datatrans.errors import UsageError
 from datatrans.job import Job
+from datatrans.job.differences import list_differences
 from datatrans.model.states import Stop, StopCause
 from datatrans.model.status_row import FAILED
 from datatrans.operations.ending import force_end
@@ -103,7 +104,7 @@ def start_job(
                     else f"Run {live.id} of {job.name} has not ended. Wait for it, stop it with "
                     f"`datatrans cancel {live.id}`, or give another jobname."
                 )
-            if changed := live.read_job(store.cipher).list_differences(job):
+            if changed := list_differences(live.read_job(store.cipher), job):
                 raise UsageError(
                     f"Run {live.id} of {live.name} was killed, and had another {', '.join(changed)}. Start it again "
                     f"as it was to finish it, or end it with `datatrans cancel {live.id}`."
@@ -192,7 +193,7 @@ def retry_run(
         # Its passwords, or the parameter that made a table fail, may have been changed since the run.
         job = (
             job.with_passwords_of(stored)
-            if job.list_differences(stored)
+            if list_differences(job, stored)
             else stored.with_defaults(jobname=run.name)
         )
     if not (failures or has_failed_final) or _requeue_failures(store, run, job, accept):

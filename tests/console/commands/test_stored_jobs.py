@@ -46,12 +46,29 @@ def test_a_stored_job_by_its_name(datatrans, source, target, repository, tmp_pat
 
 def test_help_and_completion(datatrans):
     assert all("table_action" in datatrans.run(word).stdout for word in ("-h", "HELP=Y"))
-    completing = {
-        "_DATATRANS_COMPLETE": "complete_bash",
-        "COMP_WORDS": "datatrans plan max_",
-        "COMP_CWORD": "2",
-    }
-    assert datatrans.start(environment=completing).wait(0).stdout.split() == ["max_shrink="]
+    file = datatrans.folder / "jobs.yaml"
+    ends = "source: 'postgresql://u@a.example/d', target: 'postgresql://u@b.example/d'"
+    file.write_text(f"jobs: {{max_load: {{{ends}, schemas: s, timeout: 72000}}}}")
+    datatrans.run("apply", file)
+    assert "timeout=20h\n" in datatrans.run("job", "show", "max_load").stdout
+
+    def complete(line):
+        variables = {"COMP_WORDS": f"datatrans {line}", "COMP_CWORD": str(len(line.split()))}
+        done = datatrans.start(environment={"_DATATRANS_COMPLETE": "complete_bash", **variables}).wait(0)
+        return done.stdout.split()
+
+    assert complete("plan max_") == ["max_shrink=", "max_load"]
+    assert complete("plan max_load max_") == ["max_shrink="]
+    assert complete("cancel m") == ["max_load"]
+
+
+def test_a_run_leaves_nothing_in_the_temporary_folder(datatrans, source, target, tmp_path):
+    source.run("CREATE TABLE t (id int)")
+    (folder := tmp_path / "temporary").mkdir()
+    datatrans.start(source=source, target=target, schemas="public", environment={"TMPDIR": str(folder)}).wait(
+        0
+    )
+    assert list(folder.iterdir()) == []
 
 
 def test_what_is_not_copied_is_said_in_a_few_lines(datatrans, source, target):

@@ -2,8 +2,10 @@
 
 import gc
 import logging
+import multiprocessing
 import os
 import signal
+import tempfile
 import threading
 import time
 import warnings
@@ -150,6 +152,8 @@ def run_worker(
         signals.worker_ready.connect(main.announce, weak=False)
     if health:
         main.serve_health(health)
+    # The pool would make a folder for one file that it unlinks at once, and every killed worker would leave that behind.
+    multiprocessing.current_process()._config["tempdir"] = tempfile.gettempdir()  # type: ignore[attr-defined]
     # Once here, and not in each process of the pool.
     import_module("datatrans.databases.postgres.target")
     # What is loaded by now stays for good. Collections would only walk it, and copy its pages in each fork.
