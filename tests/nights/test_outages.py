@@ -5,6 +5,9 @@ import time
 
 import pytest
 
+from datatrans.settings import Settings
+from datatrans.store import Store
+from datatrans_console.local import serve
 from tests.support.commands import is_alive
 from tests.support.databases import Account, Gate, make_tables
 from tests.support.waiting import wait_for
@@ -243,3 +246,28 @@ def test_plan_foresees_a_read_only_target(datatrans, source, target, small):
         "plan", source=source, target=target, schemas="public", table_action="APPEND", status=1
     )
     assert "default_transaction_read_only" in planned.output
+
+
+@pytest.mark.parametrize("step", ["Scheduler", "apply_definitions"])
+def test_a_starting_scheduler_outlives_a_restart_of_the_store(monkeypatch, tmp_path, store_database, step):
+    store = Store(Settings.load(home=tmp_path, store=store_database.url, secret_key="the tests' key"))
+    (file := tmp_path / "file.yaml").write_text(
+        "schedules: {tick: {function: 'time:time', trigger: {cron: '0 1 * * *'}}}"
+    )
+    real, ended = getattr(serve, step), []
+
+    def end_sessions_first(*arguments, **keywords):
+        if not ended:
+            ended.extend(
+                store_database.column(
+                    "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+                    "WHERE datname = current_database() AND application_name = 'datatrans'"
+                )
+            )
+        return real(*arguments, **keywords)
+
+    monkeypatch.setattr(serve, step, end_sessions_first)
+    serve.make_scheduler(store, file).stop()
+    store.close()
+    assert ended
+    assert store_database.column("SELECT name FROM schedules") == ["tick"]

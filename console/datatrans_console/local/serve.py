@@ -10,7 +10,7 @@ from pathlib import Path
 from datatrans.errors import StoreUnavailableError
 from datatrans.monitoring.health import Address, serve_health
 from datatrans.operations.apply import apply_definitions
-from datatrans.store import Store
+from datatrans.store import Store, wait_for_store
 from datatrans.store.runs.leases import list_busy_workers
 from datatrans_console.display.schedules import reporting_problems
 from datatrans_console.local.signals import count_signals
@@ -24,15 +24,16 @@ _HAND_BACK = 10
 
 
 def make_scheduler(store: Store, file: Path | None) -> Scheduler:
+    """The store may go away again just after it has been opened."""
     if file is None:
-        return Scheduler(store=store)
+        return wait_for_store(lambda: Scheduler(store=store))
     from datatrans.config.file import read_file
 
     with reporting_problems():
         definitions = read_file(file)
         # Made first, so that an interval which starts at once is not missed.
-        scheduler = Scheduler(**definitions.scheduler, store=store)
-        for item in apply_definitions(store, definitions):
+        scheduler = wait_for_store(lambda: Scheduler(**definitions.scheduler, store=store))
+        for item in wait_for_store(lambda: apply_definitions(store, definitions)):
             log.info("%s %s %s: %s", item.change.capitalize(), item.kind, item.name, item.words)
             for warning in item.warnings:
                 log.warning("%s %s: %s", item.kind.capitalize(), item.name, warning)
