@@ -253,9 +253,12 @@ def limit_transaction(session: Client, statement: float, idle: float) -> None:
 
 
 def limit_session(session: Client, statement: float, idle: float) -> None:
-    """The same for all transactions of a connection that is not pooled."""
-    session.execute(_select_limits(statement, idle, is_local=False))
-    session.commit()
+    """The same for a connection that is not pooled, which from then on reads without a transaction."""
+    session.autocommit = True
+    # A plan that was kept from when no task was open would read them all, once there are thousands.
+    session.execute(
+        f"{_select_limits(statement, idle, is_local=False)}; SET plan_cache_mode = force_custom_plan"
+    )
 
 
 def _select_limits(statement: float, idle: float, is_local: bool) -> str:

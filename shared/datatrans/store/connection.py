@@ -73,6 +73,8 @@ class Store:
             if self._is_file:
                 # Taking the write lock first; SQLite cannot wait for it once a transaction has read.
                 db.exec_driver_sql("BEGIN IMMEDIATE")
+            elif getattr(db.connection.driver_connection, "autocommit", False):
+                db.exec_driver_sql("BEGIN ISOLATION LEVEL READ COMMITTED")
             yield db
             db.commit()
 

@@ -124,3 +124,19 @@ class SearchUpdate:
 
 def _is_sqlite(db: Db) -> bool:
     return db.dialect.name == "sqlite"
+
+
+def finds_none(search: sa.Select[*tuple[Any, ...]]) -> sa.ColumnElement[bool]:
+    """NOT EXISTS, in a form that is looked up for each row.
+
+    PostgreSQL would make a join of it. Its statistics say that no task is open, since none is for most of the day, so
+    it would pair every open task with every other.
+    """
+    return search.limit(sa.literal_column("1")).scalar_subquery().is_(None)
+
+
+def refresh_statistics(db: Db, *columns: sa.ColumnElement[Any]) -> None:
+    """After many rows of one kind were added to their table. Autovacuum would wait until those are a tenth of it."""
+    if not _is_sqlite(db):
+        names = ", ".join(column.name for column in columns)
+        db.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {columns[0].table.name} ({names})")

@@ -1,5 +1,7 @@
 """Celery's settings, for the workers and for Flower."""
 
+import os
+
 from celery import Celery
 
 from datatrans.broker.task_queue import QUEUE, locate_messages
@@ -15,6 +17,8 @@ def make_app(settings: Settings, owner: str | None = None) -> Celery:
         task_default_queue=QUEUE,
         task_ignore_result=True,
         worker_prefetch_multiplier=1,
+        # A transfer mostly waits for its servers, so even a small machine can serve a run of the default degree.
+        worker_concurrency=max(4, os.cpu_count() or 0),
         worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,
         worker_proc_alive_timeout=60,

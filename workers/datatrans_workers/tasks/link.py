@@ -1,5 +1,6 @@
 """The task that completes foreign keys and inheritance between a run's tables, once both are loaded."""
 
+import time
 from collections import defaultdict
 from functools import partial
 
@@ -12,6 +13,8 @@ from datatrans_workers.tasks.fault_policy import Action, Decision, History, Limi
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.login import diagnose, log_in
 from datatrans_workers.tasks.run_context import RunContext
+
+_NOTE_EVERY = 0.2
 
 
 def complete_links(lease: Lease, context: RunContext) -> None:
@@ -37,7 +40,9 @@ def complete_links(lease: Lease, context: RunContext) -> None:
 
 
 def _complete_all(lease: Lease, connections: JobConnections, due: list[StoredLink]) -> Decision | None:
-    """Returns why the rest has to wait, if it does."""
+    """Returns why the rest has to wait, if it does. Completing a link again does no harm, so they are noted in batches."""
+    completed: list[StoredLink] = []
+    decision, noted_at = None, time.monotonic()
     for stored in due:
         lease.check()
         try:
@@ -49,10 +54,15 @@ def _complete_all(lease: Lease, connections: JobConnections, due: list[StoredLin
                 diagnose(error, connections), History.of(lease.attempt), Limits.of(connections.job)
             )
             if decision.action is not Action.FAIL:
-                return decision
-            is_complete, message = False, decision.message
+                break
+            is_complete, message, decision = False, decision.message, None
         if is_complete:
-            lease.write(partial(links.complete_link, stored=stored))
+            completed.append(stored)
         else:
             lease.write(partial(links.defer_link, stored=stored, error=message))
-    return None
+        if completed and time.monotonic() - noted_at > _NOTE_EVERY:
+            lease.write(partial(links.complete_links, completed=completed))
+            completed, noted_at = [], time.monotonic()
+    if completed:
+        lease.write(partial(links.complete_links, completed=completed))
+    return decision

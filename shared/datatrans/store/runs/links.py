@@ -9,7 +9,7 @@ from datatrans.model.link import Link
 from datatrans.model.states import RunState
 from datatrans.store.frequent import Frequent
 from datatrans.store.schema.runs import links, run_tables, runs, tasks
-from datatrans.store.statements import Db, insert
+from datatrans.store.statements import Db, finds_none, insert
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,11 @@ _LABELS = sa.select(links.c.label).where(links.c.child_key == sa.bindparam("key"
 
 def is_due() -> sa.ColumnElement[bool]:
     """Changed since it was last tried, and with neither table queued or being loaded."""
-    loading = sa.exists().where(tasks.c.run_id == links.c.run_id, tasks.c.finished_at.is_(None))
-    idle = (~loading.where(tasks.c.target_key == key) for key in (links.c.child_key, links.c.parent_key))
+    loading = sa.select(tasks.c.id).where(tasks.c.run_id == links.c.run_id, tasks.c.finished_at.is_(None))
+    idle = (
+        finds_none(loading.where(tasks.c.target_key == key).correlate(links))
+        for key in (links.c.child_key, links.c.parent_key)
+    )
     return sa.and_(links.c.tried < links.c.changes, *idle)
 
 
@@ -46,10 +49,10 @@ _TOUCH = Frequent(
 
 def save_links(db: Db, run_id: int, target_key: str, new: Iterable[Link]) -> None:
     """Note the links that a transfer leaves, and make all of its table's links due again."""
-    for link in new:
-        row = insert(db, links).values(run_id=run_id, **vars(link))
-        again = {"run_id": run_id, "detail": link.detail}
-        db.execute(row.on_conflict_do_update(index_elements=["child_key", "label"], set_=again))
+    if rows := [{"run_id": run_id, **vars(link)} for link in new]:
+        row = insert(db, links)
+        again = {"run_id": row.excluded.run_id, "detail": row.excluded.detail}
+        db.execute(row.on_conflict_do_update(index_elements=["child_key", "label"], set_=again), rows)
     _TOUCH.change(db, {"run": run_id, "key": target_key})
 
 
@@ -75,8 +78,10 @@ def list_labels(db: Db, child_key: str) -> set[str]:
     return set(db.scalars(_LABELS, {"key": child_key}))
 
 
-def complete_link(db: Db, stored: StoredLink) -> None:
-    db.execute(links.delete().where(links.c.id == stored.id, links.c.changes == stored.changes))
+def complete_links(db: Db, completed: Iterable[StoredLink]) -> None:
+    """One whose table has been loaded again meanwhile stays."""
+    same = links.delete().where(links.c.id == sa.bindparam("link"), links.c.changes == sa.bindparam("seen"))
+    db.execute(same, [{"link": stored.id, "seen": stored.changes} for stored in completed])
 
 
 def defer_link(db: Db, stored: StoredLink, error: str | None) -> None:

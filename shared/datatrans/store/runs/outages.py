@@ -9,7 +9,7 @@ from datatrans.errors import LoginRefusedError, OutageError
 from datatrans.model.states import TaskKind, TaskState
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import outages, runs, tasks
-from datatrans.store.statements import Db, insert, read_clock
+from datatrans.store.statements import Db, finds_none, insert, read_clock
 
 # After a login that worked, other workers need not take turns for this long.
 _TRUSTED_SECONDS = 5
@@ -107,14 +107,14 @@ def is_unhindered(task: sa.FromClause) -> sa.ColumnElement[bool]:
         sa.and_(role == "repository", c.claimed),
         sa.and_(role == "target", c.committing.is_not(None), c.outcome.is_(None)),
     )
-    hinders = sa.exists().where(
+    hinders = sa.select(outages.c.run_id).where(
         outages.c.run_id == c.run_id,
         outages.c.observer == Observer.WORKER,
         c.kind != TaskKind.PROBE,
         c.kind != TaskKind.PREPARE,
         sa.or_(~only_settles, is_needed),
     )
-    return ~hinders.correlate(task)
+    return finds_none(hinders.correlate(task))
 
 
 def is_login_trusted(db: Db, run_id: int) -> bool:

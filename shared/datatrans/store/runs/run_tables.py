@@ -10,7 +10,7 @@ from datatrans.model.states import TaskOutcome, TaskState
 from datatrans.store.frequent import Frequent
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import run_tables, table_parents, tasks
-from datatrans.store.statements import Db
+from datatrans.store.statements import Db, finds_none
 from datatrans.store.tables import targets
 
 
@@ -61,14 +61,17 @@ def add_run_tables(db: Db, run_id: int, tables: Sequence[RunTable]) -> None:
 def is_past_parents(task: sa.FromClause) -> sa.ColumnElement[bool]:
     """A table waits for those of its parents that were queued before it, unless they have to wait themselves."""
     parent = tasks.alias("parent")
-    goes_first = sa.exists().where(
-        table_parents.c.run_table_id == task.c.run_table_id,
+    goes_first = sa.select(parent.c.id).where(
         parent.c.run_table_id == table_parents.c.parent_id,
         parent.c.finished_at.is_(None),
         parent.c.id + 0 < task.c.id,
         parent.c.waits + parent.c.faults == 0,
     )
-    return sa.or_(task.c.begun, ~goes_first.correlate(task))
+    awaited = sa.select(table_parents.c.parent_id).where(
+        table_parents.c.run_table_id == task.c.run_table_id,
+        ~finds_none(goes_first.correlate(task, table_parents)),
+    )
+    return sa.or_(task.c.begun, finds_none(awaited.correlate(task)))
 
 
 def list_run_tables(db: Db, run_id: int) -> list[RunTableRecord]:

@@ -11,7 +11,7 @@ from datatrans.store.runs.run_status import SERVED
 from datatrans.store.runs.run_tables import is_past_parents
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import holds_table, run_tables, runs, tasks
-from datatrans.store.statements import Db, SearchUpdate
+from datatrans.store.statements import Db, SearchUpdate, finds_none
 
 
 class TaskMessage(NamedTuple):
@@ -28,7 +28,11 @@ _MESSAGE = (tasks.c.id, tasks.c.kind, tasks.c.attempt, tasks.c.label)
 _other, _next = tasks.alias("other"), tasks.alias("next")
 _OTHER_HOLDS = sa.text(f"({holds_table('other.')})")
 _FREE = [
-    ~sa.exists().where(_other.c[key] == _next.c[key], _other.c.id != _next.c.id, _OTHER_HOLDS)
+    finds_none(
+        sa.select(_other.c.id)
+        .where(_other.c[key] == _next.c[key], _other.c.id != _next.c.id, _OTHER_HOLDS)
+        .correlate(_next)
+    )
     for key in ("target_key", "row_key")
 ]
 _NEXT = (

@@ -16,8 +16,9 @@ from datatrans.store.runs.run_tables import RunTableRecord, count_transfer
 from datatrans.store.runs.unsettled import Unsettled
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import holds_table, run_tables, runs, tasks
-from datatrans.store.statements import Db, insert_many
+from datatrans.store.statements import Db, insert_many, refresh_statistics
 
+_MANY = 200
 _RUN_TASK_RANK = -(2**62)
 _UNTOUCHED = sa.and_(
     sa.or_(tasks.c.state == TaskState.QUEUED, tasks.c.state == TaskState.SENT), ~tasks.c.begun
@@ -81,6 +82,9 @@ def queue_transfers(db: Db, run_id: int, transfers: Iterable[NewTransfer], by_ha
     # Rows that are inserted together must have the same keys.
     for has_predecessor in (False, True):
         _queue(db, [row for row in rows if ("token" in row) == has_predecessor])
+    if len(rows) >= _MANY:
+        c = tasks.c
+        refresh_statistics(db, c.run_id, c.state, c.finished_at, c.run_table_id, c.target_key)
 
 
 _ADD_COMPLETED = Frequent(
