@@ -124,7 +124,9 @@ def _dry_run(connections: JobConnections, request: LoadRequest, plan: TablePlan)
     if exists and request.strategy.skips_existing:
         plan.notes.append(checks.EXISTS)
         return
-    with connections.source.open_table(request.read) as table:
+    with connections.source.open_table(
+        request.read if exists else replace(request.read, is_created=True)
+    ) as table:
         connections.target.dry_run(request, table, plan)
         plan.notes += (f"Not carried over: {note}" for note in table.notes)
         plan.notes += describe_rules(request.job, request.run_table.placement.names, request.rules)

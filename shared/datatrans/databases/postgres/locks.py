@@ -1,11 +1,11 @@
 """Table locks. They are taken in one order, so that transfers cannot deadlock, and without starving readers."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
 from datatrans.databases.postgres.catalog.handle import TableHandle
-from datatrans.databases.postgres.session import Session, qualify
+from datatrans.databases.postgres.session import Query, Session, qualify
 from datatrans.errors import BusyError, LockWaitError, name_some
 from datatrans.model.states import LockWait
 
@@ -51,11 +51,11 @@ class _Holder(NamedTuple):
 
 def lock_tables(
     session: Session, wanted: Iterable[tuple[TableHandle, Mode]], before: LockWait | None = None,
-    send: Callable[[list[str]], object] | None = None,
+    send: Callable[[list[str]], object] | None = None, ask: Sequence[Query] = (),
 ) -> None:  # fmt: skip
     """Raises LockWaitError. Tables that this role may not lock by name are locked by the statements that use them.
 
-    `send` runs the statements, if more is to go in the same round trip.
+    `ask` is prefetched in the same round trip. `send` runs the statements, if they are to begin a transaction.
     """
     modes: dict[TableHandle, Mode] = {}
     for table, mode in wanted:
@@ -72,7 +72,13 @@ def lock_tables(
     window = min(_FIRST_WINDOW * 1.5 ** min(before.timeouts, 10), _MAX_WINDOW)
     try:
         statements = list(_list_statements(session, modes, window))
-        send(statements) if send else session.run(*statements)
+        if send:
+            send(statements)
+        elif ask:
+            session.defer(*statements)
+            session.prefetch(*ask)
+        else:
+            session.run(*statements)
     except BusyError:
         session.begin(mode="READ ONLY")
         raise _explain_wait(session, _list_holders(session, levels), window) from None

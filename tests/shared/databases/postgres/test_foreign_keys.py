@@ -200,3 +200,21 @@ def test_plan_names_the_grant_and_it_works(source, target, copy, star):
     key = target.rows(KEY)
     copy(**FACTS, target=star["dropping"])
     assert target.rows(KEY) == key
+
+
+@pytest.mark.parametrize("rows", [10, 40_000], ids=["small", "large"])
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_a_first_copy_adds_the_key_and_says_if_the_rows_break_it(source, target, copy, rows, is_broken):
+    source.run(f"""
+        CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (0), (1);
+        CREATE TABLE child (parent int CONSTRAINT key REFERENCES parent);
+        INSERT INTO child SELECT n % 2 FROM generate_series(1, {rows}) n;
+        COMMENT ON CONSTRAINT key ON child IS 'why'""")
+    copy(
+        fails="key of public.child" if is_broken else None,
+        foreseen=False,
+        query=f"public.parent:id >= {int(is_broken)}",
+    )
+    assert target.rows(
+        "SELECT convalidated, obj_description(oid) FROM pg_constraint WHERE contype = 'f'"
+    ) == [(not is_broken, "why")]

@@ -5,7 +5,8 @@ from typing import Any
 from datatrans.databases.postgres.catalog.handle import TableHandle, ask_handle, find_handle
 from datatrans.databases.postgres.catalog.relation import to_names
 from datatrans.databases.postgres.locks import Mode, lock_tables
-from datatrans.databases.postgres.session import Session, literal, qualify
+from datatrans.databases.postgres.session import Session, has_state, literal, qualify
+from datatrans.errors import DatatransError
 from datatrans.model.link import Link
 from datatrans.model.names import TableName, quote
 from datatrans.model.run_table import RunTable
@@ -13,6 +14,9 @@ from datatrans.model.run_table import RunTable
 _IS_VALID = (
     "SELECT to_json(convalidated) FROM pg_constraint WHERE conrelid = to_regclass($1) AND conname = $2"
 )
+_SIZE = "SELECT to_json(pg_relation_size($1::oid))"
+# Up to this size, validating a key takes about as long as the commit that would let writers in meanwhile.
+_MAX_QUICK_BYTES = 1024 * 1024
 _INHERITS = "SELECT to_json(true) FROM pg_inherits WHERE inhrelid = $1::oid AND inhparent = $2::oid"
 _LAXER = """
 SELECT json_agg(attname) FROM pg_attribute c JOIN pg_attribute p USING (attname)
@@ -110,7 +114,17 @@ def _complete_key(session: Session, child: TableHandle, parent: TableHandle, det
 
     stays_unchecked = definition.endswith((" NOT VALID", " NOT ENFORCED"))
     if is_valid(child.name) is None and (child.kind != "p" or stays_unchecked):
-        lock_tables(session, [(child, Mode.SHARE_ROW_EXCLUSIVE), (parent, Mode.SHARE_ROW_EXCLUSIVE)])
+        ask_size = _SIZE, child.oid
+        lock_tables(
+            session, [(child, Mode.SHARE_ROW_EXCLUSIVE), (parent, Mode.SHARE_ROW_EXCLUSIVE)], ask=[ask_size]
+        )
+        is_quick = (
+            not stays_unchecked
+            and parent.kind != "p"
+            and session.fetch_prepared(*ask_size) <= _MAX_QUICK_BYTES
+        )
+        if is_quick and _try_adding(session, add_key(child.name, name, definition, comment)):
+            return
         session.defer(
             *add_key(child.name, name, definition if stays_unchecked else f"{definition} NOT VALID", comment)
         )
@@ -131,3 +145,15 @@ def _complete_key(session: Session, child: TableHandle, parent: TableHandle, det
         holders = list_leaves(session, child) if child.kind == "p" else [child.name]
         drops = [f"ALTER TABLE {qualify(table)} DROP CONSTRAINT IF EXISTS {quote(name)}" for table in holders]
         session.run(*drops, *add_key(child.name, name, definition, comment))
+
+
+def _try_adding(session: Session, statements: list[str]) -> bool:
+    """Returns False if a row breaks the key."""
+    try:
+        with session.savepoint():
+            session.defer(*statements)
+    except DatatransError as error:
+        if not has_state(error, "23503"):
+            raise
+        return False
+    return True

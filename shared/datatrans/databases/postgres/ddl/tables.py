@@ -5,6 +5,7 @@ from dataclasses import replace
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree, Relation
 from datatrans.databases.postgres.ddl.columns import adapt_column, define_column
 from datatrans.databases.postgres.ddl.constraints import add_foreign_key, define_check
+from datatrans.databases.postgres.ddl.dependencies import ask_schema
 from datatrans.databases.postgres.ddl.draft import KIND, Definition, Draft, check_length, define_options
 from datatrans.databases.postgres.ddl.indexes import add_indexes
 from datatrans.databases.postgres.ddl.links import build_inherit_link
@@ -82,7 +83,16 @@ class Builder(Draft):
             wanted += (
                 TableName(name.schema, follow_rename(index.name, old, name.name)) for index in table.indexes
             )
-        self.session.prefetch(*((KIND, qualify(name)) for name in wanted))
+            wanted += (
+                TableName(name.schema, follow_rename(sequence.name.name, old, name.name))
+                for column in table.columns
+                for kind in ("serial", "identity")
+                for sequence in self.dependencies.of(kind, table.oid, column.number)
+                if sequence.name
+            )
+        self.session.prefetch(
+            *((KIND, qualify(name)) for name in wanted), ask_schema(self.request.target.schema)
+        )
 
     def _can_adopt(self, target_name: TableName) -> bool:
         found = self.look_up(target_name)

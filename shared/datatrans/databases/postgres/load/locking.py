@@ -83,13 +83,10 @@ class Locker:
         seen = [] if self._is_locked else list_keys(session, table.name)
         choice = choose_for_table(session, request, seen, self._hints)
 
-        def send(statements: list[str]) -> None:
-            session.defer(*statements)
-            session.prefetch(ask_keys(table.name), *self._list_questions())
-
         if not self._is_locked:
+            wanted = [(table, self._mode), *self._list_other_locks(seen, choice)]
             lock_tables(
-                session, [(table, self._mode), *self._list_other_locks(seen, choice)], request.lock_wait, send
+                session, wanted, request.lock_wait, ask=[ask_keys(table.name), *self._list_questions()]
             )
         # While we waited, another transfer may have validated a key, or made it NOT VALID.
         keys = {} if self._is_locked else {key.identity: key for key in list_keys(session, table.name)}

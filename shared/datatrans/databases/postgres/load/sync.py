@@ -5,10 +5,11 @@ from dataclasses import replace
 from datatrans.databases import checks
 from datatrans.databases.incremental import Increment
 from datatrans.databases.postgres.catalog.relation import PartitionTree
-from datatrans.databases.postgres.catalog.versions import Version, read_version
+from datatrans.databases.postgres.catalog.versions import Version, ask_version, read_version
 from datatrans.databases.postgres.copy.native import NativeCopier
 from datatrans.databases.postgres.copy.scan import Scan
 from datatrans.databases.postgres.load.apply_changes import Applied, ChangeApplier
+from datatrans.databases.postgres.load.commits import ASK_MARK
 from datatrans.databases.postgres.load.plan import LoadPlan
 from datatrans.databases.postgres.session import Session
 from datatrans.databases.postgres.sync.find import Finder, Found, Since
@@ -70,6 +71,9 @@ class Sync:
             return
         session = self._session
         session.forget_answers()
+        session.prefetch(
+            ask_version(table.root.name, [part.oid for part in table.left_out]), (_TRANSACTION,), ASK_MARK
+        )
         target_rows, writer = self._written or (rows, session.fetch_prepared(_TRANSACTION))
         target = replace(read_version(session, table), rows=target_rows, writer=writer)
         source, highest = (
