@@ -123,7 +123,8 @@ class Rig:
         self.run_shell(f"pgcopydb clone --source {source.url} --target {target.url} {jobs} {options}")
 
     def run_pg_dump(self, source, target, options=""):
-        self.run_shell(f"pg_dump {options} {source.url} | psql -q -v ON_ERROR_STOP=1 {target.url}")
+        source, target = (getattr(end, "url", end) for end in (source, target))
+        self.run_shell(f"pg_dump {options} {source} | psql -q -v ON_ERROR_STOP=1 {target}")
 
     def run_shell(self, command):
         environment = {**os.environ, "PATH": f"{self.source_server.binaries}:{os.environ['PATH']}"}

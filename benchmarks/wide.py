@@ -79,14 +79,18 @@ def _inspect(rig, command, source, target, **parameters):
     )
 
 
-def _list_commands(rig, source, target):
+def _list_commands(rig, source, target, locate=lambda database: database.url):
+    spare = Database(rig.target_server)
+    source, target = locate(source), locate(target)
     run = partial(rig.run_datatrans, source, target)
     yield "first copy", run
+    yield "`pg_dump | psql`", partial(rig.run_pg_dump, source, locate(spare))
     yield "`plan`", _inspect(rig, "plan", source, target, **_TRUNCATE)
     yield "TRUNCATE", partial(run, **_TRUNCATE)
     yield "first SYNC", partial(run, **_SYNC)
     yield "SYNC, nothing changed", partial(run, **_SYNC)
     yield "`verify`", _inspect(rig, "verify", source, target)
+    spare.drop()
 
 
 def _list_features(rig, source, target):
@@ -133,7 +137,10 @@ def _list_distant(rig, source, target):
         closing(SlowLink(rig.source_server.port, latency=0.05)) as out,
         closing(SlowLink(rig.target_server.port, latency=0.05)) as into,
     ):
-        yield from _list_commands(rig, out.reroute(source.url), into.reroute(target.url))
+        links = {rig.source_server: out, rig.target_server: into}
+        yield from _list_commands(
+            rig, source, target, lambda database: links[database.server].reroute(database.url)
+        )
 
 
 def rows(rig):
