@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Otherwise each of the many commands that tests and benchmarks start would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test versions chaos bench
 

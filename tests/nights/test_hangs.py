@@ -29,7 +29,9 @@ def test_a_commit_in_doubt_under_a_rotated_password_can_be_ended(datatrans, targ
     assert [transfer["state"] for transfer in run.wait(1).json()["transfers"]] == ["unknown"]
 
 
-@pytest.mark.parametrize("stop", ["cancel", signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "stop", ["cancel", pytest.param(signal.SIGINT, marks=pytest.mark.slow), signal.SIGTERM]
+)
 def test_the_timeout_holds_while_transfers_may_finish(datatrans, repository, job, gate, stop):
     run = datatrans.start(**job, table_action="TRUNCATE", timeout="8s")
     gate.wait_for_copies()
@@ -54,8 +56,15 @@ def test_a_stall_at_the_commit_or_the_status_is_got_over(
     assert (target.value("SELECT count(*) FROM t"), repository.statuses()) == (11, {"T": "COMPLETED"})
 
 
-@pytest.mark.parametrize("role", STALLS)
-@pytest.mark.parametrize("by", ["timeout", "cancel"])
+@pytest.mark.parametrize(
+    ("role", "by"),
+    [
+        ("target", "timeout"),
+        ("repository", "cancel"),
+        pytest.param("target", "cancel", marks=pytest.mark.slow),
+        pytest.param("repository", "timeout", marks=pytest.mark.slow),
+    ],
+)
 def test_a_run_ends_though_a_server_never_answers_again(
     datatrans, target, repository, job, small, proxy, role, by
 ):
