@@ -22,9 +22,12 @@ def complete_key(incomplete: str) -> list[str]:
 
 def complete_job(incomplete: str) -> list[str]:
     from datatrans.operations.schedules import list_stored_jobs
+    from datatrans.settings import Settings
 
     with suppress(DatatransError):
-        return [job.name for job in list_stored_jobs(open_store()) if job.name.startswith(incomplete)]
+        # A key press must not set up a home.
+        if Settings.load().home.exists():
+            return [job.name for job in list_stored_jobs(open_store()) if job.name.startswith(incomplete)]
     return []
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 import typer
 
 from datatrans.errors import UsageError
-from datatrans_console.commands.options import AsJson, Quiet, RunName, Words, open_store
+from datatrans_console.commands.options import AsJson, Quiet, RunName, Words, complete_job, open_store
 from datatrans_console.display.output import print_json, say
 from datatrans_console.display.transcript import copy_to_log, open_log
 
@@ -81,7 +81,8 @@ def serve(run_id: int) -> None:
 
 @app.command()
 def status(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]")] = None, as_json: AsJson = False
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", autocompletion=complete_job)] = None,
+    as_json: AsJson = False,
 ) -> None:
     """List the latest runs, or show one run's tables."""
     from datatrans.operations import reports

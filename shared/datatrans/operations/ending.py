@@ -13,10 +13,12 @@ from datatrans.store import Db, Store
 from datatrans.store.alerts import outbox
 from datatrans.store.reports import run_reports
 from datatrans.store.runs import links, run_tables, runs, tasks, unsettled
+from datatrans.store.runs.links import StoredLink
 from datatrans.store.runs.outages import Outage
 from datatrans.store.runs.runs import RunRecord
 
 log = logging.getLogger(__name__)
+_MAX_EXPLAINED = 3
 
 # In leases: how long a stopped run may take to settle its tables during an outage, and otherwise.
 SETTLING_IN_OUTAGE, _SETTLING = 2, 10
@@ -175,7 +177,7 @@ def _judge(store: Store, db: Db, run: RunRecord) -> _Ending:
         faults.append(failures)
     faults += _describe_unsettled(db, run)
     left = links.list_links(db, run.id)
-    faults += [f"The {stored.link.label} is not valid: {stored.error}" for stored in left if stored.error]
+    faults += _describe_invalid(run, [stored for stored in left if stored.error])
     cut = (
         _describe_cut(db, run)
         if run.stop and run.stop_cause in (StopCause.SIGNAL, StopCause.CANCEL)
@@ -201,6 +203,16 @@ def _judge(store: Store, db: Db, run: RunRecord) -> _Ending:
     error = " ".join([*faults, *([cut] if cut else [])]) or None
     own_error = " ".join(fault for fault in faults if fault != failures) if state is RunState.FAILED else None
     return _Ending(state, error, notice, own_error or None)
+
+
+def _describe_invalid(run: RunRecord, invalid: list[StoredLink]) -> list[str]:
+    parts = [f"The {stored.link.label} is not valid: {stored.error}" for stored in invalid[:_MAX_EXPLAINED]]
+    if others := [stored.link.label for stored in invalid[_MAX_EXPLAINED:]]:
+        parts.append(f"Also not valid: {name_some(others, 5)}.")
+    advice = (
+        f"Fix the source's rows and run the job again, or the target's and run `datatrans retry {run.id}`."
+    )
+    return [*parts, advice] if invalid else []
 
 
 def _describe_unsettled(db: Db, run: RunRecord) -> list[str]:

@@ -24,7 +24,7 @@ from datatrans.operations.orphans import adopt_run, is_orphan
 from datatrans.store import Store, processes
 from datatrans.store.processes import Process, Role
 from datatrans.store.reports import run_reports
-from datatrans.store.runs import run_tables, runs, tasks
+from datatrans.store.runs import links, run_tables, runs, tasks
 from datatrans.store.runs.runs import NewRun, RunDefinition, RunRecord
 from datatrans.store.runs.unsettled import list_unsettled
 from datatrans.store.schedules import jobs
@@ -186,7 +186,9 @@ def retry_run(
         if run.definition and run.state.has_ended and not run.prepared:
             raise UsageError(f"Run {run.id} ended before it had any tables. Start its job again.")
         failures = len(run_reports.list_still_failed(db, run))
-        has_failed_final = run.state.has_ended and tasks.has_failed_final(db, run.id)
+        has_failed_step = run.state.has_ended and (
+            tasks.has_failed_final(db, run.id) or any(stored.error for stored in links.list_links(db, run.id))
+        )
         stored = jobs.find_job(db, run.name, store.cipher)
     job = run.read_job(store.cipher).with_defaults(jobname=run.name)
     if stored and run.state.has_ended:
@@ -196,7 +198,7 @@ def retry_run(
             if list_differences(job, stored)
             else stored.with_defaults(jobname=run.name)
         )
-    if not (failures or has_failed_final) or _requeue_failures(store, run, job, accept):
+    if not (failures or has_failed_step) or _requeue_failures(store, run, job, accept):
         return Retried(run.id, failures)
     new_id = launch(store, lambda owner: start_job(store, job, owner, run.id, accept).id, job.degree)
     return Retried(new_id, failures, is_new_run=True)

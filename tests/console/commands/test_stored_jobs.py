@@ -59,7 +59,7 @@ def test_help_and_completion(datatrans):
 
     assert complete("plan max_") == ["max_shrink=", "max_load"]
     assert complete("plan max_load max_") == ["max_shrink="]
-    assert complete("cancel m") == ["max_load"]
+    assert complete("cancel m") == complete("status m") == ["max_load"]
 
 
 def test_a_run_leaves_nothing_in_the_temporary_folder(datatrans, source, target, tmp_path):

@@ -84,6 +84,20 @@ def test_reloading_a_parent_never_touches_a_child_outside_the_run(feeder, target
     assert target.list_constraints("player") == "FP"
 
 
+def test_replacing_a_child_keeps_its_key_to_a_parent_outside_the_run(source, target, transfer):
+    for schema in (source, target):
+        schema.run(TEAM, PLAYER)
+        add(schema, "team", (1, "a"))
+    add(source, "player", (7, 1))
+    only_child = {"exclude_tables": f"{source.name}.team", "table_action": "REPLACE"}
+    [replaced] = transfer(source, target, **only_child).transfers
+    assert not any("foreign key" in note for note in replaced.notes)
+    add(source, "team", (2, "b"))
+    add(source, "player", (8, 2))
+    transfer(source, target, **only_child, fails="Failed: ", foreseen=False)
+    assert (read(target, "player"), target.list_constraints("player")) == ([(7, 1)], "FP")
+
+
 @pytest.mark.parametrize("larger", ["team", "player"])
 @pytest.mark.parametrize("action", ["TRUNCATE", "REPLACE"])
 def test_parent_and_child_reload_in_either_order_and_keep_their_key(

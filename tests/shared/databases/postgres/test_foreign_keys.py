@@ -49,12 +49,13 @@ def test_a_row_that_breaks_a_key_fails_its_table_and_keeps_the_old_rows(source, 
     assert target.checksum("fact") == (loaded := source.checksum("fact"))
     assert (target.rows(KEY) == key) == (way != "dropping")
     source.run("INSERT INTO fact VALUES (-1, 3)")
-    copy(
+    failed = copy(
         **FACTS,
         target=star[way],
         fails="=(3) is not present" if way != "query" else "= (3) is not present",
         foreseen=False,
     )
+    assert "Copy both tables in one run" in failed.transfers[0].message
     assert (target.checksum("fact"), dump_schema(target)) == (loaded, before)
 
 
@@ -218,3 +219,43 @@ def test_a_first_copy_adds_the_key_and_says_if_the_rows_break_it(source, target,
     assert target.rows(
         "SELECT convalidated, obj_description(oid) FROM pg_constraint WHERE contype = 'f'"
     ) == [(not is_broken, "why")]
+
+
+FAMILY = """
+    CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1), (2);
+    CREATE TABLE child (id int, parent int CONSTRAINT key REFERENCES parent) {};
+    INSERT INTO child VALUES (1, 1), (2, 2)
+"""
+CHILDREN = {
+    "plain": "",
+    "partitioned": "PARTITION BY LIST (id); CREATE TABLE rest PARTITION OF child DEFAULT",
+}
+
+
+@pytest.mark.parametrize("scope", [{"schemas": "public"}, {"tables": "public.child"}], ids=["both", "child"])
+@pytest.mark.parametrize("child", CHILDREN)
+def test_replace_keeps_the_key_and_the_old_rows_if_the_new_ones_break_it(source, target, copy, child, scope):
+    source.run(FAMILY.format(CHILDREN[child]))
+    copy()
+    before = dump_schema(target)
+    copy(**scope, table_action="REPLACE")
+    assert dump_schema(target) == before
+    orphans = "public.child.parent:parent + 5"
+    copy(**scope, table_action="REPLACE", remap_data=orphans, fails="Failed: public.child", foreseen=False)
+    assert (target.texts("child"), dump_schema(target)) == (source.texts("child"), before)
+
+
+@pytest.mark.parametrize("child", CHILDREN)
+def test_a_new_key_that_the_rows_break_guards_new_rows_until_retry_finds_it_valid(
+    datatrans, source, target, child
+):
+    source.run(FAMILY.format(CHILDREN[child]))
+    run = datatrans.run(
+        source=source, target=target, schemas="public", query="public.parent:id > 1", status=1
+    )
+    assert "`datatrans retry 1`" in run.stdout
+    with pytest.raises(psycopg.errors.ForeignKeyViolation):
+        target.run("INSERT INTO child VALUES (77, 77)")
+    target.run("INSERT INTO parent VALUES (1)")
+    datatrans.run("retry", 1)
+    assert dump_schema(target) == dump_schema(source)

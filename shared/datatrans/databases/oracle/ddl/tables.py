@@ -296,5 +296,15 @@ class Builder:
             self._result.links.append(
                 replace(ours, name=name, child=self._request.target, parent=peer.placement.target)
             )
+        elif old := self._find_old_key(ours.columns):
+            kept = replace(old, name=self._choose_name(old.name, is_constraint=True), child=self._built_as)
+            self._result.after.append(
+                Step(define_key(kept), "" if old.is_enabled else f"foreign key {old.name}")
+            )
         else:
             self._result.notes.append(f"foreign key {key.name} ({key.parent} is not in this run)")
+
+    def _find_old_key(self, columns: tuple[str, ...]) -> ForeignKey | None:
+        """The replaced table's key from these columns to another table."""
+        keys = self._replaced.all_foreign_keys if self._replaced else ()
+        return next((key for key in keys if key.columns == columns and key.parent != key.child), None)

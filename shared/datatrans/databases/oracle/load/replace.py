@@ -73,10 +73,7 @@ def list_own_parts(
     conditions = {check.condition.strip() for check in theirs.checks}
     for check in (check for check in old.checks if check.condition.strip() not in conditions):
         yield f"the old table's check {check.name or f'({check.condition})'}"
-    referring = {
-        tuple(map(translate, key.columns)) for key in theirs.all_foreign_keys if key.parent == source.name
-    }
-    referring |= {key.columns for key in new.links}
+    referring = {tuple(map(translate, key.columns)) for key in theirs.all_foreign_keys}
     yield from (
         f"the old table's foreign key {k.name}" for k in old.all_foreign_keys if k.columns not in referring
     )

@@ -1,13 +1,15 @@
 """A new table's checks and foreign keys."""
 
 import re
+from dataclasses import replace
 
+from datatrans.databases.postgres.catalog.keys import ForeignKey
 from datatrans.databases.postgres.catalog.relation import Constraint, Relation
 from datatrans.databases.postgres.ddl.draft import Draft
 from datatrans.databases.postgres.ddl.links import build_key_link
 from datatrans.databases.postgres.ddl.older_servers import describe_need
 from datatrans.databases.postgres.session import qualify
-from datatrans.model.names import quote
+from datatrans.model.names import TableName, quote
 
 _NOT_NULL = re.compile(r"""^NOT NULL ("(?:[^"]|"")*"|\w+)""")
 _USUAL_NAME = re.compile(r"_not_null\d*$")
@@ -48,24 +50,53 @@ def add_foreign_key(draft: Draft, table: Relation, key: Constraint) -> None:
         draft.note(table, f"foreign key {key.name}, which its partitions get instead ({need})")
         draft.keys_left_out.add((table.name, key.name))
         return
-    peer = request.scope.find_by_source(*key.other)
     if key.other[0] in draft.target_names:
-        other = draft.target_names[key.other[0]]
-    elif peer:
-        other = request.scope.naming.map_table(key.other[0], key.other[1:])
-    else:
-        draft.note(table, f"foreign key {key.name} ({key.other[0]} is not in this run)")
-        return
-    definition = key.definition.replace(
-        f") REFERENCES {key.other_sql}(", f") REFERENCES {qualify(other)}(", 1
-    )
-    if peer is None or key.other[0] in draft.target_names:
+        definition = _refer_to(key, draft.target_names[key.other[0]])
         draft.result.after.append(
             f"ALTER TABLE {qualify(target_name)} ADD CONSTRAINT {quote(key.name)} {definition}"
         )
         draft.comment(f"CONSTRAINT {quote(key.name)} ON {qualify(target_name)}", key.comment)
-    else:
+        return
+    peer = request.scope.find_by_source(*key.other)
+    other = request.scope.naming.map_table(key.other[0], key.other[1:])
+    if old := _find_old_key(draft, table, key, other, is_in_run=peer is not None):
+        # While its rows broke the key, a partitioned table's partitions may have held it.
+        names = old.child.names[old.child.names.index(target_name) :]
+        child, definition = replace(old.child, kind=table.kind, names=names), _refer_to(key, old.parent.name)
+        draft.result.kept_keys.append(
+            replace(
+                old,
+                child=child,
+                name=key.name,
+                definition=definition,
+                comment=key.comment,
+                is_valid=key.is_valid,
+            )
+        )
+    elif peer:
         keys = (request.run_table.target_key, peer.target_key)
         draft.result.links.append(
-            build_key_link(*keys, target_name, other, key.name, definition, key.comment)
+            build_key_link(*keys, target_name, other, key.name, _refer_to(key, other), key.comment)
         )
+    else:
+        draft.note(table, f"foreign key {key.name} ({key.other[0]} is not in this run)")
+
+
+def _refer_to(key: Constraint, parent: TableName) -> str:
+    return key.definition.replace(f") REFERENCES {key.other_sql}(", f") REFERENCES {qualify(parent)}(", 1)
+
+
+def _find_old_key(
+    draft: Draft, table: Relation, key: Constraint, parent: TableName, is_in_run: bool
+) -> ForeignKey | None:
+    """The replaced table's key between the same columns. A parent outside the run may have any name on the target."""
+    names = {column.number: column.name for column in table.columns}
+    alike = [
+        old
+        for old in draft.old_keys
+        if draft.target_names[table.name] in old.child.names
+        and old.columns == [names[number] for number in key.columns]
+        and set(old.parent_columns) == set(key.other_columns or ())
+        and (old.parent.name == parent or not is_in_run)
+    ]
+    return min(alike, key=lambda old: (old.parent.name != parent, old.name != key.name), default=None)

@@ -1,8 +1,10 @@
 """A new table's DDL while it is put together: the statements so far, the names that are taken, and what is left out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from datatrans.databases.postgres.catalog.dependencies import Dependencies, Dependency
+from datatrans.databases.postgres.catalog.keys import ForeignKey
 from datatrans.databases.postgres.catalog.relation import Column, Relation
 from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
 from datatrans.databases.postgres.session import Session, literal, qualify
@@ -35,6 +37,8 @@ class Definition:
     parents: list[TableName] = field(default_factory=list)
     """What the table will inherit from, or be a partition of."""
     index_names: list[str] = field(default_factory=list)
+    kept_keys: list[ForeignKey] = field(default_factory=list)
+    """The replaced table's foreign keys that the source has too, as it defines them. The load adds them back."""
     adopted: list[TableName] = field(default_factory=list)
     """Tables that were copied by themselves before, and now become partitions."""
 
@@ -47,15 +51,19 @@ class Draft:
         planner: DependencyPlanner,
         dependencies: Dependencies,
         to_be_dropped: set[int],
+        old_keys: Sequence[ForeignKey] = (),
     ) -> None:
-        """`to_be_dropped` holds the OIDs of tables that are dropped first, whose names are as good as free."""
+        """`to_be_dropped` holds the OIDs of tables that are dropped first, whose names are as good as free.
+
+        `old_keys` are their foreign keys to other tables.
+        """
         self.request, self.session, self.planner, self.dependencies = (
             request,
             session,
             planner,
             dependencies,
         )
-        self.to_be_dropped = to_be_dropped
+        self.to_be_dropped, self.old_keys = to_be_dropped, old_keys
         self.target_names: dict[TableName, TableName] = {}
         self.chosen: set[TableName] = set()
         self.result = Definition()

@@ -26,7 +26,7 @@ WHERE c.attrelid = $1::oid AND p.attrelid = $2::oid AND p.attnotnull AND NOT c.a
 # pg_partition_tree would lock the partitions, out of the order that keeps transfers from deadlocking.
 _LEAVES = """
 WITH RECURSIVE member(oid) AS (
-    SELECT $1::oid UNION ALL SELECT inhrelid FROM member JOIN pg_inherits ON inhparent = member.oid)
+    SELECT to_regclass($1)::oid UNION ALL SELECT inhrelid FROM member JOIN pg_inherits ON inhparent = member.oid)
 SELECT json_agg(json_build_array(nspname, relname)) FROM member
 JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind = 'r'
 """
@@ -65,8 +65,8 @@ def describe_link(detail: dict[str, Any]) -> str:
     return f"ALTER TABLE {qualify(child)} INHERIT {qualify(parent)}"
 
 
-def list_leaves(session: Session, table: TableHandle) -> list[TableName]:
-    return list(to_names(session.fetch_prepared(_LEAVES, table.oid)))
+def list_leaves(session: Session, table: TableName) -> list[TableName]:
+    return list(to_names(session.fetch_prepared(_LEAVES, qualify(table))))
 
 
 def complete_link(session: Session, detail: dict[str, Any]) -> bool:
@@ -78,7 +78,7 @@ def complete_link(session: Session, detail: dict[str, Any]) -> bool:
         session.commit()
         return False
     if "name" in detail:
-        holders = [child.name, *(list_leaves(session, child) if child.kind == "p" else ())]
+        holders = [child.name, *(list_leaves(session, child.name) if child.kind == "p" else ())]
         # A key that was there and is gone has been dropped on purpose.
         if not detail["is_added"] or any(
             session.fetch_prepared(_IS_VALID, qualify(table), detail["name"]) is not None for table in holders
@@ -142,9 +142,15 @@ def _complete_key(session: Session, child: TableHandle, parent: TableHandle, det
     # VALIDATE does not reach the hidden copies that a key has for partitions, so it is made anew.
     lock_tables(session, [(child, Mode.ACCESS_EXCLUSIVE), (parent, Mode.ACCESS_EXCLUSIVE)])
     if not is_valid(child.name):
-        holders = list_leaves(session, child) if child.kind == "p" else [child.name]
+        holders = list_leaves(session, child.name) if child.kind == "p" else [child.name]
         drops = [f"ALTER TABLE {qualify(table)} DROP CONSTRAINT IF EXISTS {quote(name)}" for table in holders]
-        session.run(*drops, *add_key(child.name, name, definition, comment))
+        try:
+            with session.savepoint():
+                session.defer(*drops, *add_key(child.name, name, definition, comment))
+        except DatatransError as error:
+            if has_state(error, "23503") and child.kind == "p":
+                _add_to_partitions(session, holders, detail)
+            raise
 
 
 def _try_adding(session: Session, statements: list[str]) -> bool:
@@ -157,3 +163,13 @@ def _try_adding(session: Session, statements: list[str]) -> bool:
             raise
         return False
     return True
+
+
+def _add_to_partitions(session: Session, leaves: list[TableName], detail: dict[str, Any]) -> None:
+    """Before 18 a partitioned table takes no NOT VALID key, so its partitions guard new rows until the old ones pass."""
+    name = detail["name"]
+    session.prefetch(*((_IS_VALID, qualify(leaf), name) for leaf in leaves))
+    for leaf in [leaf for leaf in leaves if session.fetch_prepared(_IS_VALID, qualify(leaf), name) is None]:
+        session.defer(*add_key(leaf, name, f"{detail['definition']} NOT VALID", detail["comment"]))
+    session.commit()
+    detail["is_added"] = True

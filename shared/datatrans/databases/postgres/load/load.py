@@ -15,7 +15,12 @@ from datatrans.databases.postgres.ddl.partitions import exclude_same_partitions
 from datatrans.databases.postgres.load import commits, receipts
 from datatrans.databases.postgres.load.apply_changes import ChangeApplier
 from datatrans.databases.postgres.load.commits import count_rows
-from datatrans.databases.postgres.load.constraints.foreign_keys import KeyChoice, may_agree_later, restore_key
+from datatrans.databases.postgres.load.constraints.foreign_keys import (
+    KeyChoice,
+    explain_violation,
+    may_agree_later,
+    restore_key,
+)
 from datatrans.databases.postgres.load.constraints.key_checks import check_keys
 from datatrans.databases.postgres.load.hints import Hints
 from datatrans.databases.postgres.load.locking import LockedTable, Locker
@@ -236,7 +241,7 @@ class PostgresLoad:
             return error
         if plan.old is None and has_state(error, *ALREADY_EXISTS) and "pg_class_relname" in str(error):
             return BusyError(str(error))
-        if has_state(error, "23503"):
+        if has_state(error, "23503") and not plan.is_new:
             kept = [
                 key
                 for key in self._keys
@@ -254,6 +259,8 @@ class PostgresLoad:
                 return BusyError(str(error))
             if kept:
                 return PassingError(f"{error}. Only the table's owner can load it ahead of its parent.")
+            if broken := [key for key in self._keys if key.name == get_constraint_name(error)]:
+                return explain_violation(request, broken[0], error)
         if has_state(error, "23514") and "no partition" in str(error):
             return DatatransError(f"{error} Add the partition to the target.")
         if has_state(error, *_UNDEFINED) and self._may_lack_path(plan):

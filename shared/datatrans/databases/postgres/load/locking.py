@@ -94,10 +94,11 @@ class Locker:
         if tree is None or tree.root.oid != table.oid or keys.keys() != {key.identity for key in seen}:
             raise BusyError("the table or its foreign keys were changed meanwhile")
         self._hints.note_table(table, bool(keys))
-        dropped, checked_later = (
-            [keys[key.identity] for key in some] for some in (choice.dropped, choice.checked_later)
+        current = (
+            [keys[key.identity] for key in some]
+            for some in (choice.dropped, choice.checked_later, choice.replaced)
         )
-        return LockedTable(table, tree, list(keys.values()), KeyChoice(dropped, checked_later))
+        return LockedTable(table, tree, list(keys.values()), KeyChoice(*current))
 
     def lock_again(self) -> LockedTable | None:
         """After a user's SQL, which may have changed anything."""

@@ -1,5 +1,6 @@
 """Decides what a load will do to the target, without changing anything. `plan` and the load both use it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from datatrans.databases import checks
@@ -18,7 +19,7 @@ from datatrans.databases.postgres.ddl.extension_rows import plan_extension_rows
 from datatrans.databases.postgres.ddl.tables import Builder
 from datatrans.databases.postgres.load import receipts, replace_table, suspend
 from datatrans.databases.postgres.load.constraints import key_checks, unchecked
-from datatrans.databases.postgres.load.constraints.foreign_keys import KeyChoice, may_drop
+from datatrans.databases.postgres.load.constraints.foreign_keys import KeyChoice, check_droppable, may_drop
 from datatrans.databases.postgres.session import Session, qualify
 from datatrans.databases.postgres.source import PostgresTable
 from datatrans.databases.postgres.sync import marks
@@ -107,7 +108,7 @@ def plan_load(
         planner = _TablePlanner(session, request, table, reader, old, shared, replace(choice, dropped=keys))
         request.strategy.plan(planner)
         plan = planner.plan
-    plan.dropped_keys = keys
+    plan.dropped_keys += keys
     plan.before[:0] = (key.drop for key in keys)
     if isinstance(table, PostgresTable):
         _plan_for_types(session, table, plan)
@@ -236,7 +237,9 @@ class _TablePlanner:
         self._plan_changes(deletes=True)
 
     def recreate(self) -> None:
-        self.plan = _plan_creation(self._session, self._request, self._reader, self._old, self._shared)
+        self.plan = _plan_creation(
+            self._session, self._request, self._reader, self._old, self._shared, self._keys.replaced
+        )
 
     def _has_rows(self) -> bool:
         rows = self._old.root.sql if self._has_own_children else self._old.select_rows()
@@ -299,10 +302,11 @@ def _plan_creation(
     reader: TableReader,
     old: PartitionTree | None,
     shared: DependencyPlanner,
+    old_keys: Sequence[ForeignKey] = (),
 ) -> LoadPlan:
     to_be_dropped = {table.oid for table in (old.root, *old.every_partition)} if old else set()
     source, dependencies = reader.tree, reader.find_dependencies()
-    made = Builder(request, session, shared, dependencies, to_be_dropped).build(source)
+    made = Builder(request, session, shared, dependencies, to_be_dropped, old_keys).build(source)
     columns = [replace(column, type=shared.rewrite(column.type)) for column in made.columns]
     # Freezing costs one more file, which a small table that has had no readers yet can do without.
     is_worth_freezing = old is not None or _is_large(source)
@@ -318,6 +322,9 @@ def _plan_creation(
         replacing = replace_table.plan_replace(session, request, source, old, made)
         plan.before[:0] = replacing.before
         plan.after += replacing.after
+        for key in made.kept_keys:
+            check_droppable(request, key)
+        plan.dropped_keys += made.kept_keys
     adopted = [name for name in members if name in made.adopted]
     if adopted and not (request.strategy.empties or request.strategy.drops_table):
         raise DatatransError(

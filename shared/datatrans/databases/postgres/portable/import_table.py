@@ -38,7 +38,7 @@ def build_tree(request: LoadRequest, source: OpenTable, table: portable.Table) -
             quote(translate(name)) + (" DESC" if name in index.descending else "") for name in index.columns
         )
         indexes.append(Index(0, translate(index.name), index.is_unique, f"USING btree ({', '.join(parts)})"))
-    constraints += (_define_foreign_key(key, translate) for key in table.foreign_keys)
+    constraints += (_define_foreign_key(key, numbers, translate) for key in table.foreign_keys)
     return PartitionTree(
         Relation(
             0,
@@ -112,11 +112,21 @@ def _choose_type(
     return own
 
 
-def _define_foreign_key(key: portable.ForeignKey, translate: Callable[[str], str]) -> Constraint:
+def _define_foreign_key(
+    key: portable.ForeignKey, numbers: dict[str, int], translate: Callable[[str], str]
+) -> Constraint:
     parent = qualify(key.parent)
     definition = key.define(lambda name: quote(translate(name)), parent, "" if key.is_valid else "NOT VALID")
     return Constraint(
-        0, translate(key.name), "f", definition, key.is_valid, other=(key.parent,), other_sql=parent
+        0,
+        translate(key.name),
+        "f",
+        definition,
+        key.is_valid,
+        columns=tuple(numbers[name] for name in key.columns),
+        other=(key.parent,),
+        other_sql=parent,
+        other_columns=[*map(translate, key.parent_columns)],
     )
 
 

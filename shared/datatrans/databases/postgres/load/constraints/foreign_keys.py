@@ -23,6 +23,8 @@ class KeyChoice:
     dropped: list[ForeignKey] = field(default_factory=list)
     checked_later: list[ForeignKey] = field(default_factory=list)
     """These stay in place. A load that locks out readers does not set them off, and checks each with one query."""
+    replaced: list[ForeignKey] = field(default_factory=list)
+    """The table's own keys to others, which go when it is dropped."""
 
 
 def find_peer(request: LoadRequest, key: ForeignKey) -> RunTable | None:
@@ -55,7 +57,7 @@ def choose_keys(
             check_droppable(request, key)
             dropped.append(key)
     if strategy.drops_table:
-        return KeyChoice(dropped)
+        return KeyChoice(dropped, replaced=[key for key in keys if not key.is_incoming])
     own = [key for key in keys if key.is_outgoing and not key.definition.endswith(" NOT ENFORCED")]
     in_the_way = [
         key
@@ -122,7 +124,7 @@ def define_restore(request: LoadRequest, key: ForeignKey) -> list[str]:
 def explain_violation(request: LoadRequest, key: ForeignKey, cause: object) -> DatatransError:
     advice = (
         "Fix the rows, or the filter that leaves their parents out."
-        if find_peer(request, key)
+        if find_peer(request, key) or (key.is_incoming and key.is_outgoing)
         else "Copy both tables in one run, or fix the rows."
     )
     return DatatransError(f"{cause} {advice}")
@@ -142,7 +144,7 @@ def restore_key(session: Session, request: LoadRequest, key: ForeignKey) -> Link
         if peer is None:
             raise explain_violation(request, key, error) from None
         # The rows do not agree yet, so the partitions hold the key in their table's place.
-        for child in list_leaves(session, key.child):
+        for child in list_leaves(session, key.child.name):
             session.run(*add_key(child, key.name, f"{key.definition} NOT VALID", key.comment))
     ours, theirs = request.run_table.target_key, peer.target_key
     keys = (ours, theirs) if key.is_outgoing else (theirs, ours)

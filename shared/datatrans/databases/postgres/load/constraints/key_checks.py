@@ -106,7 +106,10 @@ def _find_violation(session: Session, key: ForeignKey, check: str | None) -> str
             return str(error)
         raise
     columns = ", ".join(key.columns)
+    mixed = (
+        ", or mixes NULL with values under MATCH FULL" if key.matches_full and len(key.columns) > 1 else ""
+    )
     return (
         value
-        and f"A row violates foreign key {key.name}: ({columns}) = {value[:200]} is not present in {key.parent.name}."
+        and f"A row violates foreign key {key.name}: ({columns}) = {value[:200]} is not present in {key.parent.name}{mixed}."
     )
