@@ -22,7 +22,13 @@ def test_ten_times_the_transfers_take_no_more_room(make_installation, source, re
         for _ in range(transfers // len(NAMES)):
             repository.set(*NAMES)
             repository.wait_for(*NAMES)
-        report = datatrans.run("status", 1, "--json")
+        # Pruning comes in rounds, and leaves each table's latest transfer.
+        report = wait_for(
+            lambda: (
+                len((shown := datatrans.run("status", 1, "--json")).json()["transfers"]) == len(NAMES)
+                and shown
+            )
+        )
         return report.json()["totals"]["completed"], {
             "store": sum(path.stat().st_size for path in (datatrans.folder / "home").glob("store.db*")),
             "memory": psutil.Process(run.process.pid).memory_info().rss,
