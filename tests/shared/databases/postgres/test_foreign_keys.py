@@ -259,3 +259,14 @@ def test_a_new_key_that_the_rows_break_guards_new_rows_until_retry_finds_it_vali
     target.run("INSERT INTO parent VALUES (1)")
     datatrans.run("retry", 1)
     assert dump_schema(target) == dump_schema(source)
+
+
+def test_replace_does_not_take_one_key_for_another_from_the_same_column(source, target, copy):
+    source.run(FAMILY.format(""))
+    source.run("CREATE TABLE other AS TABLE parent; ALTER TABLE other ADD PRIMARY KEY (id)")
+    source.run("ALTER TABLE child ADD CONSTRAINT never_copied FOREIGN KEY (parent) REFERENCES other")
+    copy(exclude_tables="public.other")
+    before = dump_schema(target)
+    [replaced] = copy(tables="public.child", table_action="REPLACE").transfers
+    assert dump_schema(target) == before
+    assert list(replaced.notes) == ["foreign key never_copied (public.other is not in this run)"]

@@ -96,6 +96,7 @@ class Builder:
         self._names = {column.name for column in source.columns}
         self._chosen: set[str] = set()
         self._indexed: set[str] = set()
+        self._old_keys = list(replaced.all_foreign_keys if replaced else ())
         self._result = Definition(notes=list(self._source.never_kept), details=self._source.details)
 
     def build(self) -> Definition:
@@ -296,7 +297,7 @@ class Builder:
             self._result.links.append(
                 replace(ours, name=name, child=self._request.target, parent=peer.placement.target)
             )
-        elif old := self._find_old_key(ours.columns):
+        elif old := self._take_old_key(ours.columns):
             kept = replace(old, name=self._choose_name(old.name, is_constraint=True), child=self._built_as)
             self._result.after.append(
                 Step(define_key(kept), "" if old.is_enabled else f"foreign key {old.name}")
@@ -304,7 +305,10 @@ class Builder:
         else:
             self._result.notes.append(f"foreign key {key.name} ({key.parent} is not in this run)")
 
-    def _find_old_key(self, columns: tuple[str, ...]) -> ForeignKey | None:
-        """The replaced table's key from these columns to another table."""
-        keys = self._replaced.all_foreign_keys if self._replaced else ()
-        return next((key for key in keys if key.columns == columns and key.parent != key.child), None)
+    def _take_old_key(self, columns: tuple[str, ...]) -> ForeignKey | None:
+        """One of the replaced table's keys from these columns to a table outside the run."""
+        for key in self._old_keys:
+            if key.columns == columns and not self._request.scope.find_by_target(key.parent):
+                self._old_keys.remove(key)
+                return key
+        return None

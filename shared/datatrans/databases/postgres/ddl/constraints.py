@@ -91,12 +91,13 @@ def _find_old_key(
 ) -> ForeignKey | None:
     """The replaced table's key between the same columns. A parent outside the run may have any name on the target."""
     names = {column.number: column.name for column in table.columns}
+    siblings = {other.name for other in table.constraints if other is not key}
     alike = [
         old
         for old in draft.old_keys
         if draft.target_names[table.name] in old.child.names
         and old.columns == [names[number] for number in key.columns]
         and set(old.parent_columns) == set(key.other_columns or ())
-        and (old.parent.name == parent or not is_in_run)
+        and (old.parent.name == parent or not (is_in_run or old.name in siblings))
     ]
     return min(alike, key=lambda old: (old.parent.name != parent, old.name != key.name), default=None)
