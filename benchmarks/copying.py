@@ -100,7 +100,7 @@ def many(rig):
         each[tables] = 1000 * times["datatrans"] / tables
     growth = each[10_000] / each[1000]
     measured = f"{each[10_000]:.1f} ms a table; with 1,000 tables {each[1000]:.1f} ms: **{growth:.2f}**"
-    yield Figure("10,000 such tables with a repository", measured, "at most 1.30", growth <= 1.3)
+    yield Figure("10,000 tables of 1,000 rows with a repository", measured, "at most 1.30", growth <= 1.3)
 
 
 def memory(rig):

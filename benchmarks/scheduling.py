@@ -147,7 +147,7 @@ def events(rig):
         rate = number / (time.perf_counter() - start)
         assert store.value("SELECT count(*) FROM events") == number
     yield Figure(
-        "events taken in and judged, each awaited by one of 10,000 schedules",
+        "events taken in and evaluated, each awaited by one of 10,000 schedules",
         f"**{rate:,.0f}** a second",
         "at least 5,000",
         rate >= 5000,
