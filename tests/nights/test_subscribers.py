@@ -68,6 +68,6 @@ def test_a_receipt_outside_the_table_tells_whether_an_append_has_landed(source, 
     with closing(first), closing(second):
         first.load()
         if commits:
-            first.target.commit()
+            first.commit()
         assert second.take_over(1) == commits
     assert not target.has_table("datatrans_receipts")

@@ -1,9 +1,9 @@
 """Drives a target as a worker does, with no store, so that a test can stop between any two steps."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 from datatrans.databases.job_connections import JobConnections
-from datatrans.databases.loading import load_table
+from datatrans.databases.loading import load_tables
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import BusyError
 from datatrans.scope.scope import Scope
@@ -26,13 +26,28 @@ class Attempt:
             attempt=number,
             receipt_key="key",
         )
-        self.target = self.connections.target
+        self.target, self._open = self.connections.target, ExitStack()
 
     def advance(self, rows, size):
         pass
 
     def load(self):
-        return load_table(self.request, self.connections.source, self.target, self)
+        """Load up to the commit. The transaction stays open, unless the load fails."""
+        self._open.close()
+        with ExitStack() as stack:
+            self._transaction = stack.enter_context(self.target.transaction([self.request]))
+            progress = {self.request.target: self}
+            [loaded] = load_tables([self.request], self.connections.source, self._transaction, progress)
+            self._open = stack.pop_all()
+        return loaded
+
+    def commit(self):
+        with self._open:
+            self._transaction.commit()
+
+    def roll_back(self):
+        self._open.close()
+        self.connections.rollback()
 
     def take_over(self, rows):
         """Whether an earlier attempt landed."""
@@ -50,6 +65,7 @@ class Attempt:
         return committed
 
     def close(self):
+        self._open.close()
         self.connections.close()
 
 
@@ -58,7 +74,7 @@ def load_once(source, target, **parameters):
     with closing(Attempt(source, target, 1, **parameters)) as attempt:
         try:
             loaded = attempt.load()
-            attempt.target.commit()
+            attempt.commit()
             return loaded
         finally:
-            attempt.connections.rollback()
+            attempt.roll_back()

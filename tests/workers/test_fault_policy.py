@@ -6,10 +6,10 @@ from datatrans.errors import BusyError, DatatransError, LockWaitError, OutageErr
 from datatrans.model.states import LockWait
 from datatrans.store.runs.outages import find_pause
 from datatrans_workers.tasks.fault_policy import (
-    Action,
     History,
     Limits,
     RunStoppedError,
+    Transition,
     WorkerLeavingError,
     decide,
     describe_excess_deaths,
@@ -19,24 +19,26 @@ from datatrans_workers.tasks.fault_policy import (
 @pytest.mark.parametrize(
     ("error", "faults", "is_in_doubt", "action"),
     [
-        (RunStoppedError(), 9, False, Action.WITHDRAW),
-        (WorkerLeavingError(), 9, False, Action.HAND_BACK),
-        (BusyError("locked"), 9, False, Action.POSTPONE),
-        (PassingError("cut"), 2, False, Action.RETRY),
-        (PassingError("cut"), 3, False, Action.FAIL),
-        (PassingError("cut"), 3, True, Action.RETRY),
-        (PassingError("cut"), 4, True, Action.GIVE_UP_IN_DOUBT),
-        (OutageError("away"), 9, False, Action.WAIT_FOR_DATABASE),
-        (OutageError("away"), 9, True, Action.WAIT_FOR_DATABASE),
-        (RunStoppedError(), 0, True, Action.POSTPONE),
-        (DatatransError("bad row"), 0, False, Action.FAIL),
-        (DatatransError("bad row"), 0, True, Action.RETRY),
-        (UsageError("wrong name"), 0, False, Action.FAIL),
-        (KeyError("bug"), 0, False, Action.FAIL),
+        (RunStoppedError(), 9, False, Transition.WITHDRAW),
+        (WorkerLeavingError(), 9, False, Transition.HAND_BACK),
+        (BusyError("locked"), 9, False, Transition.POSTPONE),
+        (PassingError("cut"), 2, False, Transition.RETRY),
+        (PassingError("cut"), 3, False, Transition.FAIL),
+        (PassingError("cut"), 3, True, Transition.RETRY),
+        (PassingError("cut"), 4, True, Transition.GIVE_UP_IN_DOUBT),
+        (OutageError("away"), 9, False, Transition.WAIT_FOR_DATABASE),
+        (OutageError("away"), 9, True, Transition.WAIT_FOR_DATABASE),
+        (RunStoppedError(), 0, True, Transition.POSTPONE),
+        (DatatransError("bad row"), 0, False, Transition.FAIL),
+        (DatatransError("bad row"), 0, True, Transition.RETRY),
+        (UsageError("wrong name"), 0, False, Transition.FAIL),
+        (KeyError("bug"), 0, False, Transition.FAIL),
     ],
 )
 def test_what_follows_an_error_with_three_retries(error, faults, is_in_doubt, action):
-    assert decide(error, History(faults=faults, is_in_doubt=is_in_doubt), Limits(3, 3600)).action is action
+    assert (
+        decide(error, History(faults=faults, is_in_doubt=is_in_doubt), Limits(3, 3600)).transition is action
+    )
 
 
 def test_pauses_double_from_half_a_second_to_thirty():
@@ -58,15 +60,18 @@ def test_a_table_whose_load_keeps_ending_in_an_outage_fails_in_the_end():
     crash = OutageError("the server closed the connection")
     crash.is_at_login = False
     assert (
-        decide(crash, History(faults=3, interruptions=9), Limits(3, 3600)).action is Action.WAIT_FOR_DATABASE
+        decide(crash, History(faults=3, interruptions=9), Limits(3, 3600)).transition
+        is Transition.WAIT_FOR_DATABASE
     )
-    assert decide(crash, History(faults=3, interruptions=10), Limits(3, 3600)).action is Action.FAIL
+    assert decide(crash, History(faults=3, interruptions=10), Limits(3, 3600)).transition is Transition.FAIL
 
 
-@pytest.mark.parametrize(("is_behind_ours", "action"), [(False, Action.FAIL), (True, Action.POSTPONE)])
+@pytest.mark.parametrize(
+    ("is_behind_ours", "action"), [(False, Transition.FAIL), (True, Transition.POSTPONE)]
+)
 def test_a_wait_for_a_lock_ends_with_outage_timeout_unless_another_load_holds_it(is_behind_ours, action):
     history = History(now=3700, lock_wait=LockWait(since=50), is_behind_ours=is_behind_ours)
-    assert decide(LockWaitError("locked"), history, Limits(3, 3600)).action is action
+    assert decide(LockWaitError("locked"), history, Limits(3, 3600)).transition is action
 
 
 def count_attempts(worked, name_blocker):
@@ -76,7 +81,7 @@ def count_attempts(worked, name_blocker):
         error, now = LockWaitError("locked"), now + worked
         error.blockers = (name_blocker(attempt),)
         decision = decide(error, History(now=now, lock_wait=lock_wait, worked=worked), Limits(3, 3600))
-        if decision.action is Action.FAIL:
+        if decision.transition is Transition.FAIL:
             return attempt
         now, lock_wait = now + decision.delay, decision.lock_wait
     return None

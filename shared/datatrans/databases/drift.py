@@ -54,7 +54,7 @@ class Drift(Generic[_Column]):
             (code, name),
         )
 
-    def weigh(self, request: LoadRequest, part: Part, name: str) -> "Drift[_Column]":
+    def classify_origin(self, request: LoadRequest, part: Part, name: str) -> "Drift[_Column]":
         """A rule that the source is known never to have had is the target's own, and is not ours to drop."""
         remembered = request.list_loaded_before()
         self.is_certain = part.named(name) in remembered

@@ -1,7 +1,7 @@
 """What every source and target does by way of its session."""
 
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Generic, Protocol, TypeVar
 
 from datatrans.model.inspection import SchemaSequences
@@ -31,6 +31,14 @@ class Endpoint(Generic[_SessionType]):
 
     def list_references(self) -> list[Reference]:
         return []
+
+    @contextmanager
+    def open_table(self, request: Any) -> Iterator[Any]:
+        with self.open_tables([request]) as [table]:
+            yield table
+
+    def open_tables(self, requests: Any) -> AbstractContextManager[Sequence[Any]]:
+        raise NotImplementedError
 
     def describe_snapshot_caveat(self) -> str | None:
         return None

@@ -6,9 +6,7 @@ from datatrans.model.states import ACCEPT_ADVICE
 
 
 def needs_old_rows(request: LoadRequest) -> bool:
-    strategy = request.strategy
-    may_shrink = strategy.empties or strategy.deletes or strategy.drops_table
-    return may_shrink and request.rules.max_shrink is not None and not request.is_accepted
+    return request.action.removes_rows and request.rules.max_shrink is not None and not request.is_accepted
 
 
 def find_refusal(request: LoadRequest, rows: int, old_rows: int) -> str | None:

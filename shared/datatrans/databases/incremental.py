@@ -43,7 +43,7 @@ class Increment:
     ) -> None:
         self._table, self._column, self.definition = table, column, definition
         self._is_wildcard = is_wildcard
-        self.witness = None if request.strategy.deletes else column.name
+        self.witness = None if request.action.deletes else column.name
         """MERGE keeps a row that has left the filter or view, and may come back changed. So this column is read with each key."""
         self._is_time = column.type.kind in TIMES
         self._name = table.quote(column.name)

@@ -27,7 +27,7 @@ ROLES = ("source", "target", "repository")
 
 def open_source(
     connection: Connection,
-    patience: float,
+    stall_timeout: float,
     may_read: Callable[[str], bool] = bool,
     timezone: str | None = None,
 ) -> Source:
@@ -35,20 +35,20 @@ def open_source(
     if connection.engine is Engine.ORACLE:
         from datatrans.databases.oracle.source import OracleSource
 
-        return OracleSource(connection, patience, may_read, timezone=timezone)
+        return OracleSource(connection, stall_timeout, may_read, timezone=timezone)
     from datatrans.databases.postgres.source import PostgresSource
 
-    return PostgresSource(connection, patience, timezone)
+    return PostgresSource(connection, stall_timeout, timezone)
 
 
-def open_target(connection: Connection, patience: float, timezone: str | None = None) -> Target:
+def open_target(connection: Connection, stall_timeout: float, timezone: str | None = None) -> Target:
     if connection.engine is Engine.ORACLE:
         from datatrans.databases.oracle.target import OracleTarget
 
-        return OracleTarget(connection, patience, timezone=timezone)
+        return OracleTarget(connection, stall_timeout, timezone=timezone)
     from datatrans.databases.postgres.target import PostgresTarget
 
-    return PostgresTarget(connection, patience, timezone)
+    return PostgresTarget(connection, stall_timeout, timezone)
 
 
 class JobConnections:

@@ -1,62 +1,59 @@
-"""Takes one table from any source to any target, up to the commit."""
+"""Takes tables from any source to any target, up to the commit. A table alone is a batch of one."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from datatrans.databases import checks, guards
 from datatrans.databases.hiding import check_hiding
-from datatrans.databases.protocol import Loaded, Progress, Source, Target
+from datatrans.databases.protocol import Loaded, Progress, Source, Target, Transaction
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError, PassingError
+from datatrans.model.names import TableName
 
 
-def load_table(request: LoadRequest, source: Source, target: Target, progress: Progress) -> Loaded:
-    return (_catch_up if request.is_catching_up else _load)(request, source, target, progress)
+def load_tables(
+    requests: Sequence[LoadRequest],
+    source: Source,
+    transaction: Transaction,
+    progress: Mapping[TableName, Progress],
+) -> list[Loaded]:
+    """The locks come before the snapshot, so that of two loads of one table the later has the later rows."""
+    existing = transaction.lock()
+    wanted = [request for request in requests if request.action.method or request.target not in existing]
+    loaded = {request.target: Loaded(skipped=checks.EXISTS) for request in requests}
+    if not wanted:
+        return list(loaded.values())
+    old_rows = {
+        request.target: transaction.count_rows(request)
+        for request in wanted
+        if request.target in existing and guards.needs_old_rows(request)
+    }
+    with source.open_tables([request.read_for(request.target in existing) for request in wanted]) as tables:
+        opened = list(zip(wanted, tables, strict=True))
+        layouts = [check_hiding(request, table) for request, table in opened]
+        methods = transaction.plan(opened) or []
+        rows = [
+            method.stage(progress[request.target]) for request, method in zip(wanted, methods, strict=False)
+        ]
+    if not methods:
+        return load_tables(requests, source, transaction, progress)
+    for (request, table), layout, method, count in zip(opened, layouts, methods, rows, strict=True):
+        guards.check_guards(request, count, old_rows.get(request.target, 0))
+        result = method.publish()
+        loaded[request.target] = replace(result, notes=[*result.notes, *table.notes], layout=layout)
+    return list(loaded.values())
 
 
-def _load(request: LoadRequest, source: Source, target: Target, progress: Progress) -> Loaded:
-    """The lock comes before the snapshot, so that of two loads of one table the later has the later rows."""
-    with target.open_load(request, progress) as load:
-        while True:
-            if (exists := load.begin()) and request.strategy.skips_existing:
-                return Loaded(skipped=checks.EXISTS)
-            load.lock()
-            old_rows = load.count_rows() if exists and guards.needs_old_rows(request) else 0
-            with source.open_table(
-                request.read if exists else replace(request.read, is_created=True)
-            ) as table:
-                layout = check_hiding(request, table)
-                if load.prepare(table):
-                    rows = load.copy_rows()
-                    break
-        guards.check_guards(request, rows, old_rows)
-        loaded = load.finish()
-        loaded.notes += table.notes
-        loaded.layout = layout
-        return loaded
-
-
-def _catch_up(request: LoadRequest, source: Source, target: Target, progress: Progress) -> Loaded:
-    """For a table that the run has loaded in a snapshot since lost. Hooks belong to a load that writes."""
-    if request.rules.has_hooks or not request.strategy.finds_changes:
-        rows = _count_if_equal(request, source, target)
-        target.rollback()
-        source.rollback()
-        if rows is not None:
-            return Loaded(rows, is_unchanged=True)
-    loaded = _load(request, source, target, progress)
-    if loaded.changes and not loaded.changes.written and not loaded.followed:
-        target.rollback()
-        return Loaded(loaded.rows, is_unchanged=True)
-    return loaded
-
-
-def _count_if_equal(request: LoadRequest, source: Source, target: Target) -> int | None:
+def is_equal(request: LoadRequest, source: Source, target: Target) -> bool:
+    """Whether the target is known to hold the source's rows. This changes nothing."""
     try:
         with source.open_table(request.read) as table:
-            comparison = target.compare(request, table)
+            return target.compare(request, table).equal
     except PassingError:
         raise
     except DatatransError:
         # The role may not read the target, or the definitions differ. The load will tell what matters.
-        return None
-    return comparison.source_rows if comparison.equal else None
+        return False
+    finally:
+        target.rollback()
+        source.rollback()

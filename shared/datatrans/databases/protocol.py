@@ -54,8 +54,6 @@ class Loaded:
     layout: Layout | None = None
     blanked: list[str] = field(default_factory=list)
     """The target's columns that it has emptied, since the job now leaves them out."""
-    is_unchanged: bool = False
-    """The run has loaded these very rows already, in a snapshot that it has since lost."""
 
     @property
     def message(self) -> str | None:
@@ -153,36 +151,48 @@ class Source(Database, Protocol):
     def take_snapshot(self) -> HeldSnapshot:
         """One that other connections can read in, for as long as it is held."""
 
-    def open_table(self, request: ReadRequest) -> AbstractContextManager[OpenTable]:
-        """Its transaction ends with the block, or after an error with `rollback`. Raises SnapshotLostError."""
+    def open_table(self, request: ReadRequest) -> AbstractContextManager[OpenTable]: ...
+
+    def open_tables(self, requests: Sequence[ReadRequest]) -> AbstractContextManager[Sequence[OpenTable]]:
+        """They share one transaction. It ends with the block, or after an error with `rollback`. Raises SnapshotLostError."""
 
 
-class Load(Protocol):
-    """The steps of one table's load, in the order in which `loading.load_table` calls them."""
+class LoadMethod(Protocol):
+    """One table's load, planned in full before any of it runs. `actions.choose_method` says which kind."""
 
-    def begin(self) -> bool:
-        """Begin the transaction. Returns whether the table exists."""
+    def describe(self) -> list[str]:
+        """The statements that `stage` and `publish` will run, which `plan` prints."""
 
-    def lock(self) -> None:
-        """Lock the table, if it exists."""
+    def stage(self, progress: Progress) -> int:
+        """Bring the rows over, unseen by others, and do all else that needs the source. Returns the source's row count."""
 
-    def count_rows(self) -> int:
-        """The rows that the locked table holds."""
+    def publish(self) -> Loaded:
+        """Make the staged rows the table's, with its indexes, keys and hooks. They show once the transaction commits."""
 
-    def prepare(self, table: OpenTable) -> bool:
-        """Plan the load. Returns False if shared objects had to be committed first, which ended the transaction."""
 
-    def copy_rows(self) -> int:
-        """Stream the rows, and do whatever else needs the source's snapshot. Returns the source's row count."""
+class Transaction(Protocol):
+    """The target's transaction for one table or several. `loading.load_tables` calls these in order."""
 
-    def finish(self) -> Loaded:
-        """Check the rows and build the indexes. The transaction stays open."""
+    def lock(self) -> Collection[TableName]:
+        """Begin, and lock the tables that will be written. Returns those that exist."""
+
+    def count_rows(self, request: LoadRequest) -> int:
+        """The rows that a locked table holds."""
+
+    def plan(self, tables: Sequence[tuple[LoadRequest, OpenTable]]) -> Sequence[LoadMethod] | None:
+        """None if other objects had to be committed first, such as a schema or a type. That has released the locks."""
+
+    def commit(self) -> None: ...
 
 
 class Target(Database, Protocol):
     @property
     def keeps_partitions(self) -> bool:
         """Whether a table's partitions arrive as partitions. If not, one that is copied by itself is a table apart."""
+
+    @property
+    def takes_batches(self) -> bool:
+        """Whether one transaction can load several tables."""
 
     def is_same_database(self, source: Source) -> bool: ...
 
@@ -199,10 +209,8 @@ class Target(Database, Protocol):
     def carry_sequences(self, source: Source, job: Job, scope: Scope, is_dry: bool) -> SchemaSequences:
         """Create them where they are missing, and move them up to the source's. If it `is_dry`, only look."""
 
-    def open_load(self, request: LoadRequest, progress: Progress) -> AbstractContextManager[Load]:
-        """The load's transaction outlives the block, until `commit` or `rollback`."""
-
-    def commit(self) -> None: ...
+    def transaction(self, requests: Sequence[LoadRequest]) -> AbstractContextManager[Transaction]:
+        """Whatever the block does not commit is undone. An error that leaves it gets the advice that the plan can give."""
 
     def has_committed(self, request: LoadRequest, rows: int, mark: str | None) -> bool | None:
         """Wait until no earlier attempt can still commit. None if the target cannot tell, and loading again is safe."""

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Protocol
 
+from datatrans.actions import ACTIONS, Action, Method, Recovery, choose_action
 from datatrans.job import IncrementalColumn, Job, Verify
 from datatrans.job.column_rules import ColumnRules
 from datatrans.job.table_rules import TableRules
@@ -17,7 +18,6 @@ from datatrans.model.run_table import RunTable
 from datatrans.model.snapshot import Snapshot
 from datatrans.model.states import LockWait
 from datatrans.scope.scope import Scope
-from datatrans.strategies import STRATEGIES, LoadStrategy, Recovery, choose_strategy
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class ReadRequest:
         return replace(self, conditions=(*self.conditions, condition))
 
 
-class Standing(Enum):
+class PeerState(Enum):
     """How far another table of the run has got."""
 
     PENDING = auto()
@@ -67,7 +67,7 @@ class Standing(Enum):
 class RestOfRun(Protocol):
     """What a load may ask about the other transfers of its run."""
 
-    def find_standing(self, other: RunTable) -> Standing:
+    def find_peer_state(self, other: RunTable) -> PeerState:
         """The answer stays the same for the whole attempt."""
 
     def has_open_link(self, label: str) -> bool:
@@ -80,8 +80,8 @@ class RestOfRun(Protocol):
 class RunNotStarted:
     """The rest of the run as `plan` and `verify` see it."""
 
-    def find_standing(self, other: RunTable) -> Standing:
-        return Standing.PENDING
+    def find_peer_state(self, other: RunTable) -> PeerState:
+        return PeerState.PENDING
 
     def has_open_link(self, label: str) -> bool:
         return False
@@ -124,16 +124,16 @@ class LoadRequest:
     @property
     def recovery(self) -> Recovery:
         """Loading again would run the hooks again."""
-        return Recovery.RECEIPT if self.rules.has_hooks else self.strategy.recovery
+        return Recovery.RECEIPT if self.rules.has_hooks else self.action.recovery
 
     @cached_property
-    def strategy(self) -> LoadStrategy:
-        return choose_strategy(self.rules.table_action, self.is_catching_up)
+    def action(self) -> Action:
+        return choose_action(self.rules.table_action, self.is_catching_up)
 
     @property
     def keeps_marks(self) -> bool:
         """Whether later loads will look for changes, and so have use for a mark."""
-        return STRATEGIES[self.rules.table_action].finds_changes
+        return ACTIONS[self.rules.table_action].method is Method.APPLY_CHANGES
 
     @property
     def only_compares(self) -> bool:
@@ -143,7 +143,7 @@ class LoadRequest:
             self.read.conditions or self.incremental or self.run_table.placement.problem,
         )
         does_more = rules.verify is Verify.CHECKSUM or rules.has_hooks or self.job.reset
-        return self.strategy.finds_changes and not (does_more or is_partial)
+        return self.action.method is Method.APPLY_CHANGES and not (does_more or is_partial)
 
     @property
     def incremental(self) -> list[IncrementalColumn]:
@@ -157,7 +157,7 @@ class LoadRequest:
         job, read = self.job, self.read
         asked = (job.source.key, read.table, read.conditions, read.excluded_partitions, read.encoding)
         given = (
-            self.strategy.name,
+            self.action.name,
             sorted(job.convert),
             job.fire_triggers,
             *map(str, (*job.exclude_columns, *job.remap_data, *job.include_columns)),
@@ -197,6 +197,11 @@ class LoadRequest:
             column_rules=self.job.column_rules,
             splitting=self._splitting,
         )
+
+    def read_for(self, exists: bool) -> ReadRequest:
+        """A table that the target lacks, or replaces, is read with its whole definition."""
+        is_kept = exists and self.action.method is not Method.CREATE
+        return self.read if is_kept else replace(self.read, is_created=True)
 
     @property
     def _splitting(self) -> Splitting | None:

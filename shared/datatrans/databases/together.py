@@ -8,7 +8,7 @@ from typing import TypeVar
 _Result = TypeVar("_Result")
 
 
-def ask_together(source: Callable[[], _Result], target: Callable[[], _Result]) -> tuple[_Result, _Result]:
+def call_together(source: Callable[[], _Result], target: Callable[[], _Result]) -> tuple[_Result, _Result]:
     with ThreadPoolExecutor(1, "source") as thread:
         ours = thread.submit(source)
         theirs = target()
@@ -28,4 +28,4 @@ def run_together(source: Iterable[object], target: Iterable[object]) -> None:
             failed.set()
             raise
 
-    ask_together(lambda: run(source), lambda: run(target))
+    call_together(lambda: run(source), lambda: run(target))

@@ -14,7 +14,7 @@ from datatrans.doctor import probes
 from datatrans.doctor.findings import Finding, NotTriedError, Outcome
 from datatrans.doctor.probes import Probe
 from datatrans.doctor.scratch import Scratch, Side
-from datatrans.doctor.server import PATIENCE, Server
+from datatrans.doctor.server import STALL_TIMEOUT, Server
 from datatrans.errors import DatatransError, UsageError, did_you_mean
 from datatrans.job import Job
 from datatrans.model.connections import Connection, Engine, parse_connection
@@ -142,19 +142,19 @@ def _describe(server: Server, role: str, examination: Examination) -> Iterator[F
         f"{statistics.median(trips) * 1000:.1f} ms a round trip, {logon * 1000:.0f} ms to log on",
     )
     if role == "target":
-        with closing(open_target(connection, PATIENCE)) as target:
+        with closing(open_target(connection, STALL_TIMEOUT)) as target:
             target.check()
         yield Finding("it can be written", Outcome.PASS)
     elif role == "repository" and examination.status_table.get("status_table", "").lower() != "none":
         job = Job(source=connection, target=connection, repository=connection, **examination.status_table)
-        with closing(Repository(job, PATIENCE)) as repository:
+        with closing(Repository(job, STALL_TIMEOUT)) as repository:
             repository.check_connection()
         yield Finding("the status table can be read and written", Outcome.PASS)
 
 
 def _find_schemas(server: Server, words: Iterable[Identifier]) -> list[str]:
     """Nothing unless it has all of them. The login's own comes last, since the product stages there anyway."""
-    with closing(open_source(server.connection, PATIENCE)) as catalog:
+    with closing(open_source(server.connection, STALL_TIMEOUT)) as catalog:
         existing = catalog.list_schemas() if words else []
     found = [[schema for schema in existing if word.matches(schema)] for word in words]
     if not found or any(len(matches) != 1 for matches in found):

@@ -10,13 +10,13 @@ from datatrans.databases.job_connections import ROLES, JobConnections, open_targ
 from datatrans.doctor.findings import NotTriedError, expect
 from datatrans.doctor.round_trips import probe_crossing, probe_sample
 from datatrans.doctor.scratch import Scratch
-from datatrans.doctor.server import PATIENCE
+from datatrans.doctor.server import STALL_TIMEOUT
 from datatrans.errors import BusyError, DatatransError, SnapshotLostError
 from datatrans.job import Job
 from datatrans.model.inspection import TablePlan
 from datatrans.model.names import TableName, TableReference
 from datatrans.model.status_row import COMPLETED
-from datatrans.repository.status_table import AttemptMark, Repository
+from datatrans.repository.status_table import ClaimTag, Repository
 
 Probe = tuple[str, Callable[[Scratch], None]]
 
@@ -98,7 +98,7 @@ def expect_refusal(words: str, step: Callable[[], object]) -> None:
 def _probe_catalog(scratch: Scratch) -> None:
     table, connection = scratch.create(ITEM), scratch.origin.server.connection
     job = Job(source=connection, target=connection, tables=str(TableReference.exactly(table)))
-    with closing(JobConnections(job, PATIENCE)) as connections:
+    with closing(JobConnections(job, STALL_TIMEOUT)) as connections:
         expect_refusal("onto itself", connections.find_tables)
 
 
@@ -255,8 +255,8 @@ def _probe_status_row(scratch: Scratch) -> None:
         f"id NUMERIC(9), {names}, {details}", "(1, 'S', 'T', 'READY', NULL, NULL, NULL, NULL)"
     )
     connections = dict.fromkeys(ROLES, scratch.origin.server.connection)
-    job, mark = Job(**connections, status_table=str(TableReference.exactly(table))), AttemptMark("doctor", 1)
-    with closing(Repository(job, PATIENCE)) as repository:
+    job, mark = Job(**connections, status_table=str(TableReference.exactly(table))), ClaimTag("doctor", 1)
+    with closing(Repository(job, STALL_TIMEOUT)) as repository:
         [row] = repository.check().rows["S.T"]
         repository.claim(row, mark, False, scratch.check)
         repository.release(row, mark, COMPLETED, 7, None, scratch.check)
@@ -289,13 +289,16 @@ def _probe_takeover(scratch: Scratch) -> None:
     table = scratch.create(ITEM, "(2, 'added')")
     copy = scratch.create_copy(table, ITEM, "(1, 'old')")
     [request] = scratch.request(table, table_action="APPEND")
-    loaded, later = scratch.load(request), replace(request, attempt=2)
-    with closing(open_target(scratch.destination.server.connection, PATIENCE)) as successor:
+    later, successor = (
+        replace(request, attempt=2),
+        open_target(scratch.destination.server.connection, STALL_TIMEOUT),
+    )
+    with scratch.load(request) as (transaction, loaded), closing(successor):
         successor.end_attempts(later)
         try:
             has_committed = successor.has_committed(later, loaded.rows, loaded.commit_mark)
         except BusyError:
             raise NotTriedError("The login could not end the frozen session.") from None
-    expect("what a successor learns of the commit", has_committed, False)
-    expect_refusal("", scratch.target.commit)
+        expect("what a successor learns of the commit", has_committed, False)
+        expect_refusal("", transaction.commit)
     expect("the copy's rows", scratch.read(copy), [("1", "old")])

@@ -9,13 +9,13 @@ from functools import partial
 from typing import Any
 
 from datatrans.databases.job_connections import open_source, open_target
-from datatrans.databases.loading import load_table
+from datatrans.databases.loading import load_tables
 from datatrans.databases.portable.table import Table
 from datatrans.databases.portable.values import find_normaliser
-from datatrans.databases.protocol import Loaded, Source, Target
+from datatrans.databases.protocol import Loaded, Source, Target, Transaction
 from datatrans.databases.requests import LoadRequest, ReadRequest
 from datatrans.doctor.findings import NotTriedError
-from datatrans.doctor.server import PATIENCE, Server
+from datatrans.doctor.server import STALL_TIMEOUT, Server
 from datatrans.errors import DatatransError, PassingError
 from datatrans.job import Job
 from datatrans.model.names import TableName
@@ -47,9 +47,9 @@ class Scratch:
     def __init__(self, origin: Side, destination: Side, check: Callable[[], None]) -> None:
         """`check` raises if the doctor is to stop."""
         self.origin, self.destination, self.check = origin, destination, check
-        self.source: Source = open_source(origin.server.connection, PATIENCE)
-        self.target: Target = open_target(destination.server.connection, PATIENCE)
-        self._copy_reader = open_source(destination.server.connection, PATIENCE)
+        self.source: Source = open_source(origin.server.connection, STALL_TIMEOUT)
+        self.target: Target = open_target(destination.server.connection, STALL_TIMEOUT)
+        self._copy_reader = open_source(destination.server.connection, STALL_TIMEOUT)
         self._prefix, self._count = f"datatrans_dr{secrets.token_hex(3)}_", 0
         self._tables: list[TableName] = []
         self._unfinished: list[LoadRequest] = []
@@ -119,21 +119,23 @@ class Scratch:
             for each in run_tables
         ]
 
-    def load(self, request: LoadRequest) -> Loaded:
+    @contextmanager
+    def load(self, request: LoadRequest) -> Iterator[tuple[Transaction, Loaded]]:
         """Load up to the commit."""
         self.check()
         self._unfinished.append(request)
-        return load_table(request, self.source, self.target, self)
-
-    def commit(self, request: LoadRequest) -> Loaded:
         try:
-            loaded = self.load(request)
-            if not loaded.skipped:
-                self.target.commit()
-            self._unfinished.pop()
-            return loaded
+            with self.target.transaction([request]) as transaction:
+                yield transaction, load_tables([request], self.source, transaction, {request.target: self})[0]
         finally:
             self.roll_back()
+
+    def commit(self, request: LoadRequest) -> Loaded:
+        with self.load(request) as (transaction, loaded):
+            if not loaded.skipped:
+                transaction.commit()
+            self._unfinished.pop()
+            return loaded
 
     def copy(self, *tables: TableName, **parameters: object) -> Loaded:
         """Load these in turn, and complete the links between them. Returns the last load."""
@@ -147,8 +149,8 @@ class Scratch:
         """Copy as a job with this `timezone` does."""
         usual = self.source, self.target
         with (
-            closing(open_source(self.origin.server.connection, PATIENCE, timezone=name)) as self.source,
-            closing(open_target(self.destination.server.connection, PATIENCE, name)) as self.target,
+            closing(open_source(self.origin.server.connection, STALL_TIMEOUT, timezone=name)) as self.source,
+            closing(open_target(self.destination.server.connection, STALL_TIMEOUT, name)) as self.target,
         ):
             try:
                 yield

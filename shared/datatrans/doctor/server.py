@@ -8,7 +8,7 @@ from datatrans.doctor.findings import Finding
 from datatrans.model.connections import Connection
 from datatrans.model.names import TableName
 
-PATIENCE = 12
+STALL_TIMEOUT = 12
 
 
 class Value(NamedTuple):

@@ -18,8 +18,8 @@ class Driver(Protocol):
     @property
     def Error(self) -> type[Exception]: ...
 
-    def connect(self, connection: Connection, role: str, patience: float) -> Any:
-        """A DB-API connection, which is checked for a stall after `patience` seconds of silence. Raises OutageError."""
+    def connect(self, connection: Connection, role: str, stall_timeout: float) -> Any:
+        """A DB-API connection, which is checked for a stall after `stall_timeout` seconds of silence. Raises OutageError."""
 
     def translate_error(self, error: Any) -> DatatransError:
         """The driver's error as one of ours, of the class that says whether to try again."""

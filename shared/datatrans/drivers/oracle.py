@@ -75,7 +75,7 @@ _RESERVED = re.compile(
 
 
 def connect(
-    connection: Connection, role: str, patience: float, program: str = "datatrans"
+    connection: Connection, role: str, stall_timeout: float, program: str = "datatrans"
 ) -> oracledb.Connection:
     """The driver bounds only the TCP handshake, so the logon runs in a thread that can be left behind."""
     keywords, logon = to_keywords(connection), Future[oracledb.Connection]()
@@ -94,7 +94,7 @@ def connect(
 
     threading.Thread(target=log_on, name="logon", daemon=True).start()
     try:
-        return logon.result(keywords["tcp_connect_timeout"] + patience)
+        return logon.result(keywords["tcp_connect_timeout"] + stall_timeout)
     except (oracledb.Error, OSError) as error:
         logon.add_done_callback(lambda late: late.exception() or late.result().close())
         raise _explain_failed_logon(error, connection, role) from None

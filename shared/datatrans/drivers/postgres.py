@@ -139,10 +139,12 @@ class Client(psycopg.Connection[Any]):
 
     def _ask_about_backend(self, value: str) -> Any:
         assert self.backend is not None
-        connection, role, patience = self._origin
+        connection, role, stall_timeout = self._origin
         pid, began = self.backend
         # The second connection has no backend to ask about, so its own silence ends it.
-        with closing(_open(connection, role, patience / 2, max(2, math.ceil(patience / 2)))) as second:
+        with closing(
+            _open(connection, role, stall_timeout / 2, max(2, math.ceil(stall_timeout / 2)))
+        ) as second:
             try:
                 row = second.execute(f"SELECT {value} {_OURS}", [pid, began, began is None]).fetchone()
             except psycopg.Error as error:
@@ -150,8 +152,8 @@ class Client(psycopg.Connection[Any]):
         return row and row[0]
 
 
-def connect(connection: Connection, role: str, patience: float) -> Client:
-    client = _open(connection, role, patience)
+def connect(connection: Connection, role: str, stall_timeout: float) -> Client:
+    client = _open(connection, role, stall_timeout)
     try:
         client.autocommit = True
         [about] = client.execute(_ABOUT_SERVER)
@@ -167,7 +169,9 @@ def connect(connection: Connection, role: str, patience: float) -> Client:
     return client
 
 
-def _open(connection: Connection, role: str, patience: float, connect_timeout: int | None = None) -> Client:
+def _open(
+    connection: Connection, role: str, stall_timeout: float, connect_timeout: int | None = None
+) -> Client:
     parameters: dict[str, Any] = {**_DEFAULTS, **connection.parameters, "client_encoding": "UTF8"}
     if role == "target" and "tcp_user_timeout" not in connection.parameters:
         # It would also end a COPY that the server is slow to read.
@@ -178,8 +182,8 @@ def _open(connection: Connection, role: str, patience: float, connect_timeout: i
     # Prepared statements do not survive a pooler.
     client.prepare_threshold = None
     client.watch, client._origin = (
-        StallWatch(patience, client._is_server_working),
-        (connection, role, patience),
+        StallWatch(stall_timeout, client._is_server_working),
+        (connection, role, stall_timeout),
     )
     return client
 

@@ -7,14 +7,14 @@ from datatrans.errors import ConnectionLimitError, DatatransError, LoginRefusedE
 
 STALLED = "the connection has stalled: the server is not working on our request, or cannot be reached"
 
-# In units of patience: how long a silence may last while the server refuses the password, or has no room to be asked.
+# In units of stall_timeout: how long a silence may last while the server refuses the password, or has no room to be asked.
 _UNASKED_IF_REFUSED, _UNASKED_IF_FULL = 10, 300
 
 
 class StallWatch:
-    def __init__(self, patience: float, is_server_working: Callable[[], bool]) -> None:
-        """After `patience` seconds of silence, `is_server_working` is asked, and again after each half of that."""
-        self._patience, self._is_server_working = patience, is_server_working
+    def __init__(self, stall_timeout: float, is_server_working: Callable[[], bool]) -> None:
+        """After `stall_timeout` seconds of silence, `is_server_working` is asked, and again after each half of that."""
+        self._patience, self._is_server_working = stall_timeout, is_server_working
         self.may_log_in = True
         """It turns False once a login was refused: checks must not lock the account."""
         self.note_activity()

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
+from datatrans.actions import choose_action
 from datatrans.errors import name_some
 from datatrans.store import Db, Store
 from datatrans.store.reports.run_reports import to_datetime
 from datatrans.store.runs import run_tables, snapshots, tasks
 from datatrans.store.runs.runs import RunRecord
-from datatrans.strategies import choose_strategy
 
 # A source whose tables are rewritten again and again would keep the run going for ever.
 _MAX_LOSSES = 5
@@ -27,7 +27,7 @@ def list_behind(store: Store, db: Db, run: RunRecord) -> set[int]:
         table_id
         for table_id, _, as_of in snapshots.list_instants(db, run.id)
         if as_of < snapshot.as_of
-        and choose_strategy(job.choose_rules(tables[table_id].placement.names).table_action).catch_up()
+        and choose_action(job.choose_rules(tables[table_id].placement.names).table_action).catch_up()
     }
 
 

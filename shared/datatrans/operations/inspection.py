@@ -25,7 +25,7 @@ from datatrans.store.runs.layouts import find_layouts, has_layouts
 from datatrans.store.runs.loaded_columns import find_loaded_columns
 
 _Result = TypeVar("_Result")
-_DEFAULT_PATIENCE = 12
+_DEFAULT_STALL_TIMEOUT = 12
 _ENDS = ("source", "target")
 
 
@@ -105,7 +105,7 @@ def _describe_unwritable(connections: JobConnections) -> list[str]:
 
 
 def _connect(job: Job, store: Store | None) -> JobConnections:
-    return JobConnections(job, store.settings.lease if store else _DEFAULT_PATIENCE)
+    return JobConnections(job, store.settings.lease if store else _DEFAULT_STALL_TIMEOUT)
 
 
 def _wait_for_locks(connections: JobConnections, look: Callable[[], _Result]) -> _Result:
@@ -130,13 +130,11 @@ def _compare(connections: JobConnections, request: LoadRequest) -> Comparison:
 def _dry_run(connections: JobConnections, request: LoadRequest, plan: TablePlan) -> None:
     _check_found(request)
     exists = connections.target.has_table(request.target)
-    plan.action = request.strategy.name if exists else "CREATE"
-    if exists and request.strategy.skips_existing:
+    plan.action = request.action.name if exists else "CREATE"
+    if exists and request.action.method is None:
         plan.notes.append(checks.EXISTS)
         return
-    with connections.source.open_table(
-        request.read if exists else replace(request.read, is_created=True)
-    ) as table:
+    with connections.source.open_table(request.read_for(exists)) as table:
         check_hiding(request, table)
         connections.target.dry_run(request, table, plan)
         plan.notes += (f"Not carried over: {note}" for note in table.notes)
@@ -146,7 +144,7 @@ def _dry_run(connections: JobConnections, request: LoadRequest, plan: TablePlan)
                 connections.target.count_rows(request) if exists and guards.needs_old_rows(request) else 0
             )
             plan.problems += filter(None, [guards.find_refusal(request, table.count_rows(), old_rows)])
-        if exists and request.strategy.deletes and not (request.rules.max_shrink or plan.problems):
+        if exists and request.action.deletes and not (request.rules.max_shrink or plan.problems):
             old_rows = connections.target.count_rows(request)
             plan.problems += filter(
                 None, [guards.find_mass_delete(table.count_rows(limit=old_rows), old_rows)]

@@ -31,7 +31,7 @@ class Poll:
         return f"{job.status_table} has {number} rows for {key}. It needs exactly one.{advice}"
 
 
-class AttemptMark(NamedTuple):
+class ClaimTag(NamedTuple):
     """What MESSAGE says while a row is RUNNING."""
 
     transfer: str
@@ -155,7 +155,7 @@ class Repository:
             {key for key, found in rows.items() if any(row.normalised == READY for row in found)}, rows
         )
 
-    def claim(self, row: StatusRow, mark: AttemptMark, resuming: bool, confirm: Callable[[], None]) -> bool:
+    def claim(self, row: StatusRow, mark: ClaimTag, resuming: bool, confirm: Callable[[], None]) -> bool:
         """Turn the row RUNNING if it shows what the poll saw, or if an earlier attempt holds it."""
         layout = self._layout
         condition = f"{layout.status} IS NULL" if row.status is None else f"{layout.status} = :seen"
@@ -166,7 +166,7 @@ class Repository:
         return self._update(row, mark, condition, self._words[RUNNING], str(mark), stamps, confirm)
 
     def release(
-        self, row: StatusRow, mark: AttemptMark, status: str | None, rows: int | None, message: str | None,
+        self, row: StatusRow, mark: ClaimTag, status: str | None, rows: int | None, message: str | None,
         confirm: Callable[[], None], is_final: bool = False,
     ) -> bool:  # fmt: skip
         """Write the final status, or with None put back what the poll saw, unless someone has changed the row since the claim.
@@ -200,7 +200,7 @@ class Repository:
         return f"RTRIM(CAST({self._layout.status} AS VARCHAR(200))) = :running"
 
     def _update(
-        self, row: StatusRow, mark: AttemptMark, condition: str, status: str | None, message: str | None,
+        self, row: StatusRow, mark: ClaimTag, condition: str, status: str | None, message: str | None,
         stamps: dict[str, str], confirm: Callable[[], None] | None,
     ) -> bool:  # fmt: skip
         """The status matters more than its details, which are made plainer if the table refuses them."""
@@ -217,7 +217,7 @@ class Repository:
             return self._write(row, mark, condition, status, plain, times, confirm)
 
     def _write(
-        self, row: StatusRow, mark: AttemptMark, condition: str, status: str | None, message: str | None,
+        self, row: StatusRow, mark: ClaimTag, condition: str, status: str | None, message: str | None,
         stamps: dict[str, str], confirm: Callable[[], None] | None,
     ) -> bool:  # fmt: skip
         layout = self._layout

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
+from datatrans.actions import ACTIONS, Recovery
 from datatrans.job import Job
 from datatrans.model.events import EventType, Topic
 from datatrans.model.names import Identifier
 from datatrans.schedules.schedule import Schedule
-from datatrans.strategies import STRATEGIES
 from datatrans.triggers.timetable import is_met
 from datatrans.triggers.trigger import list_topics
 
@@ -95,7 +95,7 @@ def _list_named(job: Job) -> Iterator[Topic]:
 def _always_copies(job: Job) -> bool:
     """Whether each run writes the same tables, under names that its parameters show."""
     repeats = job.table_action and not any(
-        STRATEGIES[rule.value].loads_only_once for rule in job.table_action
+        ACTIONS[rule.value].recovery is Recovery.ROW_COUNT for rule in job.table_action
     )
     return bool(repeats) and not (job.repository or job.remap_table)
 

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from datatrans.actions import ACTIONS, Method
 from datatrans.errors import UsageError, did_you_mean, name_some
 from datatrans.job import Job
 from datatrans.job.job import PER_TABLE, refuse_incremental
 from datatrans.model.names import TableName, TableReference
 from datatrans.model.run_table import CatalogTable, Placement, RunTable
 from datatrans.scope.naming import Catalog, Naming, renames
-from datatrans.strategies import STRATEGIES
 
 
 class TableSelector:
@@ -206,7 +206,7 @@ class TableSelector:
                 not rule.table.is_wildcard and rule.table.matches(table.placement.source)
                 for rule in job.incremental
             )
-            if is_named and not STRATEGIES[action].finds_changes:
+            if is_named and ACTIONS[action].method is not Method.APPLY_CHANGES:
                 raise UsageError(f"incremental: {table.placement.source}: {refuse_incremental(action)}")
         if not (references := job.column_rules.list_references()):
             return

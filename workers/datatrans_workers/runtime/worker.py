@@ -16,7 +16,7 @@ from datatrans.store.statements import unless_raced
 from datatrans_workers.runtime.contexts import Contexts
 from datatrans_workers.runtime.pool_status import PoolStatus
 from datatrans_workers.tasks import fault_policy
-from datatrans_workers.tasks.fault_policy import Action, Decision, Limits
+from datatrans_workers.tasks.fault_policy import Decision, Limits, Transition
 from datatrans_workers.tasks.final import finish_run
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.link import complete_links
@@ -156,10 +156,10 @@ class Worker:
     def _handle(self, lease: Lease, error: Exception, limits: Limits) -> TaskOutcome:
         attempt = lease.attempt
         decision = fault_policy.decide(error, lease.read_history(error), limits)
-        if decision.action is Action.WITHDRAW:
+        if decision.transition is Transition.WITHDRAW:
             lease.finish(STOPPED)
             return STOPPED
-        if decision.action is not Action.FAIL:
+        if decision.transition is not Transition.FAIL:
             lease.requeue(decision)
             return TaskOutcome(TaskState.QUEUED, message=decision.message)
         is_expected, message = isinstance(error, DatatransError), decision.message or ""
@@ -200,7 +200,7 @@ class Worker:
         log.error("Run %d: %s", attempt.run_id, message)
         abort_run(self._store, attempt.run_id, message)
         is_untouched = not attempt.claimed and attempt.committing is None
-        lease.requeue(Decision(Action.HAND_BACK if is_untouched else Action.POSTPONE, message, 5))
+        lease.requeue(Decision(Transition.HAND_BACK if is_untouched else Transition.POSTPONE, message, 5))
         return TaskOutcome(TaskState.FAILED, message=message)
 
     def _renew_leases(self) -> None:

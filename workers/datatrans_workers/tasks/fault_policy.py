@@ -47,7 +47,7 @@ class KnownOutageError(OutageError):
     is_at_login = True
 
 
-class Action(Enum):
+class Transition(Enum):
     WITHDRAW = auto()
     """End the task without a result."""
     HAND_BACK = auto()
@@ -64,7 +64,7 @@ class Action(Enum):
 
 @dataclass(frozen=True)
 class Decision:
-    action: Action
+    transition: Transition
     message: str | None = None
     delay: float = 0
     """The seconds until the next attempt."""
@@ -102,11 +102,11 @@ class Limits:
 def decide(error: Exception, history: History, limits: Limits) -> Decision:
     if isinstance(error, RunStoppedError | WorkerLeavingError | SnapshotQueuedError):
         if history.is_in_doubt:
-            return Decision(Action.POSTPONE, "Its commit was interrupted.")
-        return Decision(Action.WITHDRAW if isinstance(error, RunStoppedError) else Action.HAND_BACK)
+            return Decision(Transition.POSTPONE, "Its commit was interrupted.")
+        return Decision(Transition.WITHDRAW if isinstance(error, RunStoppedError) else Transition.HAND_BACK)
     message = describe_error(error)
     if isinstance(error, StoreUnavailableError):
-        return Decision(Action.POSTPONE, message)
+        return Decision(Transition.POSTPONE, message)
     if isinstance(error, BusyError):
         decision = _wait_for_session(error, message, history, limits)
     elif (
@@ -114,16 +114,16 @@ def decide(error: Exception, history: History, limits: Limits) -> Decision:
         and limits.outage_timeout
         and (error.is_at_login or history.interruptions < _MAX_INTERRUPTIONS)
     ):
-        decision = Decision(Action.WAIT_FOR_DATABASE, message, outage=error)
+        decision = Decision(Transition.WAIT_FOR_DATABASE, message, outage=error)
     elif isinstance(error, PassingError) and history.faults < limits.retries:
-        decision = Decision(Action.RETRY, message, find_backoff(history.faults))
+        decision = Decision(Transition.RETRY, message, find_backoff(history.faults))
     elif history.is_in_doubt and history.faults <= limits.retries:
         # Even a commit that was refused is not taken to have failed until the target has been asked.
-        decision = Decision(Action.RETRY, message, find_backoff(history.faults))
+        decision = Decision(Transition.RETRY, message, find_backoff(history.faults))
     else:
-        decision = Decision(Action.FAIL, message)
-    if decision.action is Action.FAIL and history.is_in_doubt:
-        return Decision(Action.GIVE_UP_IN_DOUBT, decision.message)
+        decision = Decision(Transition.FAIL, message)
+    if decision.transition is Transition.FAIL and history.is_in_doubt:
+        return Decision(Transition.GIVE_UP_IN_DOUBT, decision.message)
     return decision
 
 
@@ -141,7 +141,8 @@ def _wait_for_session(error: BusyError, message: str, history: History, limits: 
     waited = history.now - since
     if waited > limits.outage_timeout:
         return Decision(
-            Action.FAIL, f"Gave up after {format_duration(limits.outage_timeout)} (outage_timeout): {message}"
+            Transition.FAIL,
+            f"Gave up after {format_duration(limits.outage_timeout)} (outage_timeout): {message}",
         )
     queued_for = 0 if history.is_behind_ours else lock.queued_for
     delay = max(_PAUSE_PER_QUEUEING * queued_for, min(0.3 + waited / 10, _MAX_LOCK_PAUSE))
@@ -153,7 +154,7 @@ def _wait_for_session(error: BusyError, message: str, history: History, limits: 
         error.role,
         lost_loads,
     )
-    return Decision(Action.POSTPONE, f"Waiting for another session: {message}", delay, lock_wait)
+    return Decision(Transition.POSTPONE, f"Waiting for another session: {message}", delay, lock_wait)
 
 
 def is_refused_at_start(error: Exception, has_waited: bool) -> bool:

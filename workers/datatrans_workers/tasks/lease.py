@@ -17,11 +17,11 @@ from datatrans.store.runs import leases, outages, runs, slots, snapshots
 from datatrans.store.runs.leases import Attempt, LeaseLostError
 from datatrans.store.runs.outages import Observer
 from datatrans_workers.tasks.fault_policy import (
-    Action,
     Decision,
     History,
     KnownOutageError,
     RunStoppedError,
+    Transition,
     WorkerLeavingError,
 )
 
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 
 # In leases: how long an attempt keeps its locks while the store is away. The default gives 96 s.
-_STORE_PATIENCE = 8
+_STORE_TIMEOUT = 8
 
 
 class Lease:
@@ -66,7 +66,7 @@ class Lease:
             return WorkerLeavingError()
         if (
             self._store_away_since
-            and time.monotonic() - self._store_away_since > _STORE_PATIENCE * self._seconds
+            and time.monotonic() - self._store_away_since > _STORE_TIMEOUT * self._seconds
         ):
             return StoreUnavailableError("It was rolled back, since the store was unavailable.")
         return None
@@ -191,9 +191,9 @@ class Lease:
         attempt, outage = self.attempt, decision.outage
 
         def write(db: Db) -> None:
-            if decision.action is Action.HAND_BACK:
+            if decision.transition is Transition.HAND_BACK:
                 leases.hand_back_task(db, attempt)
-            elif decision.action is Action.RETRY:
+            elif decision.transition is Transition.RETRY:
                 leases.retry_task(db, attempt, decision.delay, decision.message)
             else:
                 # A little at random, so that two tasks that are in each other's way do not meet again.

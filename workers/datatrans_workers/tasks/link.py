@@ -9,7 +9,7 @@ from datatrans.errors import DatatransError
 from datatrans.model.states import TaskOutcome, TaskState
 from datatrans.store.runs import links, slots
 from datatrans.store.runs.links import StoredLink
-from datatrans_workers.tasks.fault_policy import Action, Decision, Limits, decide
+from datatrans_workers.tasks.fault_policy import Decision, Limits, Transition, decide
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.login import diagnose, log_in
 from datatrans_workers.tasks.run_context import RunContext
@@ -54,7 +54,7 @@ def _complete_all(lease: Lease, connections: JobConnections, due: list[StoredLin
             decision = decide(
                 diagnose(error, connections), lease.read_history(error), Limits.of(connections.job)
             )
-            if decision.action is not Action.FAIL:
+            if decision.transition is not Transition.FAIL:
                 break
             is_complete, message, decision = False, decision.message, None
         if is_complete:

@@ -27,13 +27,13 @@ class OracleEndpoint(Endpoint[Session]):
     def __init__(
         self,
         connection: Connection,
-        patience: float,
+        stall_timeout: float,
         is_wanted: Callable[[str], bool] = bool,
         timezone: str | None = None,
     ) -> None:
         """Only the tables of wanted schemas are listed, since a whole dictionary may take minutes to read."""
         self._is_wanted = is_wanted
-        self.session = Session(connection, self.role, patience, timezone)
+        self.session = Session(connection, self.role, stall_timeout, timezone)
 
     def check(self) -> None:
         self.session.begin()

@@ -61,13 +61,18 @@ class Session:
         self,
         connection: Connection,
         role: str,
-        patience: float,
+        stall_timeout: float,
         timezone: str | None = None,
         is_watched: bool = True,
     ) -> None:
         """`timezone` is for users' SQL, in place of the login's own. None of our statements may depend on it."""
-        self.connection, self.role, self.patience, self.timezone = connection, role, patience, timezone
-        self.watch, self._is_waiting = StallWatch(patience, self._is_server_working), False
+        self.connection, self.role, self.stall_timeout, self.timezone = (
+            connection,
+            role,
+            stall_timeout,
+            timezone,
+        )
+        self.watch, self._is_waiting = StallWatch(stall_timeout, self._is_server_working), False
         self._has_stalled, self._is_watched = False, is_watched
         self._client: oracledb.Connection | None = None
         self.program = self.character_set = self.user = ""
@@ -115,7 +120,7 @@ class Session:
 
     def _is_server_working(self) -> bool:
         """Without V$SESSION, a server that takes a second logon is taken to be working."""
-        second = Session(self.connection, self.role, self.patience, is_watched=False)
+        second = Session(self.connection, self.role, self.stall_timeout, is_watched=False)
         try:
             second.begin()
             with ignoring(NO_SUCH_TABLE, NOT_ALLOWED):
@@ -140,11 +145,11 @@ class Session:
 
     def _log_on(self) -> None:
         self.program = f"datatrans-{secrets.token_hex(8)}"
-        self._client = client = driver.connect(self.connection, self.role, self.patience, self.program)
+        self._client = client = driver.connect(self.connection, self.role, self.stall_timeout, self.program)
         # Thick mode cannot set the program.
         client.module, client.action = self.program, self._action  # type: ignore[assignment]
         if not self._is_watched:
-            client.call_timeout = round(self.patience * 1000)
+            client.call_timeout = round(self.stall_timeout * 1000)
         elif client.thin:
             client.round_trip_callback = self._watch_round_trip
             threading.Thread(target=self._watch_for_stall, args=[client], name="stalls", daemon=True).start()
@@ -228,7 +233,7 @@ class Session:
             self._interrupted_at = time.monotonic()
             with suppress(*_IF_DEAD):
                 client.cancel()
-        elif time.monotonic() - self._interrupted_at > self.patience / 2:
+        elif time.monotonic() - self._interrupted_at > self.stall_timeout / 2:
             driver.cut(client)
 
     def close(self) -> None:
@@ -236,7 +241,7 @@ class Session:
         self._has_stalled, self._interrupted_at = False, None
         if client is not None:
             with suppress(*_IF_DEAD):
-                client.call_timeout = round(self.patience * 1000)
+                client.call_timeout = round(self.stall_timeout * 1000)
             with suppress(*_IF_DEAD):
                 client.close()
 

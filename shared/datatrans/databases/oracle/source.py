@@ -1,6 +1,6 @@
 """Oracle as a source."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
@@ -179,23 +179,21 @@ class OracleSource(OracleEndpoint):
         return SystemChangeNumber.read(self.session)
 
     @contextmanager
-    def open_table(self, request: ReadRequest) -> Iterator[OracleTable]:
-        session, table = self.session, OracleTable(self.session, request)
-        is_shared = bool(request.snapshot and request.snapshot.name)
+    def open_tables(self, requests: Sequence[ReadRequest]) -> Iterator[Sequence[OracleTable]]:
+        session, is_hiding = self.session, False
+        is_shared = bool(requests[0].snapshot and requests[0].snapshot.name)
         session.begin()
-        is_hiding = False
         try:
-            if is_shared and not self._may_look_back(table):
-                table = OracleTable(session, replace(request, snapshot=None), [_OWN_INSTANT])
-                is_shared = False
-            if request.splitting and not is_shared:
-                table = self._take_own_scn(table)
-            if request.reads_twice and not (table.request.snapshot and table.request.snapshot.name):
+            tables = [self._choose_instant(OracleTable(session, request), is_shared) for request in requests]
+            is_shared &= any(table.request.snapshot == requests[0].snapshot for table in tables)
+            reads = [table.request for table in tables]
+            if any(read.reads_twice and not (read.snapshot and read.snapshot.name) for read in reads):
                 session.rollback()
                 session.run(SNAPSHOT)
-            if request.column_rules:
-                table, is_hiding = table.hide_columns()
-            yield table
+            if requests[0].column_rules:
+                hidden = [table.hide_columns() for table in tables]
+                tables, is_hiding = [table for table, _ in hidden], any(hides for _, hides in hidden)
+            yield tables
         except DatatransError as error:
             is_lost = isinstance(error, SnapshotLostError) or has_code(error, *SNAPSHOT_LOST)
             if is_lost and error.role == self.role:
@@ -209,6 +207,13 @@ class OracleSource(OracleEndpoint):
                 ) from None
             raise
         session.rollback()
+
+    def _choose_instant(self, table: OracleTable, is_shared: bool) -> OracleTable:
+        if is_shared:
+            if self._may_look_back(table):
+                return table
+            table = OracleTable(self.session, replace(table.request, snapshot=None), [_OWN_INSTANT])
+        return self._take_own_scn(table) if table.request.splitting else table
 
     def _take_own_scn(self, table: OracleTable) -> OracleTable:
         """Several streams see the same rows only as of one SCN. Without one, the table is read in a single stream."""

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+from datatrans.actions import Recovery
 from datatrans.databases.blanking import check_unloaded
 from datatrans.databases.oracle.attempts import end_earlier_attempts, name_attempt
 from datatrans.databases.oracle.catalog import same_database
@@ -13,7 +14,7 @@ from datatrans.databases.oracle.catalog.tables import describe, look_up
 from datatrans.databases.oracle.ddl import staging
 from datatrans.databases.oracle.ddl.foreign_keys import read_key
 from datatrans.databases.oracle.ddl.journal import DdlJournal, restore_key
-from datatrans.databases.oracle.ddl.tables import Extra
+from datatrans.databases.oracle.ddl.tables import OptionalFeature
 from datatrans.databases.oracle.endpoint import OracleEndpoint
 from datatrans.databases.oracle.load import receipts
 from datatrans.databases.oracle.load.dry_run import dry_run
@@ -25,24 +26,23 @@ from datatrans.databases.oracle.session import qualify
 from datatrans.databases.oracle.source import OracleSource
 from datatrans.databases.portable import checksum
 from datatrans.databases.portable.column_mapping import ColumnMapping
-from datatrans.databases.protocol import FindDead, OpenTable, Progress, Source
+from datatrans.databases.protocol import FindDead, OpenTable, Source
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import BusyError, DatatransError
 from datatrans.model.inspection import Comparison, TablePlan
 from datatrans.model.names import TableName
 from datatrans.model.run_table import Placement
-from datatrans.strategies import Recovery
 
 log = logging.getLogger(__name__)
 
 
 class OracleTarget(OracleEndpoint):
     role = "target"
-    keeps_partitions = False
+    keeps_partitions = takes_batches = False
     _load: OracleLoad | None = None
 
     @cached_property
-    def _refusals(self) -> dict[str, dict[Extra, str]]:
+    def _refusals(self) -> dict[str, dict[OptionalFeature, str]]:
         """By token, what the server refused to the transfers that will be tried again."""
         return {}
 
@@ -66,11 +66,13 @@ class OracleTarget(OracleEndpoint):
         end_earlier_attempts(self.session, request)
 
     @contextmanager
-    def open_load(self, request: LoadRequest, progress: Progress) -> Iterator[OracleLoad]:
-        refusals = self._refusals.pop(request.token, {})
-        self._load = load = OracleLoad(self.session, request, progress, refusals)
+    def transaction(self, requests: Sequence[LoadRequest]) -> Iterator["_Transaction"]:
+        [request] = requests
+        transaction = _Transaction(self, request)
+        self._load = load = transaction.load
+        refusals = load._refusals
         try:
-            yield load
+            yield transaction
         except DatatransError as error:
             if refusals and isinstance(error, BusyError):
                 self._refusals[request.token] = refusals
@@ -81,6 +83,9 @@ class OracleTarget(OracleEndpoint):
                 sentence = message if message.endswith(";") else f"{message.rstrip('.')}."
                 raise error.reword(" ".join(filter(None, (sentence, remedy, left)))) from None
             raise
+        finally:
+            if self._load:
+                self.rollback()
 
     def commit(self) -> None:
         assert self._load is not None
@@ -148,3 +153,38 @@ class OracleTarget(OracleEndpoint):
         check_unloaded(request, table, column_mapping.list_unloaded(ours.columns))
         keys = theirs.primary_key, ours.primary_key
         return checksum.compare(rows, OracleRows(self.session, qualify(request.target)), column_mapping, keys)
+
+
+class _Transaction:
+    def __init__(self, target: "OracleTarget", request: LoadRequest) -> None:
+        self._target, self._request, self._progress = target, request, None
+        self.load = OracleLoad(target.session, request, self, target._refusals.pop(request.token, {}))
+
+    def advance(self, rows: int, size: int) -> None:
+        if self._progress:
+            self._progress.advance(rows, size)
+
+    def lock(self) -> list[TableName]:
+        exists = self.load.begin()
+        if self._request.action.method:
+            self.load.lock()
+        return [self._request.target] if exists else []
+
+    def count_rows(self, request: LoadRequest) -> int:
+        return self.load.count_rows()
+
+    def plan(self, tables: Sequence[tuple[LoadRequest, OpenTable]]) -> "list[_Transaction] | None":
+        return [self] if self.load.prepare(tables[0][1]) else None
+
+    def describe(self) -> list[str]:
+        raise NotImplementedError
+
+    def stage(self, progress: Any) -> int:
+        self._progress = progress
+        return self.load.copy_rows()
+
+    def publish(self) -> Any:
+        return self.load.finish()
+
+    def commit(self) -> None:
+        self._target.commit()

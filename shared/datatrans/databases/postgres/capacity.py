@@ -34,7 +34,7 @@ def check_spare_connection(session: Session) -> None:
         session.check("READ ONLY")
     if not session.client.is_pooled:
         return
-    timer = threading.Timer(session.patience / 6, session.interrupt)
+    timer = threading.Timer(session.stall_timeout / 6, session.interrupt)
     timer.start()
     try:
         session.check("READ ONLY")

@@ -62,8 +62,8 @@ WHERE usename = session_user AND substring(application_name FROM '^' || $1 || '(
 class PostgresEndpoint(Endpoint[Session]):
     role: str
 
-    def __init__(self, connection: Connection, patience: float, timezone: str | None = None) -> None:
-        self.session = Session(connection, self.role, patience, timezone)
+    def __init__(self, connection: Connection, stall_timeout: float, timezone: str | None = None) -> None:
+        self.session = Session(connection, self.role, stall_timeout, timezone)
 
     def check(self) -> None:
         self.session.check("READ ONLY" if self.role == "source" else "")

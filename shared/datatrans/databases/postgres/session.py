@@ -40,10 +40,15 @@ def literal(text: str) -> str:
 
 class Session:
     def __init__(
-        self, connection: Connection, role: str, patience: float, timezone: str | None = None
+        self, connection: Connection, role: str, stall_timeout: float, timezone: str | None = None
     ) -> None:
-        """After `patience` seconds of silence, the connection is checked for a stall. `timezone` overrides the login's."""
-        self.connection, self.role, self.patience, self._timezone = connection, role, patience, timezone
+        """After `stall_timeout` seconds of silence, the connection is checked for a stall. `timezone` overrides the login's."""
+        self.connection, self.role, self.stall_timeout, self._timezone = (
+            connection,
+            role,
+            stall_timeout,
+            timezone,
+        )
         self.lock_timeout = _MAX_LOCK_TIMEOUT
         """The seconds for which a statement waits for a lock."""
         self.name = "datatrans"
@@ -62,7 +67,7 @@ class Session:
 
     def copy(self) -> "Session":
         """Another session of the same login, which is not yet connected."""
-        return Session(self.connection, self.role, self.patience, self._timezone)
+        return Session(self.connection, self.role, self.stall_timeout, self._timezone)
 
     @property
     def zone(self) -> str:
@@ -374,7 +379,7 @@ class Session:
             )
 
     def _connect(self) -> None:
-        self._wire = Wire(driver.connect(self.connection, self.role, self.patience), self.role)
+        self._wire = Wire(driver.connect(self.connection, self.role, self.stall_timeout), self.role)
         server, version = self.client.server, self.version
         if version < _MIN_SERVER_VERSION:
             self.close()

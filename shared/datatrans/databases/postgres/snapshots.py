@@ -36,7 +36,7 @@ class ExportedSnapshot:
     def __init__(self, like: Session) -> None:
         self._session = session = like.copy()
         # If its holder freezes, the server lets go.
-        limit = f"SET LOCAL idle_in_transaction_session_timeout = {round(10_000 * like.patience)}"
+        limit = f"SET LOCAL idle_in_transaction_session_timeout = {round(10_000 * like.stall_timeout)}"
         questions = [_EXPORT, ASK_CONTENTS, ASK_IMPORTABLE, ASK_SHORT_LIVED]
         try:
             session.begin("datatrans snapshot", SNAPSHOT, [limit], questions)

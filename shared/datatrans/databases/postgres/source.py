@@ -137,7 +137,8 @@ class PostgresSource(PostgresEndpoint):
         return ExportedSnapshot(self.session)
 
     @contextmanager
-    def open_table(self, request: ReadRequest) -> Iterator[PostgresTable]:
+    def open_tables(self, requests: Sequence[ReadRequest]) -> Iterator[Sequence[PostgresTable]]:
+        [request] = requests
         session = self.session
         questions = [ask_tree(request.table), ask_sequences(request.table)]
         if request.is_created:
@@ -149,7 +150,7 @@ class PostgresSource(PostgresEndpoint):
         table = PostgresTable(session, request, tree, tree)
         prepare_path(session, tree)
         try:
-            yield (table := _hide_columns(table) if request.column_rules else table)
+            yield [table := _hide_columns(table) if request.column_rules else table]
         except (DatatransError, LookupError) as error:
             if (
                 isinstance(error, DatatransError)

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
+from datatrans.actions import Recovery
 from datatrans.databases.blanking import check_unloaded
 from datatrans.databases.postgres.catalog.relation import ask_tree, describe
 from datatrans.databases.postgres.catalog.search_path import prepare_path
@@ -24,7 +25,7 @@ from datatrans.databases.postgres.session import has_state, qualify
 from datatrans.databases.postgres.snapshots import begin_snapshot
 from datatrans.databases.postgres.source import PostgresSource
 from datatrans.databases.postgres.sync.sweep import find_unchanged
-from datatrans.databases.protocol import FindDead, Loaded, OpenTable, Progress, Source
+from datatrans.databases.protocol import FindDead, Loaded, OpenTable, Source
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
 from datatrans.job import Job
@@ -32,7 +33,6 @@ from datatrans.model.inspection import Comparison, SchemaSequences, TablePlan
 from datatrans.model.names import TableName
 from datatrans.model.run_table import Placement
 from datatrans.scope.scope import Scope
-from datatrans.strategies import Recovery
 
 _SEES_LOCK = """
 SELECT to_json(true) FROM pg_locks WHERE locktype = 'advisory' AND classid = $1::oid AND objid = $2::oid
@@ -68,7 +68,7 @@ WHERE usename = session_user AND application_name IN (SELECT json_array_elements
 
 class PostgresTarget(PostgresEndpoint):
     role = "target"
-    keeps_partitions = True
+    keeps_partitions, takes_batches = True, False
     _load: PostgresLoad | None = None
 
     @cached_property
@@ -111,12 +111,15 @@ class PostgresTarget(PostgresEndpoint):
         return carry_sequences(source.session, self.session, job, scope, is_dry)
 
     @contextmanager
-    def open_load(self, request: LoadRequest, progress: Progress) -> Iterator[PostgresLoad]:
-        self._load = load = PostgresLoad(self.session, request, progress, self._hints)
+    def transaction(self, requests: Sequence[LoadRequest]) -> Iterator["_Transaction"]:
+        transaction = _Transaction(self, requests[0])
+        self._load = load = transaction.load
         try:
-            yield load
+            yield transaction
         except DatatransError as error:
             raise load.reclassify(error) from error.__cause__
+        finally:
+            self.rollback()
 
     def commit(self) -> None:
         self.session.commit()
@@ -195,3 +198,38 @@ class PostgresTarget(PostgresEndpoint):
         copier = reader.match(ours.root.columns)
         check_unloaded(request, table, ours.root.list_unloaded(copier.columns))
         return copier.compare(compared)
+
+
+class _Transaction:
+    def __init__(self, target: "PostgresTarget", request: LoadRequest) -> None:
+        self._target, self._request, self._progress = target, request, None
+        self.load = PostgresLoad(target.session, request, self, target._hints)
+
+    def advance(self, rows: int, size: int) -> None:
+        if self._progress:
+            self._progress.advance(rows, size)
+
+    def lock(self) -> list[TableName]:
+        exists = self.load.begin()
+        if self._request.action.method:
+            self.load.lock()
+        return [self._request.target] if exists else []
+
+    def count_rows(self, request: LoadRequest) -> int:
+        return self.load.count_rows()
+
+    def plan(self, tables: Sequence[tuple[LoadRequest, OpenTable]]) -> "list[_Transaction] | None":
+        return [self] if self.load.prepare(tables[0][1]) else None
+
+    def describe(self) -> list[str]:
+        raise NotImplementedError
+
+    def stage(self, progress: Any) -> int:
+        self._progress = progress
+        return self.load.copy_rows()
+
+    def publish(self) -> Any:
+        return self.load.finish()
+
+    def commit(self) -> None:
+        self._target.commit()

@@ -30,7 +30,7 @@ from datatrans.doctor.probes import (
     probe_trigger,
 )
 from datatrans.doctor.scratch import Scratch
-from datatrans.doctor.server import PATIENCE
+from datatrans.doctor.server import STALL_TIMEOUT
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableName
 
@@ -243,7 +243,7 @@ def _probe_parts(clause: str, scratch: Scratch) -> None:
 def _read_in_process(scratch: Scratch, table: OracleTable, definition: Table) -> None:
     with closing(ReaderProcess()) as process:
         process.wait_until_started()
-        process.log_on(Logon(scratch.origin.server.connection.to_dict(), PATIENCE, definition.columns))
+        process.log_on(Logon(scratch.origin.server.connection.to_dict(), STALL_TIMEOUT, definition.columns))
         rows = sum(batch.rows for batch in process.read(table.select_rows(Part(condition="id <= 7"))))
     expect("rows that another process read", rows, 7)
 

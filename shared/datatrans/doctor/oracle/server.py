@@ -18,7 +18,7 @@ from datatrans.databases.oracle.snapshots import SystemChangeNumber
 from datatrans.databases.protocol import MARKS, RECEIPTS
 from datatrans.doctor.findings import Finding, Outcome, report_access
 from datatrans.doctor.oracle.samples import list_samples
-from datatrans.doctor.server import PATIENCE, Sample
+from datatrans.doctor.server import STALL_TIMEOUT, Sample
 from datatrans.model.connections import Connection
 from datatrans.model.names import TableName
 
@@ -37,7 +37,7 @@ class OracleServer:
     side_tables: Sequence[str] = (RECEIPTS.upper(), MARKS.upper(), locate_journal("").name)
 
     def __init__(self, connection: Connection, role: str) -> None:
-        self.connection, self.session = connection, Session(connection, role, PATIENCE)
+        self.connection, self.session = connection, Session(connection, role, STALL_TIMEOUT)
 
     @property
     def login(self) -> str:

@@ -8,7 +8,7 @@ from datatrans.databases.postgres.session import Session, qualify
 from datatrans.databases.protocol import MARKS, RECEIPTS
 from datatrans.doctor.findings import Finding, Outcome, report_access
 from datatrans.doctor.postgres.samples import list_samples
-from datatrans.doctor.server import PATIENCE, Sample
+from datatrans.doctor.server import STALL_TIMEOUT, Sample
 from datatrans.model.connections import Connection
 from datatrans.model.names import TableName
 
@@ -31,7 +31,7 @@ class PostgresServer:
     own_schema = None
 
     def __init__(self, connection: Connection, role: str) -> None:
-        self.connection, self._session = connection, Session(connection, role, PATIENCE)
+        self.connection, self._session = connection, Session(connection, role, STALL_TIMEOUT)
 
     @cached_property
     def _facts(self) -> dict[str, Any]:

@@ -7,14 +7,14 @@ import pytest
 
 from datatrans.errors import UsageError
 from datatrans.model.status_row import COMPLETED, FAILED
-from datatrans.repository.status_table import AttemptMark, Repository
+from datatrans.repository.status_table import ClaimTag, Repository
 from tests.support.inline import make_job
 
 STATUS = (
     "CREATE TABLE {s}.state (owner CHAR(12), table_name CHAR(12), status CHAR(12), started_at TIMESTAMP, "
     "finished_at TIMESTAMP, row_count NUMERIC(12), message CHAR(40))"
 )
-MARK = AttemptMark("0123456789abcdef", 1)
+MARK = ClaimTag("0123456789abcdef", 1)
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_a_claim_and_its_release_fill_the_optional_columns(target, connect):
         [row] = repository.poll().rows["SALES.ORDERS"]
         assert repository.claim(row, MARK, False, confirm)
         assert read(target)[:3] == ("RUNNING", str(MARK), None)
-        assert not repository.claim(row, AttemptMark("fedcba9876543210", 2), True, confirm)
+        assert not repository.claim(row, ClaimTag("fedcba9876543210", 2), True, confirm)
         assert repository.claim(row, MARK._replace(attempt=2), True, confirm)
         assert repository.release(row, MARK, COMPLETED, 12, None, confirm)
     status, message, rows, started, finished = read(target)
@@ -87,7 +87,7 @@ def test_a_row_that_is_set_ready_again_is_not_overwritten(target, connect):
 def test_of_racing_claims_one_wins(connect):
     def claim(number):
         with connect() as repository:
-            return repository.claim(row, AttemptMark(f"{number:016d}", 1), False, confirm)
+            return repository.claim(row, ClaimTag(f"{number:016d}", 1), False, confirm)
 
     with connect() as repository:
         [row] = repository.poll().rows["SALES.ORDERS"]

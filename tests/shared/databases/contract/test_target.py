@@ -35,8 +35,8 @@ def test_an_attempt_that_stalls_before_its_commit_is_ended_and_leaves_no_trace(f
         assert first.load().rows == 1
         assert not second.take_over(1)
         with pytest.raises(DatatransError, match="The target"):
-            first.target.commit()
-        first.connections.rollback()
+            first.commit()
+        first.roll_back()
     assert [name for name in target.list_tables() if name != "datatrans_receipts"] == ["team"] * bool(action)
     assert not action or (read(target), target.list_constraints("team")) == ([(2, "old")], "PU")
 
@@ -50,7 +50,7 @@ def test_a_successor_learns_that_an_attempt_has_committed(feeder, target, action
     add(feeder, "team", (1, "new"))
     with closing(Attempt(feeder, target, 1, table_action=action)) as first:
         first.load()
-        first.target.commit()
+        first.commit()
     with closing(Attempt(feeder, target, 2, table_action=action)) as second:
         assert second.take_over(1)
         second.request = replace(second.request, token="def")

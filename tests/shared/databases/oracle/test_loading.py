@@ -128,7 +128,7 @@ def test_an_attempt_that_created_the_table_and_wakes_late_leaves_its_successors_
 
         def freeze_while_staging(*_):
             second.load()
-            second.target.commit()
+            second.commit()
             raise DatatransError("The lease is lost.")
 
         first.advance = freeze_while_staging

@@ -11,7 +11,7 @@ from datatrans.databases.oracle.session import Session
 from datatrans.drivers import oracle as driver
 from datatrans.errors import DatatransError, PassingError
 from datatrans.model.connections import parse_connection
-from datatrans.repository.status_table import AttemptMark, Repository
+from datatrans.repository.status_table import ClaimTag, Repository
 from tests.support.attempt import Attempt
 from tests.support.inline import make_job
 from tests.support.oracle import between
@@ -73,11 +73,11 @@ def test_a_session_that_has_moved_on_to_another_table_is_not_ended(pg, ora):
     pg.run("CREATE TABLE {s}.t AS SELECT 1 AS n")
     with closing(Attempt(pg, ora, 1)) as first, closing(Attempt(pg, ora, 2)) as second:
         first.load()
-        first.connections.rollback()
+        first.roll_back()
         first.request = replace(first.request, token="def")
         first.load()
         second.target.end_attempts(second.request)
-        first.target.commit()
+        first.commit()
     assert ora.column("SELECT n FROM {s}.t") == [1]
 
 
@@ -111,7 +111,7 @@ def test_a_status_row_is_stamped_by_the_servers_clock(ora, stub):
     job = make_job(source=ora, target=ora, repository=ora, status_table=f"{ora.name}.state")
     with closing(Repository(job, 60)) as repository:
         [row] = repository.poll().rows["S.T"]
-        assert repository.claim(row, AttemptMark("abc", 1), False, bool)
+        assert repository.claim(row, ClaimTag("abc", 1), False, bool)
     assert stub.find("STARTED_AT = SYSTIMESTAMP")
 
 
@@ -126,6 +126,6 @@ def test_a_session_whose_attempt_has_rolled_back_is_not_ended(pg, ora, stub):
     pg.run("CREATE TABLE {s}.t AS SELECT 1 AS n")
     with closing(Attempt(pg, ora, 1)) as first, closing(Attempt(pg, ora, 2)) as second:
         first.load()
-        first.connections.rollback()
+        first.roll_back()
         second.target.end_attempts(second.request)
     assert not stub.find("KILL")

@@ -32,13 +32,15 @@ def test_a_column_that_is_replaced_in_a_detached_partition_is_noticed(sync, sour
     assert target.texts("t") == source.texts("t")
 
 
-@pytest.mark.parametrize(("age", "is_newer"), [(1, True), (-5, True), (-(2**31) + 5, False), (10**6, False)])
-def test_a_frozen_row_whose_id_has_wrapped_around_is_not_new(source, age, is_newer):
+@pytest.mark.parametrize(
+    ("age", "newer_condition"), [(1, True), (-5, True), (-(2**31) + 5, False), (10**6, False)]
+)
+def test_a_frozen_row_whose_id_has_wrapped_around_is_not_new(source, age, newer_condition):
     with source.connect() as session, session.transaction():
         [(own,)] = session.execute("SELECT pg_current_xact_id()::text::bigint")
         condition = write_is_newer(Version("", f"{own - 10}:{own}:"))
         row = f"(SELECT '{(own - age) % 2**32}'::xid AS xmin) t"
-        assert session.execute(f"SELECT {condition} FROM {row}").fetchone() == (is_newer,)
+        assert session.execute(f"SELECT {condition} FROM {row}").fetchone() == (newer_condition,)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """What the store keeps of a load: before its commit, for a successor, and after it, for later loads and for triggers."""
 
+from datatrans.actions import Method
 from datatrans.databases.protocol import Loaded
 from datatrans.databases.requests import LoadRequest
 from datatrans.store import Db
@@ -25,6 +26,8 @@ def note_commit(db: Db, lease: Lease, request: LoadRequest, loaded: Loaded | Non
     if loaded and loaded.blanked:
         save_loaded_columns(db, request.job, request.run_table.placement, loaded.columns, loaded.parts)
     rows, changes = (loaded.rows, loaded.changes) if loaded else run_tables.find_result(db, lease.attempt.id)
-    strategy = request.strategy
-    has_written = changes.written > 0 if changes else rows > 0 or strategy.empties or strategy.drops_table
+    action = request.action
+    has_written = (
+        changes.written > 0 if changes else rows > 0 or action.empties or action.method is Method.CREATE
+    )
     record_table_updated(db, request.target, run_name, has_written)

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from functools import cache, cached_property, partial
 
-from datatrans.databases.requests import LoadRequest, Standing
+from datatrans.actions import Action, Recovery, choose_action
+from datatrans.databases.requests import LoadRequest, PeerState
 from datatrans.errors import DatatransError
 from datatrans.model.layout import Layout, Remembered
 from datatrans.model.names import TableReference
@@ -13,7 +14,6 @@ from datatrans.scope import partitions
 from datatrans.store.runs import links, run_tables, slots, unsettled
 from datatrans.store.runs.layouts import find_layouts
 from datatrans.store.runs.loaded_columns import find_loaded_columns
-from datatrans.strategies import LoadStrategy, Recovery, choose_strategy
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.run_context import RunContext
 
@@ -25,12 +25,12 @@ class TransferScope:
         self._lease, self._context, self._attempt = lease, context, attempt
         self.table_id, self.table = attempt.run_table_id, context.tables[attempt.run_table_id]
         self.snapshot = Snapshot.from_json(attempt.snapshot) if context.job.reads_one_instant else None
-        self._standings: dict[str, Standing] = {}
+        self._peer_states: dict[str, PeerState] = {}
 
     @property
     def request(self) -> LoadRequest:
         if self._request.snapshot != self.snapshot:
-            self._request, self._standings = replace(self._request, snapshot=self.snapshot), {}
+            self._request, self._peer_states = replace(self._request, snapshot=self.snapshot), {}
         return self._request
 
     @cached_property
@@ -39,8 +39,8 @@ class TransferScope:
         return is_later and self._lease.read(lambda db: run_tables.has_completed(db, self.table_id))
 
     @property
-    def _strategy(self) -> LoadStrategy:
-        return choose_strategy(
+    def _action(self) -> Action:
+        return choose_action(
             self._context.job.choose_rules(self.table.placement.names).table_action, self._is_catching_up
         )
 
@@ -52,7 +52,7 @@ class TransferScope:
         context, table, separate = self._context, self.table, []
         if context.connections.target.keeps_partitions:
             separate = partitions.list_separate_partitions(
-                table, context.scope, self._strategy, self._is_loaded
+                table, context.scope, self._action, self._is_loaded
             )
         if table.placement.problem:
             # The table may have been created since the run began.
@@ -102,22 +102,20 @@ class TransferScope:
     def find_loaded_ancestor(self) -> RunTable | None:
         if not self._context.connections.target.keeps_partitions:
             return None
-        return partitions.find_loaded_ancestor(
-            self.table, self._context.scope, self._strategy, self._is_loaded
-        )
+        return partitions.find_loaded_ancestor(self.table, self._context.scope, self._action, self._is_loaded)
 
-    def find_standing(self, other: RunTable) -> Standing:
-        if other.key not in self._standings:
-            self._standings[other.key] = self._read_standing(self._context.get_id(other))
-        return self._standings[other.key]
+    def find_peer_state(self, other: RunTable) -> PeerState:
+        if other.key not in self._peer_states:
+            self._peer_states[other.key] = self._read_peer_state(self._context.get_id(other))
+        return self._peer_states[other.key]
 
-    def _read_standing(self, other_id: int) -> Standing:
+    def _read_peer_state(self, other_id: int) -> PeerState:
         if self._lease.read(lambda db: run_tables.is_pending(db, other_id, self.table_id)):
-            return Standing.PENDING
+            return PeerState.PENDING
         if self.snapshot and self.snapshot.name and self.snapshot.number == 1:
-            return Standing.FINAL
+            return PeerState.FINAL
         # A later attempt may be the result of trusting a table that looked done.
-        return Standing.PENDING if self._attempt.attempt > 1 else Standing.LOADED
+        return PeerState.PENDING if self._attempt.attempt > 1 else PeerState.LOADED
 
     def has_open_link(self, label: str) -> bool:
         return label in self._open_links

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datatrans.errors import OutageError, PassingError, StoreUnavailableError
 from datatrans.model.states import TaskOutcome, TaskState
 from datatrans.model.status_row import COMPLETED, FAILED, StatusRow
-from datatrans.repository.status_table import AttemptMark, Repository
+from datatrans.repository.status_table import ClaimTag, Repository
 from datatrans_workers.tasks.lease import Lease
 
 
@@ -14,7 +14,7 @@ class StatusClaim:
     def __init__(self, lease: Lease, repository: Repository | None) -> None:
         attempt = lease.attempt
         self._lease, self._repository = lease, repository
-        self._mark = AttemptMark(attempt.token, attempt.attempt)
+        self._mark = ClaimTag(attempt.token, attempt.attempt)
         self.row = StatusRow(*attempt.status_row) if attempt.status_row else None
         """The row as the poll saw it."""
         self.is_held = attempt.claimed

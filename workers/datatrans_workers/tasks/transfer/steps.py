@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
-from datatrans.databases.loading import load_table
+from datatrans.actions import Method
+from datatrans.databases.loading import is_equal, load_tables
 from datatrans.databases.protocol import Loaded
 from datatrans.errors import BusyError, DatatransError, OutageError, PassingError, SnapshotLostError
 from datatrans.model.events import EventType
@@ -17,10 +18,10 @@ from datatrans.store.runs.leases import LeaseLostError
 from datatrans.store.runs.unsettled import describe_unknown
 from datatrans_workers.tasks import fault_policy
 from datatrans_workers.tasks.fault_policy import (
-    Action,
     Decision,
     Limits,
     RunStoppedError,
+    Transition,
     WorkerLeavingError,
 )
 from datatrans_workers.tasks.lease import Lease
@@ -60,10 +61,12 @@ class Transfer:
             with self._lease.using(self._connections):
                 self._take_over_with_lease()
                 self._claim_status_row()
-                loaded = self._load_table()
-                if loaded.is_unchanged:
-                    return self._finish_unchanged()
-                outcome = self._confirm_and_commit(loaded)
+                with ExitStack() as self._stack:
+                    loaded = self._load_table()
+                    if loaded is None:
+                        self._stack.close()
+                        return self._finish_unchanged()
+                    outcome = self._confirm_and_commit(loaded)
         except _EndedEarly as ended:
             outcome = ended.outcome
         except LeaseLostError:
@@ -98,17 +101,17 @@ class Transfer:
                 TaskOutcome(TaskState.WITHDRAWN, message="Someone else changed its status first.")
             )
 
-    def _load_table(self) -> Loaded:
+    def _load_table(self) -> Loaded | None:
         """Step 3. The target's transaction stays open."""
         connections = self._connections
         with self._lease.interruptible(connections.interrupt):
             if ancestor := self._scope.find_loaded_ancestor():
-                loaded = Loaded(skipped=f"Its rows arrived with {ancestor.placement.source}.")
+                loaded: Loaded | None = Loaded(skipped=f"Its rows arrived with {ancestor.placement.source}.")
             else:
                 self._scope.check_placement()
                 wait_for_standby(self._lease, self._context)
                 loaded = self._load_in_snapshot()
-        if loaded.skipped:
+        if loaded and loaded.skipped:
             connections.rollback()
             raise _EndedEarly(TaskOutcome(TaskState.SKIPPED, message=loaded.skipped))
         return loaded
@@ -120,7 +123,7 @@ class Transfer:
             lease.clear_to_commit(lambda db: note_load(db, lease, self._scope.request, loaded))
             self._is_in_doubt = True
         with lease.interruptible_after(lease.store.settings.lease / 4, target.interrupt):
-            target.commit()
+            self._transaction.commit()
         self._committed = loaded
         return TaskOutcome(TaskState.COMPLETED, loaded.rows, loaded.message)
 
@@ -144,22 +147,28 @@ class Transfer:
         self._finish(outcome, written_status=claim.find_status(outcome))
         return outcome
 
-    def _load_in_snapshot(self) -> Loaded:
+    def _load_in_snapshot(self) -> Loaded | None:
         """A lost snapshot is no fault of the table's, unless new ones are lost as quickly as they are taken."""
-        lease, scope, source, target = (
-            self._lease,
-            self._scope,
-            self._connections.source,
-            self._connections.target,
-        )
+        lease, scope, source = self._lease, self._scope, self._connections.source
         for _ in range(_NEW_SNAPSHOTS):
             try:
-                return load_table(scope.request, source, target, lease)
+                return self._load()
             except SnapshotLostError as error:
                 cause = str(error).rstrip(".")
+            self._stack.close()
             self._connections.rollback()
             scope.snapshot, lease.rows = take_snapshot(lease, source, scope.snapshot, cause), 0
-        return load_table(scope.request, source, target, lease)
+        return self._load()
+
+    def _load(self) -> Loaded | None:
+        request, source, target = self._scope.request, self._connections.source, self._connections.target
+        compares = request.rules.has_hooks or request.action.method is not Method.APPLY_CHANGES
+        if request.is_catching_up and compares and is_equal(request, source, target):
+            return None
+        self._transaction = self._stack.enter_context(target.transaction([request]))
+        [loaded] = load_tables([request], source, self._transaction, {request.target: self._lease})
+        is_unchanged = loaded.changes and not loaded.changes.written and not loaded.followed
+        return None if request.is_catching_up and is_unchanged else loaded
 
     def _settle_earlier_attempts(self) -> None:
         """End their sessions, and find out whether one of them committed."""
@@ -206,20 +215,20 @@ class Transfer:
         decision = fault_policy.decide(error, self._lease.read_history(error, self._is_in_doubt), limits)
         if not isinstance(error, DatatransError | RunStoppedError | WorkerLeavingError):
             log.error("Unexpected error in the transfer of %s", attempt.label, exc_info=error)
-        if decision.action is Action.WITHDRAW:
+        if decision.transition is Transition.WITHDRAW:
             return STOPPED
-        if decision.action is Action.FAIL:
+        if decision.transition is Transition.FAIL:
             return TaskOutcome(TaskState.FAILED, message=decision.message)
-        if decision.action is Action.GIVE_UP_IN_DOUBT:
+        if decision.transition is Transition.GIVE_UP_IN_DOUBT:
             return TaskOutcome(
                 TaskState.UNKNOWN, message=f"{describe_unknown(attempt.run_id)} {decision.message}"
             )
-        if decision.action is Action.HAND_BACK:
+        if decision.transition is Transition.HAND_BACK:
             try:
                 self._release(STOPPED)
             except DatatransError as unwritten:
                 outage = unwritten if isinstance(unwritten, OutageError) else None
-                decision = Decision(Action.POSTPONE, str(unwritten), 1, outage=outage)
+                decision = Decision(Transition.POSTPONE, str(unwritten), 1, outage=outage)
         if isinstance(error, BusyError):
             with suppress(DatatransError):
                 self._connections.target.end_dead_attempts(
@@ -265,7 +274,9 @@ class Transfer:
         notice = f"Its status is still to be written. {error}"
         lease.write(lambda db: run_tables.set_notice(db, self._scope.table_id, notice))
         if isinstance(error, OutageError):
-            lease.requeue(Decision(Action.WAIT_FOR_DATABASE, outcome.message, outage=error))
+            lease.requeue(Decision(Transition.WAIT_FOR_DATABASE, outcome.message, outage=error))
         else:
-            lease.requeue(Decision(Action.RETRY, outcome.message, fault_policy.find_backoff(attempt.faults)))
+            lease.requeue(
+                Decision(Transition.RETRY, outcome.message, fault_policy.find_backoff(attempt.faults))
+            )
         return TaskOutcome(TaskState.QUEUED, message=notice)

@@ -27,7 +27,7 @@ def find_drifts(
         drift = Drift[Column].of_not_null(
             column.name, f"{alter} MODIFY ({quote_name(column.name)} NULL)", condition, NULL_VIOLATION
         )
-        return drift.weigh(request, Part.NOT_NULL, column.name)
+        return drift.classify_origin(request, Part.NOT_NULL, column.name)
 
     positions = checks.find_columns(
         [c.name for c in source.columns], [c.name for c in old.columns], translate
@@ -110,7 +110,9 @@ def _compare_definitions(
                     f"{alter} ADD CONSTRAINT {quote_name(check.name)} CHECK ({theirs[check.name]}) ENABLE NOVALIDATE"
                 )
                 drift.is_certain = False
-            yield drift if check.name in theirs else drift.weigh(request, Part.CONSTRAINT, check.name)
+            yield (
+                drift if check.name in theirs else drift.classify_origin(request, Part.CONSTRAINT, check.name)
+            )
 
 
 def define_missing_partitions(source: Table, old: OracleDefinition) -> list[str]:

@@ -32,7 +32,7 @@ SELECT property_value FROM database_properties WHERE property_name = 'DEFAULT_PE
 _SEQUENCE = re.compile(r'"([^"]+)"(\."[^"]+"\."?(?:NEXT|CURR)VAL"?)', re.IGNORECASE)
 
 
-class Extra(Enum):
+class OptionalFeature(Enum):
     """What a load's first statement asks for, but can do without."""
 
     PARTITIONING = "its partitioning"
@@ -40,13 +40,13 @@ class Extra(Enum):
     STAGING = "a staging table, so the table was locked for the whole copy and every row written"
 
 
-Refusals = Mapping[Extra, str]
+Refusals = Mapping[OptionalFeature, str]
 
 
 @dataclass
 class Definition:
     create: str = ""
-    extra: Extra | None = None
+    extra: OptionalFeature | None = None
     """What to give up first if the server refuses `create`."""
     columns: list[Column] = field(default_factory=list)
     details: Mapping[str, ColumnDetail] = field(default_factory=dict)
@@ -122,7 +122,7 @@ class Builder:
         source, result, refusals = self._source, self._result, self._refusals
         for column in source.columns:
             adapted, notes = adapt_column(self._session, self._request, source, column)
-            if Extra.COLUMN_TRAITS in refusals:
+            if OptionalFeature.COLUMN_TRAITS in refusals:
                 adapted = replace(adapted, is_generated=False, is_identity=False, identity=None)
             if adapted.identity and adapted.identity.is_always:
                 notes.append(
@@ -134,20 +134,22 @@ class Builder:
             if len(name.encode()) > 128:
                 raise DatatransError(f"The name {name} is longer than Oracle's 128 bytes. Remap it.")
         detailed = (
-            () if Extra.COLUMN_TRAITS in refusals else (c for c in result.columns if c.name in source.details)
+            ()
+            if OptionalFeature.COLUMN_TRAITS in refusals
+            else (c for c in result.columns if c.name in source.details)
         )
         traits = {column.name: define_traits(column, source.details[column.name]) for column in detailed}
         parts = [define_table(self._built_as, result.columns, traits)]
-        result.extra = Extra.COLUMN_TRAITS if any(traits.values()) else None
+        result.extra = OptionalFeature.COLUMN_TRAITS if any(traits.values()) else None
         # The old table's tablespace may be what encrypts it.
         if self._replaced and self._replaced.tablespace:
             parts.append(f"TABLESPACE {quote_name(self._replaced.tablespace)}")
-        if source.partitioning and Extra.PARTITIONING not in refusals:
+        if source.partitioning and OptionalFeature.PARTITIONING not in refusals:
             parts.append(define_partitioning(source.partitioning))
-            result.extra, result.is_partitioned = Extra.PARTITIONING, True
+            result.extra, result.is_partitioned = OptionalFeature.PARTITIONING, True
         result.create = " ".join(parts)
         result.notes += (
-            describe_refusal(e.value, why) for e, why in refusals.items() if e is not Extra.STAGING
+            describe_refusal(e.value, why) for e, why in refusals.items() if e is not OptionalFeature.STAGING
         )
 
     def _has_columns(self, what: str, names: Iterable[str]) -> bool:

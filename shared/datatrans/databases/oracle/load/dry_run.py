@@ -98,7 +98,7 @@ def _list_side_effects(
     for key in keys:
         if is_within_run(request, key):
             yield f"Foreign key {key.name} of {key.child} is dropped until both tables are loaded, if their rows disagree."
-        deletes = request.strategy.empties or request.strategy.deletes
+        deletes = request.action.empties or request.action.deletes
         if deletes and key.parent == target and not _is_indexed(session, key):
             yield f"Each deleted row scans {key.child}, which has no index on ({', '.join(key.columns)})."
 

@@ -2,6 +2,7 @@
 
 import re
 
+from datatrans.actions import Method
 from datatrans.databases import checks
 from datatrans.databases.oracle.session import Session, find_refusal, qualify
 from datatrans.databases.requests import LoadRequest
@@ -25,13 +26,13 @@ def to_statement(sql: str) -> str:
 
 
 def check_hooks(request: LoadRequest) -> None:
-    strategy = request.strategy
+    action = request.action
     for key in ("pre_sql", "post_sql"):
         if not (sql := getattr(request.rules, key)):
             continue
-        if strategy.drops_table or strategy.skips_existing:
+        if action.method is Method.CREATE or action.method is None:
             raise DatatransError(
-                f"On Oracle, {strategy.name} renames a table into place, so {key} has no transaction to run in. Use table_action=TRUNCATE."
+                f"On Oracle, {action.name} renames a table into place, so {key} has no transaction to run in. Use table_action=TRUNCATE."
             )
         if verb := next((verb for verb in _list_verbs(sql) if verb not in _IN_TRANSACTION), None):
             raise DatatransError(

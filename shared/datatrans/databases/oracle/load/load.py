@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
+from datatrans.actions import Method, Recovery
 from datatrans.databases import checks
 from datatrans.databases.drift import add_advice
 from datatrans.databases.incremental import Increment
@@ -17,7 +18,7 @@ from datatrans.databases.oracle.ddl.drift import list_parts
 from datatrans.databases.oracle.ddl.foreign_keys import build_link, is_within_run
 from datatrans.databases.oracle.ddl.journal import DdlJournal
 from datatrans.databases.oracle.ddl.steps import gather_statistics, run_steps
-from datatrans.databases.oracle.ddl.tables import Definition, Extra
+from datatrans.databases.oracle.ddl.tables import Definition, OptionalFeature
 from datatrans.databases.oracle.load import marks, receipts
 from datatrans.databases.oracle.load.blanking import blank_column
 from datatrans.databases.oracle.load.grants import NO_QUOTA, create_shared, suggest_remedy
@@ -26,7 +27,7 @@ from datatrans.databases.oracle.load.locks import keep_trying, lock_tables
 from datatrans.databases.oracle.load.plan import LoadPlan, check_empty, plan_load
 from datatrans.databases.oracle.load.stage import Stage
 from datatrans.databases.oracle.load.suspend import ConstraintSuspender
-from datatrans.databases.oracle.load.upkeep import Upkeep
+from datatrans.databases.oracle.load.upkeep import PostLoad
 from datatrans.databases.oracle.rows.fetch import OracleRows
 from datatrans.databases.oracle.session import (
     NAME_TAKEN,
@@ -46,7 +47,6 @@ from datatrans.drivers.oracle import NO_SPACE
 from datatrans.errors import BusyError, DatatransError, PassingError
 from datatrans.job import Verify
 from datatrans.model.changes import Changes, FoundBy
-from datatrans.strategies import Recovery
 
 log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
@@ -59,7 +59,7 @@ class OracleLoad:
     _stage: Stage
 
     def __init__(
-        self, session: Session, request: LoadRequest, progress: Progress, refusals: dict[Extra, str]
+        self, session: Session, request: LoadRequest, progress: Progress, refusals: dict[OptionalFeature, str]
     ) -> None:
         """`refusals` outlives the attempt, so that the next one plans without what this one was refused."""
         self._session, self._request, self._progress, self._refusals = session, request, progress, refusals
@@ -73,7 +73,7 @@ class OracleLoad:
         self._found_by = FoundBy.ALL_ROWS
         self._changes: Changes | None = None
         self._notes: list[str] = []
-        self._upkeep: Upkeep | None = None
+        self._upkeep: PostLoad | None = None
         self._followed: list[str] = []
 
     def begin(self) -> bool:
@@ -131,17 +131,17 @@ class OracleLoad:
         plan = self._make_room()
         self._stage = Stage(session, request, plan, self._progress)
         is_direct = plan.into == request.target
-        before = self._sum(plan, qualify(plan.into)) if is_direct and request.strategy.keeps_rows else 0
+        before = self._sum(plan, qualify(plan.into)) if is_direct and request.action.keeps_rows else 0
         try:
             rows = self._stage_increment(plan, plan.increment) if plan.increment else None
             self._rows = self._written = self._stage.add_all(self._source) if rows is None else rows
         except DatatransError as error:
             if (
-                plan.extra is Extra.STAGING
+                plan.extra is OptionalFeature.STAGING
                 and error.role == session.role
                 and has_code(error, *NO_QUOTA, *NO_SPACE)
             ):
-                self._refusals[Extra.STAGING] = quote_server(error)
+                self._refusals[OptionalFeature.STAGING] = quote_server(error)
                 raise BusyError(
                     f"there is no room for a staging table, so the next try does without. {error}"
                 ) from None
@@ -159,7 +159,7 @@ class OracleLoad:
             if staged := plan.staged_apply:
                 session.commit()
                 self._retry_suspending(lambda: self._apply_staged(plan, staged))
-            self._upkeep = Upkeep(session, self._privileges, plan, self._written)
+            self._upkeep = PostLoad(session, self._privileges, plan, self._written)
             self._notes += self._upkeep.notes
         run_hook(session, request, "post_sql")
         if self._needs_receipt:
@@ -169,7 +169,7 @@ class OracleLoad:
             marks.write_mark(
                 session, request, _digest(request, plan, plan.increment), plan.increment.highest, holder
             )
-        if request.strategy.finds_changes and not self._changes:
+        if request.action.method is Method.APPLY_CHANGES and not self._changes:
             self._changes = Changes.of_first_load(self._rows)
         # Deferred checks are to fail here rather than at the commit.
         session.run("SET CONSTRAINTS ALL IMMEDIATE")
@@ -336,7 +336,7 @@ class OracleLoad:
             staged, lambda: self._begin_writing(plan), bool(plan.blanked)
         )
         staged.check_unique(session, keys)
-        before = self._sum(plan, target) if request.strategy.keeps_rows and not staged.writes_changes else 0
+        before = self._sum(plan, target) if request.action.keeps_rows and not staged.writes_changes else 0
         writer = StagedWriter(session, keys, self._rows)
         if staged.writes_changes:
             counts = writer.write_changes(staged, may_delete_changed=not request.job.fire_triggers)

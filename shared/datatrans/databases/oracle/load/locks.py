@@ -47,8 +47,8 @@ def _try_lock(session: Session, table: TableName) -> bool:
     return False
 
 
-def define_lock(table: TableName, patience: str) -> str:
-    return f"LOCK TABLE {qualify(table)} IN EXCLUSIVE MODE {patience}"
+def define_lock(table: TableName, wait: str) -> str:
+    return f"LOCK TABLE {qualify(table)} IN EXCLUSIVE MODE {wait}"
 
 
 def _describe_holders(session: Session, table: TableName) -> str:

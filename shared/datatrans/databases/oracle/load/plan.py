@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from datatrans.actions import Method, Recovery, RowChange
 from datatrans.databases import checks
 from datatrans.databases.blanking import list_columns_to_blank
 from datatrans.databases.drift import Drift, sort_drifts
@@ -18,7 +19,13 @@ from datatrans.databases.oracle.ddl.columns import define_staging
 from datatrans.databases.oracle.ddl.foreign_keys import is_within_run
 from datatrans.databases.oracle.ddl.staging import name_staging
 from datatrans.databases.oracle.ddl.steps import Step, describe_refusal
-from datatrans.databases.oracle.ddl.tables import Builder, Definition, Extra, Refusals, define_schema
+from datatrans.databases.oracle.ddl.tables import (
+    Builder,
+    Definition,
+    OptionalFeature,
+    Refusals,
+    define_schema,
+)
 from datatrans.databases.oracle.load import marks, receipts, replace
 from datatrans.databases.oracle.load.hooks import check_hooks
 from datatrans.databases.oracle.session import Session, qualify
@@ -29,7 +36,6 @@ from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableName
-from datatrans.strategies import Recovery, RowChange
 
 # Rewriting fewer rows than this costs less than a staging table does.
 MIN_ROWS_TO_COMPARE = 1000
@@ -56,7 +62,7 @@ class LoadPlan:
     """It is there for a staged load of a table that exists."""
     shortcut: StagedApply | None = None
     """It gives the same table as `staged_apply` by writing only the rows that differ."""
-    extra: Extra | None = None
+    extra: OptionalFeature | None = None
     """What to plan again without, if the server refuses `before`."""
     must_be_empty: bool = False
     triggers: list[TableName] = field(default_factory=list)
@@ -81,14 +87,14 @@ def plan_load(
     if old is None:
         plan = _plan_creation(session, request, source, refusals)
     else:
-        is_kept = not request.strategy.drops_table
+        is_kept = request.action.method is not Method.CREATE
         followed, unfollowed = sort_drifts(
             request, table, drift.find_drifts(session, request, table, source, old) if is_kept else ()
         )
         planner = _TablePlanner(
             session, request, table, source, drift.apply_drifts(old, followed), privileges, refusals
         )
-        request.strategy.plan(planner)
+        _plan_action(request, planner)
         plan = planner.plan
         plan.following, plan.unfollowed = (
             [statement for each in followed for statement in each.statements],
@@ -122,7 +128,7 @@ def list_firing(
     session: Session, request: LoadRequest, privileges: Privileges, blanks: bool
 ) -> list[TableName]:
     """The triggers that the load would set off against the job's wish."""
-    changes = request.strategy.changes | ({RowChange.UPDATE} if blanks else set())
+    changes = request.action.changes | ({RowChange.UPDATE} if blanks else set())
     events = [event for change in changes for event in _TRIGGER_EVENTS[change].split()]
     return [
         trigger.name
@@ -139,7 +145,7 @@ def check_empty(session: Session, table: TableName) -> None:
 
 
 class _TablePlanner:
-    """Oracle's statements for what a strategy asks of an existing table.
+    """Oracle's statements for what a action asks of an existing table.
 
     `pre_sql` runs after the plan is made, so with it the plan must be right whatever rows the table then has.
     """
@@ -182,7 +188,7 @@ class _TablePlanner:
         # A lock on the table also stops writes to its parents and children, so it is better held briefly.
         if may_suspend or ((keys or compares) and self._may_stage()):
             self._stage(merges=False)
-            self.plan.extra = None if may_suspend else Extra.STAGING
+            self.plan.extra = None if may_suspend else OptionalFeature.STAGING
             if compares:
                 self.plan.shortcut = self._build_apply(merges=False, syncs=True)
 
@@ -233,7 +239,7 @@ class _TablePlanner:
         unloaded = mapping.list_unloaded(old.columns)
         blanked = list_columns_to_blank(self._request, self._table, unloaded)
         plan.notes += checks.check_lost_columns(self._request, unloaded, blanked)
-        if self._request.strategy.keeps_rows:
+        if self._request.action.keeps_rows:
             plan.blanked = [column for column in old.columns if column.name in blanked]
         plan.triggers = list_firing(self._session, self._request, privileges, bool(plan.blanked))
         for column in mapping.targets:
@@ -263,11 +269,11 @@ class _TablePlanner:
     def _may_stage(self) -> bool:
         if self._list_long_columns():
             return False
-        if refusal := self._refusals.get(Extra.STAGING):
-            self.plan.notes.append(describe_refusal(Extra.STAGING.value, refusal))
+        if refusal := self._refusals.get(OptionalFeature.STAGING):
+            self.plan.notes.append(describe_refusal(OptionalFeature.STAGING.value, refusal))
             return False
         if missing := self._privileges.list_missing_for_own_tables():
-            self.plan.notes.append(f"{Extra.STAGING.value} (it needs: {'; '.join(missing)})")
+            self.plan.notes.append(f"{OptionalFeature.STAGING.value} (it needs: {'; '.join(missing)})")
         return not missing
 
     def _list_long_columns(self) -> list[str]:
@@ -306,3 +312,16 @@ def _plan_creation(
 
 def _map_columns(request: LoadRequest, source: Table, columns: Sequence[Column]) -> ColumnMapping:
     return ColumnMapping.by_name(source.columns, columns, request.scope.naming.translate, request.job.convert)
+
+
+def _plan_action(request: LoadRequest, planner: _TablePlanner) -> None:
+    action = request.action
+    if action.needs_empty:
+        planner.require_empty()
+    if action.method is Method.CREATE:
+        return planner.recreate()
+    if action.method is Method.APPLY_CHANGES:
+        return planner.sync() if action.deletes else planner.merge()
+    if action.empties:
+        planner.empty()
+    return planner.insert()

@@ -11,7 +11,7 @@ from datatrans.databases.oracle.session import Session
 _GATHER_ABOVE = 0.1
 
 
-class Upkeep:
+class PostLoad:
     def __init__(self, session: Session, privileges: Privileges, plan: LoadPlan, written: int) -> None:
         """Make this before the commit, while `notes` can still reach the result."""
         assert plan.old is not None

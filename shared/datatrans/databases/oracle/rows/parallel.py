@@ -125,7 +125,7 @@ class _Streams:
                         process.log_on(
                             Logon(
                                 session.connection.to_dict(),
-                                session.patience,
+                                session.stall_timeout,
                                 self._columns,
                                 session.timezone,
                             )

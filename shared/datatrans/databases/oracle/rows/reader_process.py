@@ -27,7 +27,7 @@ from datatrans.model.connections import parse_connection
 @dataclass(frozen=True)
 class Logon:
     connection: dict[str, str] = field(repr=False)
-    patience: float
+    stall_timeout: float
     columns: Sequence[Column]
     timezone: str | None = None
 
@@ -84,7 +84,7 @@ def serve() -> None:
     threading.Thread(target=_listen, args=[requests, is_idle], daemon=True).start()
     _send(None)
     logon: Logon = requests.get()
-    session = Session(parse_connection(logon.connection), "source", logon.patience, logon.timezone)
+    session = Session(parse_connection(logon.connection), "source", logon.stall_timeout, logon.timezone)
     try:
         session.begin()
         while True:

@@ -151,7 +151,7 @@ def _mask(
 ) -> PartitionTree:
     root, users = tree.root, _find_users(session, tree, masks, with_ancestors=True)
     derived = users["column"] - masks.keys()
-    places = ["tableoid", "ctid"] if tree.has_places else []
+    places = ["tableoid", "ctid"] if tree.has_ctid else []
     stored = [
         f"CAST(({masks[column.name]}\n) AS {find_mask_type(session, column)}) AS {quote(column.name)}"
         if column.name in masks

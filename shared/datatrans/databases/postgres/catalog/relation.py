@@ -181,7 +181,7 @@ class PartitionTree:
         return sum(member.size for member in self.members)
 
     @property
-    def has_places(self) -> bool:
+    def has_ctid(self) -> bool:
         """Whether its rows have a `ctid` and an `xmin` that this role may read."""
         return self.root.is_readable and all(member.kind in "rpm" for member in self.members)
 

@@ -7,7 +7,7 @@ from itertools import islice
 from datatrans.databases.comparison import MAX_LISTED_ROWS, HashedRow, compare
 from datatrans.databases.postgres.copy.scan import Scan
 from datatrans.databases.postgres.session import Session, literal
-from datatrans.databases.together import ask_together
+from datatrans.databases.together import call_together
 from datatrans.model.inspection import Comparison
 
 _DIGITS_PER_ROUND = 3
@@ -107,10 +107,10 @@ def compare_tables(
             scan.session.fetch_value(f"SELECT json_build_array(count(*), {total}) FROM {scan.select_rows()}")
         )
 
-    ours, theirs = ask_together(partial(add_up, scans[0], hashes[0]), partial(add_up, scans[1], hashes[1]))
+    ours, theirs = call_together(partial(add_up, scans[0], hashes[0]), partial(add_up, scans[1], hashes[1]))
     if ours == theirs:
         return Comparison(ours[0], theirs[0], True)
-    if all(scan.tree.has_places for scan in scans):
+    if all(scan.tree.has_ctid for scan in scans):
         from datatrans.databases.differences import find_differences
 
         with find_differences(

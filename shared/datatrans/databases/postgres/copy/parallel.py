@@ -62,7 +62,7 @@ def can_split(request: LoadRequest, source: PartitionTree, old: PartitionTree | 
     return (
         job.degree > 1
         and 0 < job.split_above * 1_000_000 <= source.size
-        and source.has_places
+        and source.has_ctid
         # Several statements would set off triggers several times, and an INSERT would set off rules.
         and not job.fire_triggers
         and not (old and old.root.has_rules)

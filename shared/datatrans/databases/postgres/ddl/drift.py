@@ -12,7 +12,7 @@ from datatrans.databases.postgres.copy.conversion import INTEGERS
 from datatrans.databases.postgres.copy.native import NativeReader
 from datatrans.databases.postgres.copy.reader import TableReader
 from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner, add_domain_check
-from datatrans.databases.postgres.ddl.tables import Builder
+from datatrans.databases.postgres.ddl.tables import TableBuilder
 from datatrans.databases.postgres.ddl.widening import is_wider
 from datatrans.databases.postgres.session import Session, literal, qualify
 from datatrans.databases.requests import LoadRequest
@@ -53,7 +53,7 @@ class DriftFinder:
         ancestors = request.run_table.placement.ancestors
         is_partition = old.root.bound and ancestors
         self._alter = f"ALTER TABLE {qualify(request.scope.naming.map_table(ancestors[-1]) if is_partition else old.root.name)}"
-        is_replaced = request.strategy.deletes or not request.strategy.keeps_rows
+        is_replaced = request.action.deletes or not request.action.keeps_rows
         self._is_all_new = is_replaced and not (is_partition or old.left_out or old.root.children)
 
     def find(self) -> Iterator[Drift[Column]]:
@@ -198,7 +198,7 @@ class DriftFinder:
     def _relax(self, target: Column, condition: str) -> Drift[Column]:
         statement = f"{self._alter} ALTER {quote(target.name)} DROP NOT NULL"
         drift = Drift[Column].of_not_null(target.name, statement, condition, NULL_VIOLATION)
-        return drift.weigh(self._request, Part.NOT_NULL, target.name)
+        return drift.classify_origin(self._request, Part.NOT_NULL, target.name)
 
     def _compare_checks(self) -> Iterator[Drift[Column]]:
         theirs = {
@@ -230,11 +230,17 @@ class DriftFinder:
                 )
                 drift.after.append(f"{self._alter} ADD CONSTRAINT {name} {theirs[check.name]}{validity}")
                 drift.is_certain = False
-            yield drift if check.name in theirs else drift.weigh(self._request, Part.CONSTRAINT, check.name)
+            yield (
+                drift
+                if check.name in theirs
+                else drift.classify_origin(self._request, Part.CONSTRAINT, check.name)
+            )
 
     @cached_property
-    def _builder(self) -> Builder:
-        return Builder(self._request, self._session, self._shared, self._reader.find_dependencies(), set())
+    def _builder(self) -> TableBuilder:
+        return TableBuilder(
+            self._request, self._session, self._shared, self._reader.find_dependencies(), set()
+        )
 
 
 def apply_drifts(old: PartitionTree, drifts: Sequence[Drift[Column]]) -> PartitionTree:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from datatrans.databases.postgres.catalog.relation import Constraint, Index, Relation
-from datatrans.databases.postgres.ddl.draft import Draft, define_options
+from datatrans.databases.postgres.ddl.builder import DdlBuilder, define_options
 from datatrans.databases.postgres.ddl.older_servers import describe_need, describe_too_new
 from datatrans.databases.postgres.session import literal, qualify
 from datatrans.model.names import quote
@@ -21,36 +21,36 @@ def build_index(table: str, name: str, index: Index, key: Constraint | None) -> 
     return [f"CREATE {'UNIQUE ' if index.is_unique else ''}INDEX {quote(name)} ON {table} {index.method}"]
 
 
-def add_indexes(draft: Draft, table: Relation) -> None:
+def add_indexes(builder: DdlBuilder, table: Relation) -> None:
     target_name, after, rewrite = (
-        qualify(draft.target_names[table.name]),
-        draft.result.after,
-        draft.planner.rewrite,
+        qualify(builder.target_names[table.name]),
+        builder.result.after,
+        builder.planner.rewrite,
     )
     for index in table.indexes:
-        index, key = _adapt_index(draft, table, index)
-        uses = draft.dependencies.of("index", index.oid)
+        index, key = _adapt_index(builder, table, index)
+        uses = builder.dependencies.of("index", index.oid)
         if not index.is_valid:
-            draft.note(table, f"index {index.name} (it is not valid)")
-        elif key and key.kind == "x" and table.kind == "p" and draft.session.version < 17:
-            draft.note(
+            builder.note(table, f"index {index.name} (it is not valid)")
+        elif key and key.kind == "x" and table.kind == "p" and builder.session.version < 17:
+            builder.note(
                 table,
-                f"constraint {key.name} ({describe_need(17, 'EXCLUDE on a partitioned table', draft.session.version)})",
+                f"constraint {key.name} ({describe_need(17, 'EXCLUDE on a partitioned table', builder.session.version)})",
             )
-        elif draft.has_all(uses, f"index {index.name}", table, key.definition if key else index.method):
-            name = draft.choose_name(table, index.name)
-            draft.result.index_names.append(name.name)
+        elif builder.has_all(uses, f"index {index.name}", table, key.definition if key else index.method):
+            name = builder.choose_name(table, index.name)
+            builder.result.index_names.append(name.name)
             key = key and replace(key, definition=rewrite(key.definition))
             # From 17 on, an index is built without the search path that a user's function may need.
             is_early = (
-                draft.session.version >= 17
+                builder.session.version >= 17
                 and not (table.partition_key or table.bound)
                 and any(
                     use.catalog == "pg_proc" and not (use.extension or use.sql.startswith("pg_catalog."))
                     for use in uses
                 )
             )
-            (draft.result.before if is_early else after).extend(
+            (builder.result.before if is_early else after).extend(
                 build_index(target_name, name.name, replace(index, method=rewrite(index.method)), key)
             )
             after += (
@@ -61,23 +61,23 @@ def add_indexes(draft: Draft, table: Relation) -> None:
                 after.append(f"ALTER TABLE {target_name} CLUSTER ON {quote(name.name)}")
             if index.is_replica_identity:
                 after.append(f"ALTER TABLE {target_name} REPLICA IDENTITY USING INDEX {quote(name.name)}")
-            draft.comment(f"INDEX {qualify(name)}", index.comment)
+            builder.comment(f"INDEX {qualify(name)}", index.comment)
     if table.kind in "rp" and table.replica_identity in "fn":
         after.append(
             f"ALTER TABLE {target_name} REPLICA IDENTITY {'FULL' if table.replica_identity == 'f' else 'NOTHING'}"
         )
 
 
-def _adapt_index(draft: Draft, table: Relation, index: Index) -> tuple[Index, Constraint | None]:
+def _adapt_index(builder: DdlBuilder, table: Relation, index: Index) -> tuple[Index, Constraint | None]:
     key = table.find_constraint(index)
     if key and key.kind != "x" and index.options:
         columns, bracket, timing = key.definition.rpartition(")")
         key = replace(key, definition=f"{columns}{bracket} WITH ({define_options(index.options)}){timing}")
-    if draft.session.version >= 15 or _NULLS_EQUAL not in index.method:
+    if builder.session.version >= 15 or _NULLS_EQUAL not in index.method:
         return index, key
-    draft.note(
+    builder.note(
         table,
-        f"in index {index.name}, that NULLs are equal ({describe_too_new(_NULLS_EQUAL, draft.session.version)})",
+        f"in index {index.name}, that NULLs are equal ({describe_too_new(_NULLS_EQUAL, builder.session.version)})",
     )
     return (
         replace(index, method=index.method.replace(_NULLS_EQUAL, "", 1)),

@@ -3,7 +3,7 @@
 import re
 
 from datatrans.databases.postgres.catalog.relation import PartitionTree, Relation
-from datatrans.databases.postgres.ddl.draft import KIND, MAX_NAME_BYTES
+from datatrans.databases.postgres.ddl.builder import KIND, MAX_NAME_BYTES
 from datatrans.databases.postgres.session import Session, qualify
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError

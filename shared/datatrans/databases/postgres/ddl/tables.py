@@ -3,10 +3,16 @@
 from dataclasses import replace
 
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree, Relation
+from datatrans.databases.postgres.ddl.builder import (
+    KIND,
+    DdlBuilder,
+    Definition,
+    check_length,
+    define_options,
+)
 from datatrans.databases.postgres.ddl.columns import adapt_column, define_column
 from datatrans.databases.postgres.ddl.constraints import add_foreign_key, define_check
 from datatrans.databases.postgres.ddl.dependencies import ask_schema
-from datatrans.databases.postgres.ddl.draft import KIND, Definition, Draft, check_length, define_options
 from datatrans.databases.postgres.ddl.indexes import add_indexes
 from datatrans.databases.postgres.ddl.links import build_inherit_link
 from datatrans.databases.postgres.ddl.partitions import map_partitions
@@ -18,7 +24,7 @@ from datatrans.scope.naming import follow_rename, renames
 _STORAGE = {"p": "PLAIN", "e": "EXTERNAL", "m": "MAIN", "x": "EXTENDED"}
 
 
-class Builder(Draft):
+class TableBuilder(DdlBuilder):
     def build(self, tree: PartitionTree) -> Definition:
         request, result = self.request, self.result
         parts = tree.every_partition

@@ -58,34 +58,36 @@ class ChangeApplier:
         self._kept = list(keys)
         self._checks = plan.unchecked
 
-    def apply(self, is_stale: str, staged_rows: int) -> Applied:
+    def apply(self, stale_condition: str, staged_rows: int) -> Applied:
         session, sql = self._session, self._sql
         key = ", ".join(quote(column.name) for column in sql.key)
         # The table has just been scanned, so its pages are likely in memory. The planner would rather scan it again.
         session.run(
             "SET LOCAL random_page_cost = 1",
             f"ANALYZE {INCOMING} {key and f'({key})'}, {STALE}",
-            *sql.define_pairing(is_stale),
+            *sql.define_pairing(stale_condition),
         )
         if sql.key and staged_rows > _MAX_HASHED_ROWS:
             session.run("SET LOCAL enable_hashjoin = off")
         has_changed_identity = sql.select_changed_identity()
         reinserts = bool(has_changed_identity and session.fetch_value(has_changed_identity))
         # A published table without a key refuses even a DELETE of no rows.
-        deletes = sql.deletes and bool(sql.key or self._count(sql.select_deleted(is_stale)))
+        deletes = sql.deletes and bool(sql.key or self._count(sql.select_deleted(stale_condition)))
         while True:
             self._drop(
                 [
                     key
                     for key in self._kept
-                    if key.is_incoming and self._is_in_the_way(key, is_stale, reinserts)
+                    if key.is_incoming and self._is_in_the_way(key, stale_condition, reinserts)
                 ]
             )
             try:
                 with session.savepoint():
                     session.run("SET CONSTRAINTS ALL IMMEDIATE")
                     written = WrittenRows(session, sql.table, self._kept)
-                    counts = RowCounts(*session.fetch_value(sql.build_change(is_stale, deletes, reinserts)))
+                    counts = RowCounts(
+                        *session.fetch_value(sql.build_change(stale_condition, deletes, reinserts))
+                    )
                     session.run("SET LOCAL enable_hashjoin TO DEFAULT")
                     self._check_written(written, counts, reinserts)
                     return Applied(*counts, session.fetch_value(_WRITER))
@@ -116,9 +118,9 @@ class ChangeApplier:
                 "on the target. If that is meant, give fire_triggers=true."
             )
 
-    def _is_in_the_way(self, key: ForeignKey, is_stale: str, reinserts: bool) -> bool:
+    def _is_in_the_way(self, key: ForeignKey, stale_condition: str, reinserts: bool) -> bool:
         """Whether the key would act on its child's rows, or take too long to check them one by one."""
-        leaving = [(self._sql.select_deleted(is_stale), key.acts_on_delete)]
+        leaving = [(self._sql.select_deleted(stale_condition), key.acts_on_delete)]
         if reinserts:
             leaving.append((self._sql.select_updated(), key.acts_on_delete))
         else:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from datatrans.actions import Method
 from datatrans.databases import checks
 from datatrans.databases.drift import add_advice, list_problems
 from datatrans.databases.postgres.catalog.handle import ask_handle, find_handle
@@ -113,12 +114,7 @@ def dry_run(
         )
     result.problems += _find_missing_parent_keys(session, request, plan)
     plan.copier.check_readable()
-    if (
-        old
-        and request.read.conditions
-        and isinstance(table, PostgresTable)
-        and not request.strategy.keeps_rows
-    ):
+    if old and request.read.conditions and isinstance(table, PostgresTable) and not request.action.keeps_rows:
         pid = table.session.fetch_prepared("SELECT to_json(pg_backend_pid())")
         # The savepoint of that check has ended, but its locks are still held.
         if session.fetch_prepared(_IS_READ_BY, pid, old.root.oid):
@@ -131,7 +127,11 @@ def _find_missing_parent_keys(session: Session, request: LoadRequest, plan: Load
     linked = {link.detail.get("name"): link.detail["parent"] for link in plan.links}
     for key in plan.source.root.constraints:
         peer = request.scope.find_by_source(*key.other)
-        if key.name not in linked or not peer or replace(request, run_table=peer).strategy.drops_table:
+        if (
+            key.name not in linked
+            or not peer
+            or replace(request, run_table=peer).action.method is Method.CREATE
+        ):
             continue
         if session.fetch_prepared(_LACKS_KEY, qualify(linked[key.name]), key.other_columns):
             columns = ", ".join(map(quote, key.other_columns or ()))
@@ -162,9 +162,9 @@ def _find_missing_privileges(session: Session, request: LoadRequest, plan: LoadP
         for privilege in on_columns:
             if session.fetch_prepared(_MAY_ON_COLUMNS, oid, privilege, columns) is False:
                 missing.append(f"{privilege} on {request.target}")
-        if request.strategy.empties and not session.fetch_prepared(_MAY_ON_TABLE, oid, "TRUNCATE"):
+        if request.action.empties and not session.fetch_prepared(_MAY_ON_TABLE, oid, "TRUNCATE"):
             missing.append(f"TRUNCATE on {request.target}")
-        if request.strategy.deletes and not session.fetch_prepared(_MAY_ON_TABLE, oid, "DELETE"):
+        if request.action.deletes and not session.fetch_prepared(_MAY_ON_TABLE, oid, "DELETE"):
             missing.append(f"DELETE on {request.target}")
         if session.fetch_prepared(_HIDES_ROWS, oid):
             missing.append(f"BYPASSRLS, since {request.target} has row-level security")

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from datatrans.actions import Method, Recovery
 from datatrans.databases import checks
 from datatrans.databases.drift import add_advice
 from datatrans.databases.postgres.catalog.keys import ForeignKey
@@ -48,7 +49,6 @@ from datatrans.job import Verify
 from datatrans.model.changes import Changes
 from datatrans.model.names import quote
 from datatrans.model.parts import Part
-from datatrans.strategies import Recovery
 
 # Fewer changes than this share of the rows are left to autovacuum.
 _ANALYZE_ABOVE = 0.1
@@ -147,9 +147,9 @@ class PostgresLoad:
                 if plan.changes and not plan.changes.deletes
                 else self._table.select_rows()
             )
-        has_old_rows = request.strategy.keeps_rows and not (plan.is_new or plan.changes)
+        has_old_rows = request.action.keeps_rows and not (plan.is_new or plan.changes)
         before = self._sum_target(plan, checked) if checked and has_old_rows else 0
-        if request.strategy.finds_changes:
+        if request.action.method is Method.APPLY_CHANGES:
             self._sync = Sync(session, request, plan, self._progress)
         if self._sync and plan.changes and self._locked:
             applier = ChangeApplier(session, request, plan, self._locked.handle, self._keys)
@@ -181,7 +181,7 @@ class PostgresLoad:
         session, request = self._session, self._request
         theirs = plan.copier.read_sequences()
         ours = [] if plan.is_new else list_sequences(session, request.target)
-        if not request.strategy.finds_changes:
+        if request.action.method is not Method.APPLY_CHANGES:
             self._commit_mark = session.fetch_prepared(*commits.ASK_MARK)
         if request.recovery is Recovery.RECEIPT and not receipts.write_receipt(session, request):
             raise PassingError(checks.ALREADY_ADDED)
@@ -204,7 +204,7 @@ class PostgresLoad:
             self._table = new and exclude_same_partitions(request, plan.source, new)
         if (table := self._table) and ours:
             is_replaced = (
-                plan.is_new or not request.strategy.keeps_rows or request.strategy.deletes
+                plan.is_new or not request.action.keeps_rows or request.action.deletes
             ) and not table.left_out
             self._moves = SequenceMoves(table.root.only, is_replaced)
             self._moves.plan(ours, theirs, request.scope.naming.map_schema)

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from datatrans.actions import Method, Recovery
 from datatrans.databases import checks
 from datatrans.databases.postgres import sequences
 from datatrans.databases.postgres.catalog.handle import TableHandle, ask_handle, find_handle
@@ -20,7 +21,6 @@ from datatrans.databases.postgres.session import Query, Session, has_state, qual
 from datatrans.databases.postgres.sync import marks
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import BusyError, DatatransError
-from datatrans.strategies import Recovery
 
 # A table or its schema is gone, is no table any more, or may no longer be used.
 _OUTDATED_HINT = ("42P01", "3F000", "42809", "42501")
@@ -60,7 +60,7 @@ def choose_for_table(
 class Locker:
     def __init__(self, session: Session, request: LoadRequest, hints: Hints) -> None:
         self._session, self._request, self._hints = session, request, hints
-        self._mode = Mode.SHARE_ROW_EXCLUSIVE if request.strategy.keeps_rows else Mode.ACCESS_EXCLUSIVE
+        self._mode = Mode.SHARE_ROW_EXCLUSIVE if request.action.keeps_rows else Mode.ACCESS_EXCLUSIVE
         self._handle: TableHandle | None = None
         self._is_locked = False
 
@@ -112,7 +112,7 @@ class Locker:
         """Returns False if the table is not known to be plain, or turns out not to be."""
         session, request, hints = self._session, self._request, self._hints
         if (
-            request.strategy.skips_existing
+            request.action.method is None
             or request.lock_wait.since
             or not (table := hints.find_plain(request))
         ):
@@ -140,14 +140,18 @@ class Locker:
         )
 
     def _list_other_locks(self, keys: list[ForeignKey], choice: KeyChoice) -> list[tuple[TableHandle, Mode]]:
-        request, strategy, wanted = self._request, self._request.strategy, []
+        request, action, wanted = self._request, self._request.action, []
         for key in keys:
-            if key in choice.dropped or strategy.drops_table:
+            if key in choice.dropped or action.method is Method.CREATE:
                 mode = Mode.ACCESS_EXCLUSIVE
-            elif strategy.finds_changes and request.lock_wait.since and find_peer(request, key):
+            elif (
+                action.method is Method.APPLY_CHANGES and request.lock_wait.since and find_peer(request, key)
+            ):
                 # It may have met that table's load, with each in the other's way. Now the two take turns.
                 mode = Mode.SHARE_UPDATE_EXCLUSIVE
-            elif strategy.finds_changes or (key.is_outgoing and key not in choice.checked_later):
+            elif action.method is Method.APPLY_CHANGES or (
+                key.is_outgoing and key not in choice.checked_later
+            ):
                 mode = Mode.ROW_SHARE
             else:
                 continue
@@ -171,4 +175,4 @@ class Locker:
         if request.recovery is Recovery.RECEIPT:
             questions.append(receipts.ask_access(request))
         # It gives the transaction an id, which a load that finds nothing to write can do without.
-        return questions if request.strategy.finds_changes else [*questions, commits.ASK_MARK]
+        return questions if request.action.method is Method.APPLY_CHANGES else [*questions, commits.ASK_MARK]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from datatrans.actions import Method, Recovery, RowChange
 from datatrans.databases import checks
 from datatrans.databases.blanking import list_columns_to_blank
 from datatrans.databases.drift import Drift, sort_drifts
@@ -17,7 +18,7 @@ from datatrans.databases.postgres.ddl import partitions
 from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
 from datatrans.databases.postgres.ddl.drift import DriftFinder, apply_drifts
 from datatrans.databases.postgres.ddl.extension_rows import plan_extension_rows
-from datatrans.databases.postgres.ddl.tables import Builder
+from datatrans.databases.postgres.ddl.tables import TableBuilder
 from datatrans.databases.postgres.load import receipts, replace_table, suspend
 from datatrans.databases.postgres.load.constraints import key_checks, unchecked
 from datatrans.databases.postgres.load.constraints.foreign_keys import KeyChoice, check_droppable, may_drop
@@ -31,7 +32,6 @@ from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError, name_some
 from datatrans.model.link import Link
-from datatrans.strategies import Recovery, RowChange
 
 # Below this size, dropping and rebuilding indexes costs more than it saves.
 _REBUILD_ABOVE = 1024 * 1024
@@ -112,7 +112,7 @@ def plan_load(
         old = partitions.exclude_same_partitions(request, reader.tree, old)
         prepare_path(session, old)
         planner = _TablePlanner(session, request, table, reader, old, shared, replace(choice, dropped=keys))
-        request.strategy.plan(planner)
+        _plan_action(request, planner)
         plan = planner.plan
         plan.shared_changes[:0] = detaching
     plan.dropped_keys += keys
@@ -150,7 +150,7 @@ def _plan_statistics(session: Session, request: LoadRequest, plan: LoadPlan) -> 
     is_watched = session.client.server.has_autovacuum and not any(
         "autovacuum" in option for option in table.options or ()
     )
-    is_all_new = plan.is_new or not request.strategy.keeps_rows
+    is_all_new = plan.is_new or not request.action.keeps_rows
     if (
         plan.is_small
         and is_watched
@@ -182,7 +182,7 @@ def _plan_marks(
         increment = increment.for_key(
             plan.changes.key if plan.changes else (plan.old or plan.source).root.primary_key
         )
-    if not increment and not (isinstance(plan.copier, NativeCopier) and plan.copier.scan().tree.has_places):
+    if not increment and not (isinstance(plan.copier, NativeCopier) and plan.copier.scan().tree.has_ctid):
         return
     plan.increment, statements = increment, marks.plan_marks(session, request)
     plan.keeps_marks = statements is not None
@@ -195,7 +195,7 @@ def _plan_marks(
 
 
 class _TablePlanner:
-    """PostgreSQL's statements for what a strategy asks of an existing table."""
+    """PostgreSQL's statements for what a action asks of an existing table."""
 
     plan: LoadPlan
 
@@ -230,7 +230,7 @@ class _TablePlanner:
         self._plan_rows()
         self._suspend_checks()
         self.plan.checked_keys = self._keys.checked_later
-        if not self._request.strategy.keeps_rows and not self.plan.is_small:
+        if not self._request.action.keeps_rows and not self.plan.is_small:
             self._suspend_indexes()
 
     def merge(self) -> None:
@@ -293,10 +293,10 @@ class _TablePlanner:
         unloaded = old.root.list_unloaded(plan.copier.columns)
         blanked = list_columns_to_blank(request, self._table, unloaded)
         plan.notes += checks.check_lost_columns(request, unloaded, blanked)
-        if request.strategy.keeps_rows or old.left_out:
+        if request.action.keeps_rows or old.left_out:
             plan.blanked = [column for column in old.root.columns if column.name in blanked]
         if not request.job.fire_triggers:
-            changes = request.strategy.changes | ({RowChange.UPDATE} if plan.blanked else set())
+            changes = request.action.changes | ({RowChange.UPDATE} if plan.blanked else set())
             triggers = suspend.suspend_triggers(old, changes)
             plan.before += triggers.before
             plan.after += triggers.after
@@ -321,7 +321,7 @@ def _plan_creation(
 ) -> LoadPlan:
     to_be_dropped = {table.oid for table in (old.root, *old.every_partition)} if old else set()
     source, dependencies = reader.tree.without_hidden_bounds(), reader.find_dependencies()
-    made = Builder(request, session, shared, dependencies, to_be_dropped, old_keys).build(source)
+    made = TableBuilder(request, session, shared, dependencies, to_be_dropped, old_keys).build(source)
     columns = [replace(column, type=shared.rewrite(column.type)) for column in made.columns]
     # Freezing costs one more file, which a small table that has had no readers yet can do without.
     is_worth_freezing = old is not None or _is_large(source)
@@ -343,9 +343,22 @@ def _plan_creation(
             check_droppable(request, key)
         plan.dropped_keys += made.kept_keys
     adopted = [name for name in members if name in made.adopted]
-    if adopted and not (request.strategy.empties or request.strategy.drops_table):
+    if adopted and not (request.action.empties or request.action.method is Method.CREATE):
         raise DatatransError(
             f"Its partition {adopted[0]} exists as a table of its own. Use table_action=TRUNCATE."
         )
     plan.before += [f"TRUNCATE {qualify(name)}" for name in adopted]
     return plan
+
+
+def _plan_action(request: LoadRequest, planner: _TablePlanner) -> None:
+    action = request.action
+    if action.needs_empty:
+        planner.require_empty()
+    if action.method is Method.CREATE:
+        return planner.recreate()
+    if action.method is Method.APPLY_CHANGES:
+        return planner.sync() if action.deletes else planner.merge()
+    if action.empties:
+        planner.empty()
+    return planner.insert()

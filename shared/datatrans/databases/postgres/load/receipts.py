@@ -44,7 +44,7 @@ def plan_receipts(session: Session, request: LoadRequest) -> list[str]:
     is_allowed, would_be_published = session.fetch_prepared(*ask_access(request))
     if is_allowed is False:
         raise DatatransError(
-            f"{request.strategy.name} needs SELECT, INSERT and UPDATE on {locate_receipts(request)}."
+            f"{request.action.name} needs SELECT, INSERT and UPDATE on {locate_receipts(request)}."
         )
     return [] if is_allowed or would_be_published else [define_receipts(request)]
 

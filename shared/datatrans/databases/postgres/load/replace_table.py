@@ -2,7 +2,7 @@
 
 from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.relation import Constraint, PartitionTree
-from datatrans.databases.postgres.ddl.draft import Definition
+from datatrans.databases.postgres.ddl.builder import Definition
 from datatrans.databases.postgres.ddl.partitions import map_partitions
 from datatrans.databases.postgres.load.suspend import Suspension
 from datatrans.databases.postgres.session import Session

@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from datatrans.actions import RowChange
 from datatrans.databases.postgres.catalog.relation import PartitionTree
 from datatrans.databases.postgres.ddl.indexes import build_index
 from datatrans.databases.postgres.session import Session, qualify
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableName, quote
-from datatrans.strategies import RowChange
 
 # The bits of pg_trigger.tgtype.
 _TRIGGER_EVENTS = {RowChange.INSERT: 4, RowChange.DELETE: 8, RowChange.UPDATE: 16, RowChange.EMPTY: 32}

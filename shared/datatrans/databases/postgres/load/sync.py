@@ -13,7 +13,7 @@ from datatrans.databases.postgres.load.commits import ASK_MARK
 from datatrans.databases.postgres.load.plan import LoadPlan
 from datatrans.databases.postgres.session import Session
 from datatrans.databases.postgres.sync.find import Finder, Found, Since
-from datatrans.databases.postgres.sync.marks import Mark, read_mark, write_mark
+from datatrans.databases.postgres.sync.marks import SyncState, read_mark, write_mark
 from datatrans.databases.postgres.sync.row_versions import find_newer, is_aging
 from datatrans.databases.postgres.sync.staging import INCOMING, KEYS, Staging, join_by
 from datatrans.databases.postgres.sync.statements import ChangeStatements
@@ -54,7 +54,7 @@ class Sync:
         applied = Applied()
         if staging.is_used:
             self._check_keys(sql, found)
-            applied = applier.apply(found.is_stale, staging.rows)
+            applied = applier.apply(found.stale_condition, staging.rows)
         target_rows = found.target_rows - applied.deleted + applied.inserted
         self._written, self.is_idle = (
             (target_rows, applied.writer),
@@ -83,7 +83,7 @@ class Sync:
         write_mark(
             session,
             self._request,
-            Mark(self._subject, target, source, highest, self._list_plain_columns(table)),
+            SyncState(self._subject, target, source, highest, self._list_plain_columns(table)),
         )
 
     def _list_plain_columns(self, table: PartitionTree) -> list[str] | None:
@@ -95,37 +95,43 @@ class Sync:
 
     def _has_row_versions(self, copier: NativeCopier) -> bool:
         """MERGE keeps a row that has left the filter, and would trust it when it comes back."""
-        is_kept_stale = self._request.read.conditions and not self._request.strategy.deletes
-        return copier.scan().tree.has_places and copier.has_stable_values and not is_kept_stale
+        is_kept_stale = self._request.read.conditions and not self._request.action.deletes
+        return copier.scan().tree.has_ctid and copier.has_stable_values and not is_kept_stale
 
     def _find(self, sql: ChangeStatements, staging: Staging) -> Found | None:
         target = Scan(self._session, sql.table, progress=self._progress)
-        if not target.tree.has_places:
+        if not target.tree.has_ctid:
             return None
-        mark, is_edited = self._read_mark(sql.table)
+        mark, edited_condition = self._read_mark(sql.table)
         if self._increment:
-            if not (mark and is_edited):
+            if not (mark and edited_condition):
                 return None
-            staging.is_edited = f"({is_edited} OR {sql.find_off_default()})"
+            staging.edited_condition = f"({edited_condition} OR {sql.find_off_default()})"
             copier, witness = self._plan.copier, self._increment.witness
             staging.witnesses = [
                 column for column in copier.columns
                 if witness and column not in sql.key and copier.name_sources([column]) == [witness]
             ]  # fmt: skip
             rows = self._increment.stage(staging, mark.highest, copier.name_sources(sql.key))
-            is_stale = f"NOT EXISTS (SELECT FROM {KEYS} k WHERE {join_by(sql.key, 'k', 't')})"
-            return None if rows is None else Found(FoundBy.INCREMENTAL, rows, target.count_rows(), is_stale)
-        if not (self._native and (source := self._native.scan(self._progress)).tree.has_places):
+            stale_condition = f"NOT EXISTS (SELECT FROM {KEYS} k WHERE {join_by(sql.key, 'k', 't')})"
+            return (
+                None
+                if rows is None
+                else Found(FoundBy.INCREMENTAL, rows, target.count_rows(), stale_condition)
+            )
+        if not (self._native and (source := self._native.scan(self._progress)).tree.has_ctid):
             return None
         finder = Finder(self._native, source, target, staging, sql)
-        if mark and mark.source and self._source and is_edited:
-            is_newer = find_newer(mark.source, self._source, source.session.is_standby)
-            since = is_newer and Since(is_newer, is_edited, mark.source.rows, mark.target.rows)
+        if mark and mark.source and self._source and edited_condition:
+            newer_condition = find_newer(mark.source, self._source, source.session.is_standby)
+            since = newer_condition and Since(
+                newer_condition, edited_condition, mark.source.rows, mark.target.rows
+            )
             if since and (found := finder.find_by_row_versions(since)):
                 return found
         return finder.find_by_hashes()
 
-    def _read_mark(self, table: PartitionTree) -> tuple[Mark | None, str | None]:
+    def _read_mark(self, table: PartitionTree) -> tuple[SyncState | None, str | None]:
         """Also a condition for the target's rows that have been written since, if that can be told."""
         session = self._session
         if not (self._source or self._increment):
@@ -145,7 +151,7 @@ class Sync:
         if sql.key and not (self._native and self._native.is_source_key(sql.key)):
             repeated = sql.select_repeated_key(
                 KEYS if found.by is FoundBy.INCREMENTAL else INCOMING,
-                found.is_stale if found.by is FoundBy.HASHES else None,
+                found.stale_condition if found.by is FoundBy.HASHES else None,
             )
             checks.check_unique(
                 ", ".join(quote(column.name) for column in sql.key), self._session.fetch_value(repeated)

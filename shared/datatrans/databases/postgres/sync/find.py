@@ -21,7 +21,7 @@ class Found:
     by: FoundBy
     source_rows: int
     target_rows: int
-    is_stale: str = "true"
+    stale_condition: str = "true"
     """A condition for the target's rows `t` that the source may lack. Rows whose key is staged need not meet it."""
     is_untouched: bool = False
     """Neither table has been written since the last load."""
@@ -49,14 +49,14 @@ class Finder:
         self._needs_stale = sql.deletes or not copier.is_source_key(sql.key)
 
     def find_by_row_versions(self, since: Since) -> Found | None:
-        is_edited, is_small = (
+        edited_condition, is_small = (
             f"({since.target} OR {self._is_off})",
             self._source.tree.size <= _SAMPLED_PAGES * PAGE,
         )
         share = 0 if is_small and not self._source.conditions else self._sample(since.source)
         # A filter may let other rows through than last time, with none of them written.
         if not share and not self._source.conditions:
-            counting = self._source.start_count(since.source), self._target.start_count(is_edited)
+            counting = self._source.start_count(since.source), self._target.start_count(edited_condition)
             (rows, newer), theirs = (finish() for finish in counting)
             if [rows, newer, *theirs] == [since.source_rows, 0, since.target_rows, 0]:
                 return Found(FoundBy.ROW_VERSIONS, rows, since.target_rows, "false", is_untouched=True)
@@ -65,32 +65,32 @@ class Finder:
         if share > _MAX_SHARE or not self._copier.is_source_key(key):
             return None
         if (names := self._copier.find_integer_key(key)) and (
-            found := self._compare_bitmaps(names, since.source, is_edited)
+            found := self._compare_bitmaps(names, since.source, edited_condition)
         ):
             return found
         source_key, target_key = self._copier.build_hashes(self._seed, key)
         return self._compare_hashes(
-            FoundBy.ROW_VERSIONS, f"{source_key} # {since.source}::int", target_key, is_edited
+            FoundBy.ROW_VERSIONS, f"{source_key} # {since.source}::int", target_key, edited_condition
         )
 
     def find_by_hashes(self) -> Found | None:
         return self._compare_hashes(FoundBy.HASHES, *self._copier.build_hashes(self._seed), self._is_off)
 
-    def _sample(self, is_newer: str) -> float:
+    def _sample(self, newer_condition: str) -> float:
         """It only chooses the way, and has no bearing on the result."""
         tree = self._source.tree
         percent = min(100, 100 * _SAMPLED_PAGES * PAGE / max(tree.size, 1))
-        sample = (
-            f"SELECT to_json(avg({is_newer}::int)) FROM {tree.root.only} TABLESAMPLE SYSTEM ({percent:f})"
-        )
+        sample = f"SELECT to_json(avg({newer_condition}::int)) FROM {tree.root.only} TABLESAMPLE SYSTEM ({percent:f})"
         return float(self._source.session.fetch_value(sample) or 0)
 
-    def _compare_bitmaps(self, names: tuple[str, str], is_newer: str, is_edited: str) -> Found | None:
+    def _compare_bitmaps(
+        self, names: tuple[str, str], newer_condition: str, edited_condition: str
+    ) -> Found | None:
         from datatrans.databases.postgres.sync.key_bitmaps import KeyBitmaps, KeyedScan
 
         ours, theirs = names
         bitmaps = KeyBitmaps.compare(
-            KeyedScan(self._source, ours, is_newer), KeyedScan(self._target, theirs, is_edited)
+            KeyedScan(self._source, ours, newer_condition), KeyedScan(self._target, theirs, edited_condition)
         )
         if bitmaps is None or bitmaps.share > _MAX_SHARE:
             return None
@@ -98,8 +98,8 @@ class Finder:
             self._staging.add_rows(self._copier.pick(f"{ours} = ANY ({_write_keys(keys)})"))
         for keys in bitmaps.list_keys_gone() if self._needs_stale else ():
             self._staging.add_stale_keys(_write_keys(keys))
-        is_stale = f"t.{theirs} IN (SELECT key FROM {STALE})"
-        return Found(FoundBy.ROW_VERSIONS, bitmaps.source_rows, bitmaps.target_rows, is_stale)
+        stale_condition = f"t.{theirs} IN (SELECT key FROM {STALE})"
+        return Found(FoundBy.ROW_VERSIONS, bitmaps.source_rows, bitmaps.target_rows, stale_condition)
 
     def _compare_hashes(self, by: FoundBy, ours: str, theirs: str, is_off: str) -> Found | None:
         """A row in doubt has a bit of its hash turned, so that it matches nothing."""
@@ -114,8 +114,8 @@ class Finder:
                     self._staging.add_rows(self._copier.pick(self._source.is_at(missing)))
                 if len(extra) and self._needs_stale:
                     self._staging.add_stale_places(self._target.select_places(extra))
-        is_stale = f"(t.tableoid, t.ctid) IN (SELECT relation, tid FROM {STALE})"
-        return Found(by, differences.source_rows, differences.target_rows, is_stale)
+        stale_condition = f"(t.tableoid, t.ctid) IN (SELECT relation, tid FROM {STALE})"
+        return Found(by, differences.source_rows, differences.target_rows, stale_condition)
 
 
 def _write_keys(keys: list[int]) -> str:

@@ -20,7 +20,7 @@ _KEYS_AT_ONCE = 100_000
 class KeyedScan:
     scan: Scan
     key: str
-    is_newer: str
+    newer_condition: str
     """A condition for the rows that cannot be taken to be as they were at the last load."""
 
     def read_span(self) -> list[int]:
@@ -38,7 +38,7 @@ class _Bitmaps:
         bit = f"bit_or(1::int8 << ({side.key} & 63)::int)"
         select = (
             "SELECT string_agg(int8send(word), ''), string_agg(int8send(present), ''), string_agg(int8send(newer), '') "
-            f"FROM (SELECT {side.key} >> 6, {bit}, coalesce({bit} FILTER (WHERE {side.is_newer}), 0) FROM"
+            f"FROM (SELECT {side.key} >> 6, {bit}, coalesce({bit} FILTER (WHERE {side.newer_condition}), 0) FROM"
         )
         # The planner cannot know how few the groups are.
         side.scan.session.run("SET LOCAL enable_sort = off")

@@ -22,7 +22,7 @@ SELECT json_build_array(
 
 
 @dataclass(frozen=True)
-class Mark:
+class SyncState:
     subject: str
     """A digest of what was asked for. A load that asks for anything else ignores the mark."""
     target: Version
@@ -33,7 +33,7 @@ class Mark:
     """The loaded columns, if a load that finds no new row version has nothing else to do or to say."""
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Mark":
+    def from_json(cls, stored: dict[str, Any]) -> "SyncState":
         source = stored["source"] and Version(**stored["source"])
         return cls(
             stored["subject"], Version(**stored["target"]), source, stored["highest"], stored.get("columns")
@@ -68,14 +68,14 @@ def plan_marks(session: Session, request: LoadRequest) -> list[str] | None:
     return [] if may_use else None
 
 
-def read_mark(session: Session, request: LoadRequest, subject: str) -> Mark | None:
+def read_mark(session: Session, request: LoadRequest, subject: str) -> SyncState | None:
     found = session.fetch_prepared(*ask_mark(request))
     if request.job.reset or not found or found.get("subject") != subject:
         return None
-    return Mark.from_json(found)
+    return SyncState.from_json(found)
 
 
-def write_mark(session: Session, request: LoadRequest, mark: Mark) -> None:
+def write_mark(session: Session, request: LoadRequest, mark: SyncState) -> None:
     session.fetch_prepared(
         f"INSERT INTO {locate_marks(request)} (target, mark) VALUES ($1, $2) "
         "ON CONFLICT (target) DO UPDATE SET mark = $2, at = now() RETURNING to_json(true)",

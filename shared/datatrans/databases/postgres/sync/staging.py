@@ -33,7 +33,7 @@ class Staging:
         self._session, self._table, self._copier, self._progress = session, table, copier, progress
         self.is_used = False
         self.rows = 0
-        self.is_edited = "false"
+        self.edited_condition = "false"
         """A condition for the target's rows that others have written since the last load."""
         self.witnesses: list[Column] = []
         """The columns outside the key that are staged with each key. A row in which they differ is not trusted."""
@@ -67,7 +67,7 @@ class Staging:
     def read_missing_keys(self) -> Batches:
         key = self._table.root.primary_key
         names = ", ".join(quote(column.name) for column in (*key, *self.witnesses))
-        trusted = f"(SELECT {names} FROM {self._table.select_rows([f'NOT {self.is_edited}'])})"
+        trusted = f"(SELECT {names} FROM {self._table.select_rows([f'NOT {self.edited_condition}'])})"
         lacks = " AND ".join(
             f"NOT EXISTS (SELECT FROM {rows} t WHERE {join_by(columns, 't', 'k')})"
             for rows, columns in ((trusted, [*key, *self.witnesses]), (INCOMING, key))

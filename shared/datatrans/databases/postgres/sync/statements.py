@@ -45,12 +45,12 @@ class ChangeStatements:
         defaults = ", ".join(f"({column.default or 'NULL'})::{column.type}" for column in fixed)
         return f"(ROW({_list(fixed, alias)})::text <> ROW({defaults})::text)" if fixed else "false"
 
-    def select_repeated_key(self, staged: str, is_stale: str | None) -> str:
-        """With `is_stale`, a staged key also counts as repeated if the target's row for it has a match of its own."""
+    def select_repeated_key(self, staged: str, stale_condition: str | None) -> str:
+        """With `stale_condition`, a staged key also counts as repeated if the target's row for it has a match of its own."""
         key = _list(self.key, "s.")
         repeats = f"SELECT {key} FROM {staged} s GROUP BY {key} HAVING count(*) > 1"
-        if is_stale:
-            changed = f"SELECT {_list(self.key, 't.')} FROM {self._root.only} t WHERE {is_stale}"
+        if stale_condition:
+            changed = f"SELECT {_list(self.key, 't.')} FROM {self._root.only} t WHERE {stale_condition}"
             repeats += f" UNION ALL (SELECT {key} FROM {INCOMING} s, {self._root.only} t WHERE {self._joined} EXCEPT {changed})"
         return f"SELECT to_json(min(s::text)) FROM ({repeats}) s"
 
@@ -65,7 +65,7 @@ class ChangeStatements:
     def merged_rows(self) -> str:
         return f"{self._root.only} t WHERE EXISTS (SELECT FROM {INCOMING} s WHERE {self._joined})"
 
-    def define_pairing(self, is_stale: str) -> list[str]:
+    def define_pairing(self, stale_condition: str) -> list[str]:
         """Without a key, the nth copy of a stale row is paired with the nth copy of a staged one."""
         if self.key:
             return []
@@ -78,7 +78,7 @@ class ChangeStatements:
             return f"(SELECT *, row_number() OVER (PARTITION BY content) AS copy FROM ({hashed}) r) {alias}"
 
         stale = number(
-            "t", self.find_off_default("t."), f"{self._root.only} t WHERE {is_stale}{self._in_scope}"
+            "t", self.find_off_default("t."), f"{self._root.only} t WHERE {stale_condition}{self._in_scope}"
         )
         return [
             f"CREATE TEMP TABLE {_UNPAIRED} ON COMMIT DROP AS SELECT t.relation, t.tid, s.tid AS staged "
@@ -87,7 +87,7 @@ class ChangeStatements:
             f"ANALYZE {_UNPAIRED}",
         ]
 
-    def select_deleted(self, is_stale: str) -> str:
+    def select_deleted(self, stale_condition: str) -> str:
         """What follows FROM."""
         if not self.deletes:
             return f"{self._root.only} t WHERE false"
@@ -95,7 +95,7 @@ class ChangeStatements:
             return (
                 f"{self._root.only} t WHERE (t.tableoid, t.ctid) IN (SELECT relation, tid FROM {_UNPAIRED})"
             )
-        return f"{self._root.only} t WHERE {is_stale}{self._in_scope} AND NOT EXISTS (SELECT FROM {INCOMING} s WHERE {self._joined})"
+        return f"{self._root.only} t WHERE {stale_condition}{self._in_scope} AND NOT EXISTS (SELECT FROM {INCOMING} s WHERE {self._joined})"
 
     def select_updated(self, only_in: Sequence[str] = ()) -> str:
         """The rows that are updated; with `only_in`, those in which these columns may change."""
@@ -104,7 +104,7 @@ class ChangeStatements:
         pairs = f"{self._joined} AND {differs}" if self.key else "false"
         return f"{self._root.only} t, {INCOMING} s WHERE {pairs}"
 
-    def build_change(self, is_stale: str, deletes: bool, reinserts: bool = False) -> str:
+    def build_change(self, stale_condition: str, deletes: bool, reinserts: bool = False) -> str:
         """It selects the numbers of deleted, updated and inserted rows.
 
         One statement, so that foreign keys are checked after all of it. Each part counts the one before, which makes
@@ -113,7 +113,9 @@ class ChangeStatements:
         """
         table, columns = self._root, _list(self._loaded)
         deleting = (
-            f"DELETE FROM {self.select_deleted(is_stale)} RETURNING 1" if deletes else "SELECT WHERE false"
+            f"DELETE FROM {self.select_deleted(stale_condition)} RETURNING 1"
+            if deletes
+            else "SELECT WHERE false"
         )
         parts = [f"deleted AS ({deleting})"]
         changed = f"{INCOMING} s WHERE {self._joined} AND {self._differs} AND {_after('deleted')}"

@@ -14,11 +14,11 @@ from datatrans.databases.postgres.sequences import Position, ask_sequences, list
 from datatrans.databases.postgres.session import Session, qualify
 from datatrans.databases.postgres.snapshots import ASK_CONTENTS, SNAPSHOT, join_snapshot
 from datatrans.databases.postgres.sync import marks
-from datatrans.databases.postgres.sync.marks import Mark
+from datatrans.databases.postgres.sync.marks import SyncState
 from datatrans.databases.postgres.sync.row_versions import find_newer, is_aging, write_is_newer
 from datatrans.databases.protocol import Loaded
 from datatrans.databases.requests import LoadRequest
-from datatrans.databases.together import ask_together
+from datatrans.databases.together import call_together
 from datatrans.errors import BusyError, DatatransError, PassingError
 from datatrans.model.changes import Changes, FoundBy
 from datatrans.model.names import TableName
@@ -46,7 +46,7 @@ def find_unchanged(
     marked = list(_read_marks(target, small)) if len(small) >= _BATCH else []
     for start in range(0, len(marked), _BATCH):
         batch = marked[start : start + _BATCH]
-        ours, theirs = ask_together(
+        ours, theirs = call_together(
             partial(
                 _inspect,
                 source,
@@ -75,7 +75,7 @@ def _read_marks(session: Session, requests: Sequence[LoadRequest]) -> Iterator[_
             or {}
         )
         for request in (first, *others):
-            mark = request.target.name in stored and Mark.from_json(stored[request.target.name])
+            mark = request.target.name in stored and SyncState.from_json(stored[request.target.name])
             is_same = mark and mark.subject == request.digest(mark.columns, None)
             if (
                 is_same

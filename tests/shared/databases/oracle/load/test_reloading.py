@@ -144,7 +144,7 @@ def test_a_lock_wait_at_the_last_step_queues_and_keeps_the_staged_rows(
     ora.add_trigger("team", "name", "stamped")
     with closing(Blocked(pg, ora, table_action="SYNC")) as attempt:
         attempt.load()
-        attempt.target.commit()
+        attempt.commit()
         assert f"locked by session '{attempt.writer.session_id}," in caplog.text
     assert (attempt.staged, attempt.triggers, ora.rows(ROWS)) == (8, ["ENABLED"] * 2, pg.rows(ROWS))
     assert stub.find("IN EXCLUSIVE MODE WAIT")

@@ -156,9 +156,9 @@ def test_an_error_at_any_ddl_statement_leaves_old_or_new_rows_and_a_successor_cl
             with suppress(DatatransError):
                 first.load()
                 expected = ["old", "new"]
-                first.target.commit()
+                first.commit()
                 expected = ["new"]
-            first.connections.rollback()
+            first.roll_back()
             second.target.clean_up(second.request)
             [name] = ora.column(NAMES)
             assert name in expected, step

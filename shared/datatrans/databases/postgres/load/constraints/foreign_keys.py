@@ -4,11 +4,12 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 
+from datatrans.actions import Method
 from datatrans.databases.postgres.catalog.keys import ForeignKey, list_keys
 from datatrans.databases.postgres.ddl.links import add_key, build_key_link, label_key, list_leaves
 from datatrans.databases.postgres.locks import Mode, lock_tables
 from datatrans.databases.postgres.session import Session, has_state
-from datatrans.databases.requests import LoadRequest, Standing
+from datatrans.databases.requests import LoadRequest, PeerState
 from datatrans.errors import DatatransError
 from datatrans.model.link import Link
 from datatrans.model.run_table import RunTable
@@ -38,7 +39,7 @@ def may_agree_later(request: LoadRequest, key: ForeignKey) -> bool:
     """Whether rows that break the key now may be right once the run has loaded its other table."""
     peer = find_peer(request, key)
     return peer is not None and not (
-        key.is_outgoing and request.rest_of_run.find_standing(peer) is Standing.FINAL
+        key.is_outgoing and request.rest_of_run.find_peer_state(peer) is PeerState.FINAL
     )
 
 
@@ -51,25 +52,27 @@ def choose_keys(
     request: LoadRequest, keys: list[ForeignKey], can_check_later: Callable[[], bool]
 ) -> KeyChoice:
     """A load that writes only changes drops nothing until it has seen them."""
-    strategy, dropped = request.strategy, []
+    action, dropped = request.action, []
     for key in keys:
-        if key.is_incoming and (strategy.drops_table or strategy.empties) and not key.is_outgoing:
+        if key.is_incoming and (action.method is Method.CREATE or action.empties) and not key.is_outgoing:
             check_droppable(request, key)
             dropped.append(key)
-    if strategy.drops_table:
+    if action.method is Method.CREATE:
         return KeyChoice(dropped, replaced=[key for key in keys if not key.is_incoming])
     own = [key for key in keys if key.is_outgoing and not key.definition.endswith(" NOT ENFORCED")]
     in_the_way = [
         key
         for key in own
-        if not strategy.finds_changes and key.is_droppable and _is_in_the_way(request, key, len(own))
+        if action.method is not Method.APPLY_CHANGES
+        and key.is_droppable
+        and _is_in_the_way(request, key, len(own))
     ]
     # A key of the table to itself locks no other, and keeps an index from being rebuilt.
     to_itself = [key for key in in_the_way if key.is_incoming]
     others = [key for key in own if key not in to_itself]
     if (
         others
-        and (strategy.finds_changes or not strategy.keeps_rows)
+        and (action.method is Method.APPLY_CHANGES or not action.keeps_rows)
         and not (request.job.fire_triggers or request.lock_wait.drops_keys)
         and all(key.condition for key in others)
         and can_check_later()
@@ -81,7 +84,7 @@ def choose_keys(
 def check_droppable(request: LoadRequest, key: ForeignKey) -> None:
     if not key.is_droppable:
         raise DatatransError(
-            f"Foreign key {key.name} of {key.child.name} must be dropped and added again for {request.strategy.name}, "
+            f"Foreign key {key.name} of {key.child.name} must be dropped and added again for {request.action.name}, "
             "which only that table's owner can do. Connect as the owner."
         )
 
@@ -95,10 +98,10 @@ def _is_in_the_way(request: LoadRequest, key: ForeignKey, own_keys: int) -> bool
     """Whether one of the table's own keys could refuse rows that are right, or would take long over them."""
     table = request.run_table
     is_slow = max(table.expected_rows, table.size // _BYTES_PER_ROW) * own_keys > _MAX_ROW_CHECKS
-    if not key.is_valid or ((key.is_incoming or is_slow) and not request.strategy.keeps_rows):
+    if not key.is_valid or ((key.is_incoming or is_slow) and not request.action.keeps_rows):
         return True
     peer = find_peer(request, key)
-    return peer is not None and request.rest_of_run.find_standing(peer) is Standing.PENDING
+    return peer is not None and request.rest_of_run.find_peer_state(peer) is PeerState.PENDING
 
 
 def drop_in_mid_load(session: Session, request: LoadRequest, keys: list[ForeignKey]) -> list[ForeignKey]:

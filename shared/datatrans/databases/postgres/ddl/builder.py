@@ -43,7 +43,7 @@ class Definition:
     """Tables that were copied by themselves before, and now become partitions."""
 
 
-class Draft:
+class DdlBuilder:
     def __init__(
         self,
         request: LoadRequest,
