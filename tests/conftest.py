@@ -5,7 +5,6 @@ from contextlib import nullcontext
 import pytest
 import sqlalchemy as sa
 
-from datatrans.store.frequent import Frequent
 from datatrans_console.demo.private_postgres import PrivatePostgres
 from tests.support import versions
 from tests.support.commands import Datatrans
@@ -48,18 +47,6 @@ def _refuse_what_old_sqlite_lacks(connection, _cursor, statement, *_):
     # SQLAlchemy tells Alembic whether this SQLite has RETURNING.
     if connection.dialect.name == "sqlite" and "datatrans_version" not in statement:
         assert not NEWER_SQLITE.search(statement), statement
-
-
-@pytest.fixture(autouse=True)
-def _check_frequent_statements_too(monkeypatch):
-    compile_once = Frequent._compile
-
-    def compile_and_check(*arguments):
-        compiled = compile_once(*arguments)
-        assert not NEWER_SQLITE.search(compiled.sql), compiled.sql
-        return compiled
-
-    monkeypatch.setattr(Frequent, "_compile", compile_and_check)
 
 
 @pytest.fixture(autouse=True)

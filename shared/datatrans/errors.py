@@ -23,6 +23,10 @@ class UsageError(DatatransError, ValueError):
     """Wrong parameters or settings."""
 
 
+class GuardError(DatatransError):
+    """`max_shrink` or `min_rows` refuses a load."""
+
+
 class PassingError(DatatransError):
     """A transient error, which may be gone at the next attempt, such as a lost connection."""
 

@@ -89,6 +89,8 @@ class RunResult:
     transfers: tuple[TransferResult, ...] = ()
     """The open transfers, each table's latest, and the latest 500."""
     waiting: tuple[WaitingTable, ...] = ()
+    other_error: str | None = None
+    """`error` without its list of the tables that failed."""
 
     @property
     def succeeded(self) -> bool:

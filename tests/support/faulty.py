@@ -1,6 +1,6 @@
 """`datatrans`, with a fault built in. Run as `python -m tests.support.faulty FAULT ARGUMENTS...`.
 
-SIGKILL or SIGSTOP: a worker sends itself that signal, once, at the boundary that its table is named after.
+SIGKILL or SIGSTOP: a worker sends itself that signal, once, at the boundary that one of its tables is named after.
 no-lease-check: a worker's writes to the store no longer ask whether its attempt still has the task.
 no-waiting: an outage counts against a table's retries.
 no-asking: a commit in doubt is taken to have landed.
@@ -10,35 +10,36 @@ no-clean-up: sessions that an attempt has left on a server are not ended.
 import os
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from datatrans.databases.postgres.load.load import PostgresLoad
-from datatrans.databases.postgres.source import PostgresTable
+from datatrans.databases.postgres import intact
 from datatrans.databases.postgres.target import PostgresTarget
+from datatrans.databases.postgres.transaction import PostgresTransaction
 from datatrans.drivers.postgres import Client
-from datatrans.repository.status_table import Repository
+from datatrans.store.runs import leases
 from datatrans.store.schema.runs import tasks
-from datatrans.store.statements import RowUpdate
 from datatrans_console.main import main
 from datatrans_workers.tasks.fault_policy import Limits
-from datatrans_workers.tasks.lease import Lease
-from datatrans_workers.tasks.transfer.steps import Transfer
+from datatrans_workers.tasks.lease import Counter, Lease
+from datatrans_workers.tasks.transfer import steps
+from datatrans_workers.tasks.transfer.steps import TransferTask
 
-# (class, method, before or after it)
+# (class or module, function, before or after it)
 BOUNDARIES = {
-    "leased": (Transfer, "run", "before"),
-    "claiming": (Lease, "record_claim", "after"),
-    "claimed": (Repository, "claim", "after"),
-    "streaming": (Lease, "advance", "after"),
-    "loaded": (PostgresLoad, "finish", "after"),
-    "cleared": (PostgresTarget, "commit", "before"),
-    "committed": (PostgresTarget, "commit", "after"),
-    "recorded": (Repository, "release", "before"),
-    "reported": (Repository, "release", "after"),
+    "leased": (TransferTask, "run", "before"),
+    "claiming": (Lease, "record_claims", "after"),
+    "claimed": (steps, "claim_rows", "after"),
+    "streaming": (Counter, "advance", "after"),
+    "loaded": (PostgresTransaction, "finish", "after"),
+    "cleared": (PostgresTransaction, "commit", "before"),
+    "committed": (PostgresTransaction, "commit", "after"),
+    "recorded": (steps, "release_rows", "before"),
+    "reported": (steps, "release_rows", "after"),
 }
-_table = [""]
+_leases = []
 
 
 def strike_at(boundary, number):
@@ -46,14 +47,15 @@ def strike_at(boundary, number):
     original = getattr(owner, name)
 
     def strike():
-        mark = Path(os.environ["DATATRANS_HOME"]).parent / f"struck-{_table[0]}"
-        if _table[0].endswith(f".{boundary}") and not mark.exists():
-            mark.write_text(str(os.getpid()))
-            os.kill(os.getpid(), number)
+        for table in (attempt.label for lease in _leases for attempt in lease.attempts):
+            mark = Path(os.environ["DATATRANS_HOME"]).parent / f"struck-{table}"
+            if table.endswith(f".{boundary}") and not mark.exists():
+                mark.write_text(str(os.getpid()))
+                os.kill(os.getpid(), number)
 
     def wrapper(self, *arguments, **keywords):
-        if owner is Transfer:
-            _table[0] = self._attempt.label
+        if owner is TransferTask:
+            _leases[:] = [self._lease]
         if when == "before":
             strike()
         result = original(self, *arguments, **keywords)
@@ -66,20 +68,23 @@ def strike_at(boundary, number):
 
 def remove_lease_check():
     """Each write takes the number and state of whichever attempt has the task now."""
-    execute = RowUpdate.execute
+    update = leases._update
 
-    def execute_unfenced(self, db, row_id, parameters):
-        if "number" in parameters:
-            task = tasks.c.id == row_id
+    def update_unfenced(db, statement, columns, **for_all):
+        current = []
+        for attempt, values in columns:
+            task = tasks.c.id == attempt.id
             db.execute(
                 tasks.update()
                 .where(task)
                 .values(state="running", begun=True, lease_until=0, finished_at=None)
             )
-            parameters = {**parameters, "number": db.scalar(sa.select(tasks.c.attempt).where(task))}
-        return execute(self, db, row_id, parameters)
+            current.append(
+                (replace(attempt, attempt=db.scalar(sa.select(tasks.c.attempt).where(task))), values)
+            )
+        return update(db, statement, current, **for_all)
 
-    RowUpdate.execute = execute_unfenced
+    leases._update = update_unfenced
 
 
 def remove_waiting():
@@ -95,7 +100,7 @@ def remove_clean_up():
 
 
 def remove_read_check():
-    PostgresTable.check_intact = lambda *_: None
+    intact.find_change_of_read = lambda *_: None
 
 
 DEFECTS = {

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from datatrans.model.names import TableName
 from datatrans.model.run_table import Placement, RunTable
-from datatrans.model.states import RunState, TaskOutcome, TaskState
+from datatrans.model.states import RunState, TaskState
 from datatrans.results import describe_failures
 from datatrans.store.runs import run_tables
 from datatrans.store.schema.columns import now
@@ -56,7 +56,7 @@ def add_run(store, job, states, ago=0, seconds=60, rows=100, message="Bad data."
             tasks.c.run_id == run_id, tasks.c.finished_at.is_not(None)
         )
         for task_id, table_id, state in db.execute(ended).all():
-            run_tables.count_transfer(db, table_id, task_id, TaskOutcome(state), None)
+            run_tables.count_transfers(db, [run_tables.EndedTransfer(table_id, task_id, state)])
     return run_id
 
 

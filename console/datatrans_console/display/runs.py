@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from datatrans.errors import name_some
 from datatrans.model.states import TaskState
 from datatrans.parsing.durations import format_duration
-from datatrans.results import RunResult, TransferResult, describe_failures
+from datatrans.results import RunResult, TransferResult
 from datatrans_console.display.output import count, format_size, one_line, print_table, say
 
 if TYPE_CHECKING:
@@ -79,8 +79,7 @@ def print_summary(run: RunResult, max_notes: int = 5) -> None:
         say(
             one_line(f"  {'Never ready' if run.state.has_ended else 'Waiting for READY'}: {name_some(never)}")
         )
-    rest = (run.error or "").replace(describe_failures(t.table for t in failed), "").strip()
-    for remark in (*run.warnings, run.notice, rest):
+    for remark in (*run.warnings, run.notice, run.other_error):
         if remark:
             say(f"  {remark}")
 

@@ -98,7 +98,7 @@ def _apply(db: Db, run: RunRecord, job: Job, poll: Poll) -> None:
             new.append(NewTransfer(table, predecessor=predecessor))
             notice = None
         if notice != table.notice:
-            run_tables.set_notice(db, table.id, notice)
+            run_tables.set_notice(db, [table.id], notice)
     tasks.unqueue(db, stale)
     tasks.queue_transfers(db, run.id, new)
     if run.until is Until.STOPPED:

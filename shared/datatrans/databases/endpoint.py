@@ -1,6 +1,6 @@
 """What every source and target does by way of its session."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -52,8 +52,8 @@ class Endpoint(Generic[_SessionType]):
     def check_spare_connection(self) -> None:
         pass
 
-    def find_unchanged(self, source: Any, requests: Any) -> Iterable[Any]:
-        return ()
+    def complete_small_links(self, details: Sequence[Any]) -> list[bool]:
+        return [False] * len(details)
 
     def carry_sequences(self, source: Any, job: Any, scope: Any, is_dry: bool) -> SchemaSequences:
         return SchemaSequences()

@@ -1,8 +1,7 @@
 """`min_rows` and `max_shrink`, which keep a failed upstream load from emptying the target."""
 
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import DatatransError
-from datatrans.model.states import ACCEPT_ADVICE
+from datatrans.errors import GuardError
 
 
 def needs_old_rows(request: LoadRequest) -> bool:
@@ -30,4 +29,6 @@ def find_mass_delete(rows: int, old_rows: int) -> str | None:
 
 def check_guards(request: LoadRequest, rows: int, old_rows: int) -> None:
     if not request.is_accepted and (refusal := find_refusal(request, rows, old_rows)):
-        raise DatatransError(f"{refusal} It keeps its old rows. {ACCEPT_ADVICE.format(request.run_id)}")
+        raise GuardError(
+            f"{refusal} It keeps its old rows. If that is right, `datatrans retry {request.run_id} --accept` lets it through once."
+        )

@@ -1,6 +1,6 @@
 """Takes tables from any source to any target, up to the commit. A table alone is a batch of one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from datatrans.databases import checks, guards
@@ -16,9 +16,12 @@ def load_tables(
     source: Source,
     transaction: Transaction,
     progress: Mapping[TableName, Progress],
+    on_locked: Callable[[], None] | None = None,
 ) -> list[Loaded]:
     """The locks come before the snapshot, so that of two loads of one table the later has the later rows."""
     existing = transaction.lock()
+    if on_locked:
+        on_locked()
     wanted = [request for request in requests if request.action.method or request.target not in existing]
     loaded = {request.target: Loaded(skipped=checks.EXISTS) for request in requests}
     if not wanted:
@@ -36,12 +39,15 @@ def load_tables(
             method.stage(progress[request.target]) for request, method in zip(wanted, methods, strict=False)
         ]
     if not methods:
-        return load_tables(requests, source, transaction, progress)
+        return load_tables(requests, source, transaction, progress, on_locked)
     for (request, table), layout, method, count in zip(opened, layouts, methods, rows, strict=True):
         guards.check_guards(request, count, old_rows.get(request.target, 0))
         result = method.publish()
         loaded[request.target] = replace(result, notes=[*result.notes, *table.notes], layout=layout)
-    return list(loaded.values())
+    commit_xid = (
+        None if all(each.is_idle or each.skipped for each in loaded.values()) else transaction.finish()
+    )
+    return [replace(each, commit_xid=commit_xid) for each in loaded.values()]
 
 
 def is_equal(request: LoadRequest, source: Source, target: Target) -> bool:

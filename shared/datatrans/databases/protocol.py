@@ -1,6 +1,6 @@
 """What a database must offer to be a source or a target. Each has a folder that implements it."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -42,7 +42,7 @@ class Loaded:
     links: list[Link] = field(default_factory=list)
     columns: list[str] = field(default_factory=list)
     """The target's columns that got values."""
-    commit_mark: str | None = None
+    commit_xid: str | None = None
     """What `has_committed` will need."""
     changes: Changes | None = None
     is_idle: bool = False
@@ -182,6 +182,9 @@ class Transaction(Protocol):
     def plan(self, tables: Sequence[tuple[LoadRequest, OpenTable]]) -> Sequence[LoadMethod] | None:
         """None if other objects had to be committed first, such as a schema or a type. That has released the locks."""
 
+    def finish(self) -> str | None:
+        """Run what is left to run. Returns the transaction's id, if `has_committed` can tell by that."""
+
     def commit(self) -> None: ...
 
 
@@ -201,11 +204,6 @@ class Target(Database, Protocol):
     ) -> tuple[Placement, Placement] | None:
         """Within one database, find a table whose source is read, and one whose load would change that."""
 
-    def find_unchanged(
-        self, source: Source, requests: Sequence[LoadRequest]
-    ) -> Iterable[tuple[LoadRequest, Loaded]]:
-        """Some of the loads that would write nothing, if that is quicker to find out for many at once."""
-
     def carry_sequences(self, source: Source, job: Job, scope: Scope, is_dry: bool) -> SchemaSequences:
         """Create them where they are missing, and move them up to the source's. If it `is_dry`, only look."""
 
@@ -220,6 +218,9 @@ class Target(Database, Protocol):
 
     def clean_up(self, request: LoadRequest) -> None:
         """Remove what earlier attempts left outside their transaction."""
+
+    def complete_small_links(self, details: Sequence[dict[str, Any]]) -> list[bool]:
+        """In one transaction, complete those of the links that take only a moment. Returns which those were."""
 
     def complete_link(self, detail: dict[str, Any]) -> bool:
         """Add or validate a link that a load returned. Returns False while one of its tables is missing.

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Protocol
 
 from datatrans.actions import ACTIONS, Action, Method, Recovery, choose_action
-from datatrans.job import IncrementalColumn, Job, Verify
+from datatrans.job import IncrementalColumn, Job
 from datatrans.job.column_rules import ColumnRules
 from datatrans.job.table_rules import TableRules
 from datatrans.model.layout import Layout, Remembered
@@ -134,16 +134,6 @@ class LoadRequest:
     def keeps_marks(self) -> bool:
         """Whether later loads will look for changes, and so have use for a mark."""
         return ACTIONS[self.rules.table_action].method is Method.APPLY_CHANGES
-
-    @property
-    def only_compares(self) -> bool:
-        """Whether the load has nothing to do if neither table has been written since the last one."""
-        rules, is_partial = (
-            self.rules,
-            self.read.conditions or self.incremental or self.run_table.placement.problem,
-        )
-        does_more = rules.verify is Verify.CHECKSUM or rules.has_hooks or self.job.reset
-        return self.action.method is Method.APPLY_CHANGES and not (does_more or is_partial)
 
     @property
     def incremental(self) -> list[IncrementalColumn]:

@@ -132,7 +132,7 @@ def _probe_append(scratch: Scratch) -> None:
     copy = scratch.create_copy(table, ITEM, "(1, 'new')")
     [request] = scratch.request(table, table_action="APPEND")
     loaded = scratch.commit(request)
-    has_committed = scratch.target.has_committed(replace(request, attempt=2), loaded.rows, loaded.commit_mark)
+    has_committed = scratch.target.has_committed(replace(request, attempt=2), loaded.rows, loaded.commit_xid)
     expect("what a successor learns of the commit", has_committed, True)
     expect("the copy's rows", scratch.read(copy), _NEW)
 
@@ -255,11 +255,11 @@ def _probe_status_row(scratch: Scratch) -> None:
         f"id NUMERIC(9), {names}, {details}", "(1, 'S', 'T', 'READY', NULL, NULL, NULL, NULL)"
     )
     connections = dict.fromkeys(ROLES, scratch.origin.server.connection)
-    job, mark = Job(**connections, status_table=str(TableReference.exactly(table))), ClaimTag("doctor", 1)
+    job, tag = Job(**connections, status_table=str(TableReference.exactly(table))), ClaimTag("doctor", 1)
     with closing(Repository(job, STALL_TIMEOUT)) as repository:
         [row] = repository.check().rows["S.T"]
-        repository.claim(row, mark, False, scratch.check)
-        repository.release(row, mark, COMPLETED, 7, None, scratch.check)
+        repository.write(repository.plan_claim(row, tag, False), scratch.check)
+        repository.write(repository.plan_release(row, tag, COMPLETED, 7, None), scratch.check)
     [(*_, status, began, ended, rows, _)] = scratch.read(table)
     expect("the row", (status, bool(began and ended), rows), (COMPLETED, True, "7"))
 
@@ -296,7 +296,7 @@ def _probe_takeover(scratch: Scratch) -> None:
     with scratch.load(request) as (transaction, loaded), closing(successor):
         successor.end_attempts(later)
         try:
-            has_committed = successor.has_committed(later, loaded.rows, loaded.commit_mark)
+            has_committed = successor.has_committed(later, loaded.rows, loaded.commit_xid)
         except BusyError:
             raise NotTriedError("The login could not end the frozen session.") from None
         expect("what a successor learns of the commit", has_committed, False)

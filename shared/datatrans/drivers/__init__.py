@@ -1,6 +1,6 @@
 """What differs between database products in connecting, in errors and in a repository's sessions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Protocol
 
@@ -26,6 +26,9 @@ class Driver(Protocol):
 
     def begin(self, session: Any, opening: Opening) -> Any:
         """Returns the cursor of the opening's statement."""
+
+    def execute(self, cursor: Any, sql: str, values: Mapping[str, object]) -> None:
+        """Its values are named as in an opening."""
 
     def set_timezone(self, session: Any, name: str) -> None:
         """For the rest of the connection. The name is one of the IANA database."""

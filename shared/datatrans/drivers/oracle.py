@@ -6,7 +6,7 @@ import re
 import socket
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
@@ -228,6 +228,10 @@ def begin(session: oracledb.Connection, opening: Opening) -> oracledb.Cursor:
     if opening.commits:
         session.commit()
     return cursor
+
+
+def execute(cursor: oracledb.Cursor, sql: str, values: Mapping[str, object]) -> None:
+    cursor.execute(sql, dict(values))
 
 
 def read_log_position(session: oracledb.Connection) -> None:

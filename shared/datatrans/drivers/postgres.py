@@ -5,7 +5,7 @@ import math
 import os
 import re
 import socket
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import closing, suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -227,15 +227,25 @@ def begin(session: Client, opening: Opening) -> psycopg.ClientCursor[Any]:
         cursor.execute("; ".join(script)).nextset()
         session.backend, script = cursor.fetchall()[0][:2], []
     if opening.sql:
-        sql = opening.sql.replace("%", "%%")
-        for name in opening.values:
-            sql = re.sub(rf":{name}\b", f"%({name})s", sql)
-        cursor.execute("; ".join([*script, sql, *(["COMMIT"] if opening.commits else [])]), opening.values)
+        execute(
+            cursor,
+            "; ".join([*script, opening.sql, *(["COMMIT"] if opening.commits else [])]),
+            opening.values,
+        )
         for _ in script:
             cursor.nextset()
     elif script:
         cursor.execute("; ".join(script))
     return cursor
+
+
+def execute(cursor: psycopg.ClientCursor[Any], sql: str, values: Mapping[str, object]) -> None:
+    named = re.sub(
+        r"(?<!:):(\w+)",
+        lambda bind: f"%({bind[1]})s" if bind[1] in values else bind[0],
+        sql.replace("%", "%%"),
+    )
+    cursor.execute(named, values)
 
 
 def set_timezone(session: Client, name: str) -> None:

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, Self
 
 from datatrans.model.names import TableName
 
+SMALL_TABLE_BYTES = 1024 * 1024
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -49,6 +51,8 @@ class RunTable:
     row_key: str | None
     size: int = 0
     expected_rows: int = 0
+    is_small: bool = False
+    """It is one plain table, and so small that it is best loaded together with others."""
     parents: tuple[str, ...] = ()
     """The keys of the tables that go first, if they are queued too."""
     rank: int = 0

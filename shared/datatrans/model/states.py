@@ -72,10 +72,10 @@ class TaskOutcome:
     message: str | None = None
     is_stopped: bool = False
     """The task was withdrawn because its run was stopped. Resuming the run queues it again."""
+    failed_guard: bool = False
+    """The transfer was failed by `max_shrink` or `min_rows`."""
 
 
-ACCEPT_ADVICE = "If that is right, `datatrans retry {} --accept` lets it through once."
-"""How the message ends of a table that a guard has failed."""
 STOPPED = TaskOutcome(TaskState.WITHDRAWN, message="The run was stopped.", is_stopped=True)
 
 

@@ -131,7 +131,7 @@ class _Ending(NamedTuple):
     state: RunState
     error: str | None
     notice: str | None
-    own_error: str | None
+    other_error: str | None
     """What went wrong, apart from tables that failed."""
 
 
@@ -152,8 +152,8 @@ def _owes_final(db: Db, run: RunRecord) -> bool:
 
 
 def _end(store: Store, db: Db, run: RunRecord) -> None:
-    state, error, notice, own_error = _judge(store, db, run)
-    runs.end_run(db, run, state, error, notice)
+    state, error, notice, other_error = _judge(store, db, run)
+    runs.end_run(db, run, state, error, other_error, notice)
     if run.notifies or run.deadline:
         totals, took = (
             run_reports.sum_up_run(db, run.id),
@@ -162,7 +162,9 @@ def _end(store: Store, db: Db, run: RunRecord) -> None:
         summary = (
             f"{totals.completed:,} loaded and {totals.skipped:,} skipped; {totals.rows:,} rows in {took}."
         )
-        outbox.note_run_end(db, run, state is RunState.SUCCEEDED, own_error, summary)
+        outbox.note_run_end(
+            db, run, state is RunState.SUCCEEDED, other_error if state is RunState.FAILED else None, summary
+        )
     # A command prints its own run's result.
     if run.owner is None and state is RunState.FAILED:
         log.error("Run %d of %s %s: %s", run.id, run.name, state, error)
@@ -200,9 +202,9 @@ def _judge(store: Store, db: Db, run: RunRecord) -> _Ending:
         state = RunState.CANCELLED
     else:
         state = RunState.FAILED if faults else RunState.SUCCEEDED
-    error = " ".join([*faults, *([cut] if cut else [])]) or None
-    own_error = " ".join(fault for fault in faults if fault != failures) if state is RunState.FAILED else None
-    return _Ending(state, error, notice, own_error or None)
+    faults += [cut] if cut else []
+    other_error = " ".join(fault for fault in faults if fault != failures)
+    return _Ending(state, " ".join(faults) or None, notice, other_error or None)
 
 
 def _describe_invalid(run: RunRecord, invalid: list[StoredLink]) -> list[str]:

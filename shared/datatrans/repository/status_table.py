@@ -1,11 +1,12 @@
 """The repository's queries and its status table."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from datatrans.errors import DatatransError, PassingError, UsageError, did_you_mean
+from datatrans.errors import BusyError, DatatransError, PassingError, UsageError, did_you_mean
 from datatrans.job import Job
 from datatrans.model.connections import LogPosition
 from datatrans.model.names import Identifier, TableReference, split_outside_quotes
@@ -13,7 +14,8 @@ from datatrans.model.status_row import COMPLETED, FAILED, READY, RUNNING, Status
 from datatrans.repository.session import RepositorySession
 
 _MAX_ROWS = 1_000_000
-_MARK_WIDTH = 32
+_TAG_WIDTH = 32
+_Statement = tuple[str, dict[str, object]]
 _UNWRITABLE = "The status table cannot be written: "
 
 
@@ -43,6 +45,17 @@ class ClaimTag(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.prefix}#{self.attempt}"
+
+
+class StatusUpdate(NamedTuple):
+    """A change of one row, which is made if the row meets one of the conditions."""
+
+    row: StatusRow
+    tag: ClaimTag
+    conditions: Sequence[str]
+    status: str | None
+    message: str | None
+    stamps: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -155,97 +168,125 @@ class Repository:
             {key for key, found in rows.items() if any(row.normalised == READY for row in found)}, rows
         )
 
-    def claim(self, row: StatusRow, mark: ClaimTag, resuming: bool, confirm: Callable[[], None]) -> bool:
-        """Turn the row RUNNING if it shows what the poll saw, or if an earlier attempt holds it."""
+    def plan_claim(self, row: StatusRow, tag: ClaimTag, resuming: bool) -> StatusUpdate:
+        """It turns the row RUNNING if that shows what the poll saw, or if an earlier attempt holds it."""
         layout = self._layout
         condition = f"{layout.status} IS NULL" if row.status is None else f"{layout.status} = :seen"
         condition = f"{condition} AND {self._filter}"
         if resuming:
             condition = f"({condition} OR {self._is_ours})"
         stamps = {"STARTED_AT": self._driver.NOW, "FINISHED_AT": "NULL", "ROW_COUNT": "NULL"}
-        return self._update(row, mark, condition, self._words[RUNNING], str(mark), stamps, confirm)
+        return StatusUpdate(row, tag, [condition], self._words[RUNNING], str(tag), stamps)
 
-    def release(
-        self, row: StatusRow, mark: ClaimTag, status: str | None, rows: int | None, message: str | None,
-        confirm: Callable[[], None], is_final: bool = False,
-    ) -> bool:  # fmt: skip
-        """Write the final status, or with None put back what the poll saw, unless someone has changed the row since the claim.
-
-        A status that `is_final` is right whichever attempt writes it. So it needs no `confirm`, if the row bears the transfer's mark.
-        """
+    def plan_release(
+        self, row: StatusRow, tag: ClaimTag, status: str | None, rows: int | None, message: str | None
+    ) -> StatusUpdate:
+        """It writes the final status, or with None puts back what the poll saw, unless someone has changed the row since the claim."""
         if status is None:
             stamps = {"STARTED_AT": "NULL"}
         else:
-            stamps = {
-                "FINISHED_AT": self._driver.NOW,
-                "ROW_COUNT": "NULL" if rows is None else f"{rows:d}",
-            }
-        is_marked = is_final and "MESSAGE" in self._layout.optional
-        word, check = self._words[status] if status else row.status, None if is_marked else confirm
-        # The filter may have moved on to another day's row since the claim. A mark tells ours without it.
-        conditions = [self._is_ours]
-        if self._job.status_filter and "MESSAGE" not in self._layout.optional:
-            conditions.append(self._is_running)
-        return any(
-            self._update(row, mark, condition, word, message, stamps, check) for condition in conditions
+            stamps = {"FINISHED_AT": self._driver.NOW, "ROW_COUNT": "NULL" if rows is None else f"{rows:d}"}
+        # The filter may have moved on to another day's row since the claim. A tag tells ours without it.
+        conditions = [
+            self._is_ours,
+            *([self._is_running] if self._job.status_filter and not self.has_tags else []),
+        ]
+        return StatusUpdate(
+            row, tag, conditions, self._words[status] if status else row.status, message, stamps
         )
+
+    @property
+    def has_tags(self) -> bool:
+        """Whether a RUNNING row shows which transfer has claimed it."""
+        return "MESSAGE" in self._layout.optional
+
+    def write(self, update: StatusUpdate, confirm: Callable[[], None] | None) -> bool:
+        """Returns whether the row was changed. With the row locked, `confirm` may raise to keep it as it is."""
+        return any(
+            self._write_plainly(update._replace(conditions=[each]), confirm) for each in update.conditions
+        )
+
+    def write_together(self, updates: Sequence[StatusUpdate], confirm: Callable[[], None] | None) -> bool:
+        """All in one transaction, or none. It waits for no row, so that it cannot deadlock with whoever else sets statuses."""
+        rows = [self._find_row(update, f"_{number}") for number, update in enumerate(updates)]
+        locking = f"SELECT 1 FROM {self._layout.table} WHERE {' OR '.join(f'({where})' for where, _ in rows)} FOR UPDATE NOWAIT"
+        try:
+            return self._commit(
+                (locking, {name: value for _, values in rows for name, value in values.items()}),
+                updates,
+                confirm,
+            )
+        except DatatransError as error:
+            if isinstance(error, PassingError) and not isinstance(error, BusyError):
+                raise
+            return False
 
     @property
     def _is_ours(self) -> str:
         message = self._layout.optional.get("MESSAGE")
-        return f"({self._is_running} AND {f'{message} LIKE :mark' if message else self._filter})"
+        return f"({self._is_running} AND {f'{message} LIKE :tag' if message else self._filter})"
 
     @property
     def _is_running(self) -> str:
         return f"RTRIM(CAST({self._layout.status} AS VARCHAR(200))) = :running"
 
-    def _update(
-        self, row: StatusRow, mark: ClaimTag, condition: str, status: str | None, message: str | None,
-        stamps: dict[str, str], confirm: Callable[[], None] | None,
-    ) -> bool:  # fmt: skip
+    def _write_plainly(self, update: StatusUpdate, confirm: Callable[[], None] | None) -> bool:
         """The status matters more than its details, which are made plainer if the table refuses them."""
-        width = self._layout.message_width
         try:
-            cut = message and message.encode()[:width].decode(errors="ignore")
-            return self._write(row, mark, condition, status, cut, stamps, confirm)
+            return self._commit(self._build_update(update), (), confirm)
         except PassingError:
             raise
         except DatatransError:
             # Columns may be NOT NULL or too narrow, and the encoding may lack some of the message's letters.
-            plain = (message or " ").encode("ascii", "backslashreplace").decode()[:width]
-            times = {column: value for column, value in stamps.items() if value == self._driver.NOW}
-            return self._write(row, mark, condition, status, plain, times, confirm)
+            plain = (update.message or " ").encode("ascii", "backslashreplace").decode()
+            times = {column: value for column, value in update.stamps.items() if value == self._driver.NOW}
+            return self._commit(self._build_update(update._replace(message=plain, stamps=times)), (), confirm)
 
-    def _write(
-        self, row: StatusRow, mark: ClaimTag, condition: str, status: str | None, message: str | None,
-        stamps: dict[str, str], confirm: Callable[[], None] | None,
-    ) -> bool:  # fmt: skip
-        layout = self._layout
-        changes = [f"{layout.status} = :new_status"] + [
+    def _commit(
+        self, first: _Statement, more: Sequence[StatusUpdate], confirm: Callable[[], None] | None
+    ) -> bool:
+        with self._session.transaction(_UNWRITABLE, *first, commits=not (confirm or more)) as cursor:
+            for update in more:
+                self._driver.execute(cursor, *self._build_update(update))
+                if not cursor.rowcount:
+                    return False
+            if (is_written := bool(cursor.rowcount)) and (confirm or more):
+                if confirm:
+                    # With the rows locked, a worker that was frozen and taken over finds out before it commits.
+                    confirm()
+                self._session.client.commit()
+        return is_written
+
+    def _build_update(self, update: StatusUpdate) -> _Statement:
+        layout, (where, values) = self._layout, self._find_row(update)
+        changes, values = [f"{layout.status} = :new_status"], {**values, "new_status": update.status}
+        changes += (
             f"{layout.optional[column]} = {value}"
-            for column, value in {**stamps, "MESSAGE": ":new_message"}.items()
+            for column, value in update.stamps.items()
             if column in layout.optional
-        ]
-        sql = (
-            f"UPDATE {layout.table} SET {', '.join(changes)} "
-            f"WHERE {layout.owner} = :row_owner AND {layout.name} = :row_table AND {condition}"
         )
+        if self.has_tags:
+            changes.append(f"{layout.optional['MESSAGE']} = :new_message")
+            values["new_message"] = update.message and update.message.encode()[: layout.message_width].decode(
+                errors="ignore"
+            )
+        return f"UPDATE {layout.table} SET {', '.join(changes)} WHERE {where}", values
+
+    def _find_row(self, update: StatusUpdate, suffix: str = "") -> _Statement:
+        """The update's first condition with the values that it names. Each name gets the suffix."""
+        row, layout = update.row, self._layout
+        where = f"{layout.owner} = :row_owner AND {layout.name} = :row_table AND {update.conditions[0]}"
         values = {
             "row_owner": row.owner,
             "row_table": row.table,
             "seen": row.status,
-            "mark": f"{mark.prefix}%",
+            "tag": f"{update.tag.prefix}%",
             "running": self._words[RUNNING],
-            "new_status": status,
-            "new_message": message,
         }
-        binds = {name: value for name, value in values.items() if f":{name}" in sql}
-        with self._session.transaction(_UNWRITABLE, sql, binds, commits=confirm is None) as cursor:
-            if (is_written := bool(cursor.rowcount)) and confirm:
-                # With the row locked, a worker that was frozen and taken over finds out before it commits.
-                confirm()
-                self._session.client.commit()
-        return is_written
+        names = re.compile(rf"(?<![:\w]):({'|'.join(values)})\b")
+        return names.sub(rf":\1{suffix}", where), {
+            name + suffix: values[name] for name in names.findall(where)
+        }
 
     @cached_property
     def _layout(self) -> _Layout:
@@ -272,7 +313,7 @@ class Repository:
             if column.upper() in ("STARTED_AT", "FINISHED_AT", "ROW_COUNT", "MESSAGE")
         }
         width = widths.get(optional.get("MESSAGE", "")) or 2000
-        if width < _MARK_WIDTH:
+        if width < _TAG_WIDTH:
             del optional["MESSAGE"]
         owner, name, status = (self._driver.quote_name(column, True) for column in (owner, name, status))
         quoted_columns = {key: self._driver.quote_name(column, True) for key, column in optional.items()}

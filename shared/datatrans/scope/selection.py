@@ -8,7 +8,7 @@ from datatrans.errors import UsageError, did_you_mean, name_some
 from datatrans.job import Job
 from datatrans.job.job import PER_TABLE, refuse_incremental
 from datatrans.model.names import TableName, TableReference
-from datatrans.model.run_table import CatalogTable, Placement, RunTable
+from datatrans.model.run_table import SMALL_TABLE_BYTES, CatalogTable, Placement, RunTable
 from datatrans.scope.naming import Catalog, Naming, renames
 
 
@@ -134,6 +134,8 @@ class TableSelector:
             else None,
             size=sum(part.size for part in parts),
             expected_rows=sum(part.rows for part in parts),
+            is_small=table.size <= SMALL_TABLE_BYTES
+            and not (table.is_view or partitions or table.ancestors or problem),
         )
 
     def _check_names(self) -> None:

@@ -10,8 +10,6 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from datatrans.model.events import EventType, Topic
-from datatrans.model.names import TableName
-from datatrans.store.frequent import Frequent
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.schedules import arrivals, events, schedules, subscriptions
 from datatrans.store.statements import Db, insert_many
@@ -40,8 +38,7 @@ _LISTENING = sa.select(
     schedules.c.id == subscriptions.c.schedule_id,
     ~schedules.c.paused,
 )
-_ANY_SUBSCRIPTION = Frequent(sa.select(subscriptions.c.schedule_id).limit(1))
-_RECORD = Frequent(events.insert().values(at=now()))
+_ANY_SUBSCRIPTION = sa.select(subscriptions.c.schedule_id).limit(1)
 # UNION, so that an event which matches several of a schedule's subjects arrives once.
 _DELIVER = arrivals.insert().from_select(
     ["schedule_id", "event_id", "type", "subject", "at"],
@@ -62,19 +59,12 @@ def to_like_pattern(topic: Topic) -> str | None:
 def record_events(db: Db, *facts: tuple[EventType, str]) -> None:
     """Record (type, subject) pairs in the transaction that makes them true."""
     rows = [{"type": kind.value, "subject": subject.upper()} for kind, subject in facts]
-    if not _ANY_SUBSCRIPTION.select(db, {}):
-        for row in rows:
-            _RECORD.change(db, row)
-    else:
+    if db.scalar(_ANY_SUBSCRIPTION) is None:
+        insert_many(db, events, rows, at=now())
+    elif rows:
         db.execute(
             _DELIVER, {"ids": [row.id for row in insert_many(db, events, rows, returning=["id"], at=now())]}
         )
-
-
-def record_table_updated(db: Db, table: TableName, job: str, has_written: bool = False) -> None:
-    subject = f"{table.schema}.{table.name}"
-    changed = [(EventType.TABLE_CHANGED, subject)] if has_written else []
-    record_events(db, (EventType.TABLE_UPDATED, subject), *changed, (EventType.DATA_UPDATED, job))
 
 
 def record_published(db: Db, published: Sequence[Published]) -> int:

@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from datatrans.store.frequent import Frequent
 from datatrans.store.schema.columns import now
 
 Db = sa.Connection
@@ -80,45 +79,29 @@ def unless_raced(db: Db) -> Iterator[None]:
             yield
 
 
-class RowUpdate:
-    """Changes the row whose id is the parameter `row_id`, if it meets the statement's conditions."""
-
-    def __init__(self, update: sa.Update, returning: Sequence[sa.ColumnElement[Any]]) -> None:
-        is_row = update.table.c.id == sa.bindparam("row_id")
-        self._update = Frequent(update.where(is_row))
-        self._returning = update.where(is_row).returning(*returning)
-        self._select = Frequent(sa.select(*returning).where(is_row))
-
-    def execute(self, db: Db, row_id: int, parameters: Mapping[str, Any]) -> Sequence[Any] | None:
-        """Returns the columns as they are afterwards."""
-        key = {"row_id": row_id}
-        if not _is_sqlite(db):
-            return db.execute(self._returning, {**key, **parameters}).first()
-        return self._select.select(db, key)[0] if self._update.change(db, {**key, **parameters}) else None
-
-    def try_change(self, db: Db, row_id: int, parameters: Mapping[str, Any]) -> bool:
-        """The same where no columns are wanted."""
-        return bool(self._update.change(db, {"row_id": row_id, **parameters}))
-
-
 class SearchUpdate:
-    """Changes the rows that meet a condition, and returns their id and other columns that it leaves alone."""
+    """Changes the rows that meet a condition, and returns their id and other columns as they are afterwards."""
 
     def __init__(
         self, update: sa.Update, where: sa.ColumnElement[bool], returning: Sequence[sa.ColumnElement[Any]]
     ) -> None:
+        key = update.table.c.id
+        are_found = key.in_(sa.bindparam("found", expanding=True))
         self._returning = update.where(where).returning(*returning)
-        self._select = Frequent(sa.select(*returning).where(where))
-        self._update = Frequent(update.where(update.table.c.id == sa.bindparam("row_id")))
+        self._steps = (
+            sa.select(key).where(where),
+            update.where(are_found),
+            sa.select(*returning).where(are_found),
+        )
 
-    def execute(
-        self, db: Db, search: Mapping[str, Any], values: Mapping[str, Any]
-    ) -> Sequence[Sequence[Any]]:
+    def execute(self, db: Db, search: Mapping[str, Any], values: Mapping[str, Any]) -> Sequence[Row]:
         if not _is_sqlite(db):
             return db.execute(self._returning, {**search, **values}).all()
-        rows = self._select.select(db, search)
-        for row_id, *_ in rows:
-            self._update.change(db, {"row_id": row_id, **values})
+        find, update, select = self._steps
+        rows: list[Row] = []
+        for found in in_chunks(db.scalars(find, search).all()):
+            db.execute(update, {"found": found, **values})
+            rows += db.execute(select, {"found": found})
         return rows
 
 

@@ -109,9 +109,7 @@ def test_a_running_table_never_shows_more_rows_than_it_has(copy, source, monkeyp
         def advance(self, rows, _size):
             counted.append(rows)
 
-    monkeypatch.setattr(
-        native, "copy_in", lambda to, sql, blocks, _, then: copy_in(to, sql, blocks, Counter(), then)
-    )
+    monkeypatch.setattr(native, "copy_in", lambda to, sql, blocks, _: copy_in(to, sql, blocks, Counter()))
     make_tables(source, "t", rows=100)
     copy()
     assert sum(counted) == 100

@@ -114,7 +114,7 @@ def test_pruning_takes_old_history_and_only_entries_that_were_read(client, redis
     unread = [redis.client.xadd(STREAM, ONE) for _ in range(2)]
     ended, live = (client.run_schedule("s").run_id for _ in range(2))
     with client.store.write() as db:
-        runs.end_run(db, replace(runs.get_run(db, ended), schedule=None), RunState.FAILED, None)
+        runs.end_run(db, replace(runs.get_run(db, ended), schedule=None), RunState.FAILED, None, None, None)
     prune(client.store, stream)
     assert [entry for entry, _ in redis.client.xrange(STREAM)][1:] == unread
     assert (count_firings(client), len(list_subjects(client))) == (2, 4)

@@ -6,7 +6,7 @@ import pytest
 
 from datatrans.databases.oracle.catalog import attachments
 from datatrans.databases.oracle.rows import insert
-from datatrans.databases.postgres.target import PostgresTarget
+from datatrans.databases.postgres.transaction import PostgresTransaction
 from datatrans.doctor import probes
 from datatrans.doctor.examination import Examination, examine
 from datatrans.doctor.oracle import probes as oracle_probes
@@ -107,7 +107,7 @@ def test_stopping_at_any_step_of_a_load_leaves_nothing_on_oracle(make_schema, on
 
 def test_a_broken_product_fails_its_probe_on_postgresql(scratch, only, monkeypatch):
     only("TRUNCATE", "SKIP")
-    monkeypatch.setattr(PostgresTarget, "commit", PostgresTarget.rollback)
+    monkeypatch.setattr(PostgresTransaction, "commit", PostgresTransaction.close)
     assert list(having(run(target=scratch, scratch_schema="one"), "fail")) == ["table_action=TRUNCATE"]
     assert scratch.column(OBJECTS) == []
 

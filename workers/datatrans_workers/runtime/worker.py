@@ -3,9 +3,10 @@
 import logging
 import threading
 from contextlib import suppress
+from dataclasses import replace
 
 from datatrans.broker.task_queue import Queue
-from datatrans.errors import DatatransError, PassingError, StoreUnavailableError, UsageError
+from datatrans.errors import DatatransError, PassingError, StoreUnavailableError, UsageError, name_some
 from datatrans.model.states import STOPPED, TaskKind, TaskOutcome, TaskState
 from datatrans.operations.ending import abort_run
 from datatrans.store import Db, Store
@@ -25,7 +26,7 @@ from datatrans_workers.tasks.prepare import prepare_run
 from datatrans_workers.tasks.probe import probe_databases
 from datatrans_workers.tasks.rescan import rescan_tables
 from datatrans_workers.tasks.run_snapshot import is_holding_snapshot
-from datatrans_workers.tasks.transfer.steps import Transfer
+from datatrans_workers.tasks.transfer.steps import TransferTask
 
 log = logging.getLogger(__name__)
 _RUN_TASKS = {
@@ -106,21 +107,26 @@ class Worker:
                 context = self._contexts.open(lease)
             except UsageError as error:
                 return self._refuse_job(lease, error), {}
-            outcome = Transfer(lease, context, serves_run=attempt.owner == self._owner).run()
+            outcomes = TransferTask(lease, context, serves_run=attempt.owner == self._owner).run()
         except LeaseLostError:
             self._next = self._won = None
             log.warning("%s was taken over by another worker", attempt.label)
             return TaskOutcome(TaskState.WITHDRAWN, message="Taken over by another worker."), {}
-        level = logging.ERROR if outcome.state in (TaskState.FAILED, TaskState.UNKNOWN) else logging.INFO
-        log.log(
-            level,
-            "%s %s: %s, %s",
-            context.run.name,
-            attempt.label,
-            outcome.state,
-            outcome.message or f"{outcome.rows} rows",
-        )
-        return outcome, {"job": context.run.name, "table": attempt.label}
+        for table, outcome in outcomes.items():
+            level = logging.ERROR if outcome.state in (TaskState.FAILED, TaskState.UNKNOWN) else logging.INFO
+            log.log(
+                level,
+                "%s %s: %s, %s",
+                context.run.name,
+                table,
+                outcome.state,
+                outcome.message or f"{outcome.rows} rows",
+            )
+        rows = sum(outcome.rows for outcome in outcomes.values())
+        return replace(outcomes[attempt.label], rows=rows), {
+            "job": context.run.name,
+            "table": name_some(outcomes),
+        }
 
     def _run_other_task(self, lease: Lease) -> TaskOutcome:
         """A task that is not a transfer fails its whole run."""

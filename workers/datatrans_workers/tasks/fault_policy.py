@@ -86,6 +86,7 @@ class History:
     """The seconds from this attempt's start to the error."""
     is_behind_ours: bool = False
     """Only other live attempts of this store hold the lock that it needs, so the wait will end by itself."""
+    is_batch: bool = False
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,9 @@ def decide(error: Exception, history: History, limits: Limits) -> Decision:
         decision = Decision(Transition.RETRY, message, find_backoff(history.faults))
     else:
         decision = Decision(Transition.FAIL, message)
+    if history.is_batch and not decision.outage:
+        # Which table is to blame is not known. Each now goes alone, and the one that fails again says why.
+        return Decision(Transition.POSTPONE)
     if decision.transition is Transition.FAIL and history.is_in_doubt:
         return Decision(Transition.GIVE_UP_IN_DOUBT, decision.message)
     return decision

@@ -10,7 +10,7 @@ from datatrans_workers.tasks.run_context import RunContext
 def finish_run(lease: Lease, context: RunContext) -> None:
     """Each `final_sql` commits by itself. A later attempt starts after the last one that is known to have."""
     connections = context.connections
-    lease.rows = lease.attempt.rows
+    lease.counters[0].rows = lease.attempt.rows
     log_in(lease, connections, ["target"])
     # The source may have drawn from them while its tables were read.
     with lease.interruptible(connections.interrupt):

@@ -4,18 +4,19 @@ import logging
 import random
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
 from datatrans.databases.job_connections import JobConnections
-from datatrans.databases.protocol import Loaded
 from datatrans.errors import ConnectionLimitError, LockWaitError, OutageError, StoreUnavailableError
 from datatrans.model.states import LockWait, Stop, TaskKind, TaskOutcome, TaskState
 from datatrans.store import Db, Store, wait_for_store
+from datatrans.store.processes import name_process
 from datatrans.store.runs import leases, outages, runs, slots, snapshots
-from datatrans.store.runs.leases import Attempt, LeaseLostError
+from datatrans.store.runs.leases import Attempt, Ending, LeaseLostError
 from datatrans.store.runs.outages import Observer
+from datatrans.store.statements import unless_raced
 from datatrans_workers.tasks.fault_policy import (
     Decision,
     History,
@@ -33,10 +34,25 @@ _Result = TypeVar("_Result")
 _STORE_TIMEOUT = 8
 
 
+class Counter:
+    """The rows and bytes that one transfer has sent."""
+
+    def __init__(self, attempt: Attempt, check: Callable[[], None]) -> None:
+        self.attempt, self._check, self._lock = attempt, check, threading.Lock()
+        self.rows = self.bytes = 0
+
+    def advance(self, rows: int, size: int) -> None:
+        with self._lock:
+            self.rows += rows
+            self.bytes += size
+        self._check()
+
+
 class Lease:
     def __init__(self, store: Store, attempt: Attempt, after_finish: Callable[[Db], None]) -> None:
         self.store, self.attempt = store, attempt
-        self.rows = self.bytes = 0
+        self.counters = [Counter(attempt, self.check)]
+        """One for the task itself, and one for each transfer that has joined its batch."""
         self._began, self.lock_wait = time.monotonic(), LockWait(**attempt.lock_wait or {})
         self._seconds = store.settings.lease
         self._after_finish = after_finish
@@ -47,11 +63,20 @@ class Lease:
         self._interrupt_after = 0.0
         self._lock = threading.Lock()
 
-    def advance(self, rows: int, size: int) -> None:
-        with self._lock:
-            self.rows += rows
-            self.bytes += size
-        self.check()
+    @property
+    def attempts(self) -> list[Attempt]:
+        return [counter.attempt for counter in self.counters]
+
+    def join_batch(self, choose: Callable[[Db], Sequence[int]]) -> None:
+        """Take the queued transfers that `choose` locks and returns, unless another run is quicker to one of their tables."""
+
+        def write(db: Db) -> list[Attempt]:
+            with unless_raced(db):
+                if task_ids := choose(db):
+                    return leases.join_batch(db, self.attempt, task_ids, name_process(), self._seconds)
+            return []
+
+        self.counters = [*self.counters, *(Counter(attempt, self.check) for attempt in self.write(write))]
 
     def check(self) -> None:
         if reason := self._find_reason_to_stop():
@@ -117,6 +142,7 @@ class Lease:
             is_in_doubt,
             worked,
             is_behind_ours,
+            len(self.counters) > 1,
         )
 
     def renew(self, is_leaving: bool) -> None:
@@ -125,9 +151,10 @@ class Lease:
         try:
             with self.store.write() as db:
                 if self._interrupt:
-                    self._heed(leases.record_progress(db, self.attempt, self._seconds, self.rows, self.bytes))
+                    counts = [(each.attempt, each.rows, each.bytes) for each in self.counters]
+                    self._heed(leases.record_progress(db, counts, self._seconds))
                 else:
-                    self._heed(leases.renew_lease(db, self.attempt, self._seconds))
+                    self._heed(leases.renew_lease(db, self.attempts, self._seconds))
             self._store_away_since = None
         except StoreUnavailableError:
             self._store_away_since = self._store_away_since or began
@@ -154,18 +181,20 @@ class Lease:
 
     def confirm(self) -> None:
         """Raise LeaseLostError if another attempt has taken over."""
-        self._heed(self.write_under_locks(lambda db: leases.renew_lease(db, self.attempt, self._seconds)))
+        self._heed(self.write_under_locks(lambda db: leases.renew_lease(db, self.attempts, self._seconds)))
 
     def record_message(self, message: str | None) -> None:
         self._heed(self.write(lambda db: leases.record_message(db, self.attempt, self._seconds, message)))
 
     def record_steps(self, steps: int) -> None:
         """A task that copies no rows counts its steps in their place."""
-        self.rows = steps
-        self._heed(self.write(lambda db: leases.record_progress(db, self.attempt, self._seconds, steps, 0)))
+        self.counters[0].rows = steps
+        self._heed(
+            self.write(lambda db: leases.record_progress(db, [(self.attempt, steps, 0)], self._seconds))
+        )
 
-    def record_claim(self) -> None:
-        self._heed(self.write_under_locks(lambda db: leases.record_claim(db, self.attempt, self._seconds)))
+    def record_claims(self, attempts: Sequence[Attempt]) -> None:
+        self._heed(self.write_under_locks(lambda db: leases.record_claims(db, attempts, self._seconds)))
 
     def clear_to_commit(self, note_load: Callable[[Db], None]) -> None:
         """The last point at which the attempt can be stopped."""
@@ -176,31 +205,27 @@ class Lease:
 
         self.write_under_locks(write)
 
-    def record_load(self, db: Db, loaded: Loaded, as_of: float | None) -> None:
-        changes = vars(loaded.changes) if loaded.changes else None
-        cleared = leases.Cleared(
-            loaded.rows, self.bytes, loaded.notes or None, loaded.commit_mark, changes, as_of, loaded.message
-        )
-        self._heed(leases.clear_to_commit(db, self.attempt, self._seconds, cleared))
+    def record_loads(self, db: Db, loads: Sequence[tuple[Attempt, leases.Cleared]]) -> None:
+        self._heed(leases.clear_to_commit(db, loads, self._seconds))
 
     def record_rollback(self) -> None:
         self._heed(self.write(lambda db: leases.record_rollback(db, self.attempt, self._seconds)))
 
     def requeue(self, decision: Decision) -> None:
         """Give up the lease and the slot, for another attempt."""
-        attempt, outage = self.attempt, decision.outage
+        attempts, outage = self.attempts, decision.outage
 
         def write(db: Db) -> None:
             if decision.transition is Transition.HAND_BACK:
-                leases.hand_back_task(db, attempt)
+                leases.hand_back_tasks(db, attempts)
             elif decision.transition is Transition.RETRY:
-                leases.retry_task(db, attempt, decision.delay, decision.message)
+                leases.retry_tasks(db, attempts, decision.delay, decision.message)
             else:
                 # A little at random, so that two tasks that are in each other's way do not meet again.
                 delay = self._pause_run(db, outage) if outage else decision.delay * random.uniform(1, 1.3)
                 was_interrupted = outage is not None and not outage.is_at_login
-                leases.postpone_task(
-                    db, attempt, delay, decision.message, decision.lock_wait, was_interrupted
+                leases.postpone_tasks(
+                    db, attempts, delay, decision.message, decision.lock_wait, was_interrupted
                 )
 
         self.write(write)
@@ -220,17 +245,19 @@ class Lease:
         # A run without tables has no probe: its first task tries again.
         return pause if attempt.kind is TaskKind.PREPARE else 0.1
 
-    def finish(
-        self, outcome: TaskOutcome, also: Callable[[Db], object] | None = None,
-        written_status: str | None = None, is_unsettled: bool = False,
-    ) -> None:  # fmt: skip
+    def finish(self, outcome: TaskOutcome, also: Callable[[Db], object] | None = None) -> None:
+        self.finish_all([Ending(self.attempt, outcome)], also)
+
+    def finish_all(
+        self, endings: Sequence[Ending], also: Callable[[Db], object] | None, is_unsettled: bool = False
+    ) -> None:
         """End the task. `also` writes in the same transaction."""
 
         def write(db: Db) -> None:
             if also:
                 # First, so that the run's row is locked before the task's, as everywhere else.
                 also(db)
-            if leases.finish_task(db, self.attempt, outcome, written_status, is_unsettled) is None:
+            if leases.finish_tasks(db, endings, is_unsettled) is None:
                 self._after_finish(db)
 
         self.write(write)
@@ -241,7 +268,7 @@ class Lease:
 
         def write(db: Db) -> None:
             assert attempt.run_table_id is not None
-            stop = leases.finish_task(db, attempt, TaskOutcome(TaskState.WITHDRAWN))
+            stop = leases.finish_tasks(db, [Ending(attempt, TaskOutcome(TaskState.WITHDRAWN))])
             snapshots.merge_unchanged(db, attempt.id, attempt.run_table_id, as_of)
             if stop is None:
                 self._after_finish(db)

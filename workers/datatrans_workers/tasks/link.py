@@ -1,11 +1,11 @@
 """The task that completes foreign keys and inheritance between a run's tables, once both are loaded."""
 
-import time
 from collections import defaultdict
 from functools import partial
+from itertools import compress
 
 from datatrans.databases.job_connections import JobConnections
-from datatrans.errors import DatatransError
+from datatrans.errors import DatatransError, OutageError
 from datatrans.model.states import TaskOutcome, TaskState
 from datatrans.store.runs import links, slots
 from datatrans.store.runs.links import StoredLink
@@ -14,7 +14,8 @@ from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.login import diagnose, log_in
 from datatrans_workers.tasks.run_context import RunContext
 
-_NOTE_EVERY = 0.2
+# So many keys of small tables are added in one transaction, which holds off only writers.
+_BATCH = 100
 
 
 def complete_links(lease: Lease, context: RunContext) -> None:
@@ -22,7 +23,8 @@ def complete_links(lease: Lease, context: RunContext) -> None:
     connections, attempt = context.connections, lease.attempt
     log_in(lease, connections, ["target"])
     by_child = defaultdict(list)
-    for stored in lease.read(lambda db: links.list_links(db, context.run.id, due=True)):
+    due = lease.read(lambda db: links.list_links(db, context.run.id, due=True))
+    for stored in _complete_small(lease, connections, due):
         by_child[stored.link.child_key].append(stored)
     # A link to a table that is itself being linked would wait for that one's lock.
     parents = {stored.link.parent_key for own in by_child.values() for stored in own}
@@ -39,10 +41,27 @@ def complete_links(lease: Lease, context: RunContext) -> None:
     return lease.finish(TaskOutcome(TaskState.COMPLETED))
 
 
+def _complete_small(lease: Lease, connections: JobConnections, due: list[StoredLink]) -> list[StoredLink]:
+    """Returns the links that are left: those of large tables, and those of a batch that failed."""
+    left: list[StoredLink] = []
+    for start in range(0, len(due), _BATCH):
+        batch = due[start : start + _BATCH]
+        with lease.interruptible(connections.interrupt), lease.using(connections):
+            try:
+                are_done = connections.target.complete_small_links([stored.link.detail for stored in batch])
+            except DatatransError as error:
+                if isinstance(error, OutageError):
+                    raise
+                connections.rollback()
+                are_done = [False] * len(batch)
+        if completed := list(compress(batch, are_done)):
+            lease.write(partial(links.complete_links, completed=completed))
+        left += (stored for stored, is_done in zip(batch, are_done, strict=True) if not is_done)
+    return left
+
+
 def _complete_all(lease: Lease, connections: JobConnections, due: list[StoredLink]) -> Decision | None:
-    """Returns why the rest has to wait, if it does. Completing a link again does no harm, so they are noted in batches."""
-    completed: list[StoredLink] = []
-    decision, noted_at = None, time.monotonic()
+    """Returns why the rest has to wait, if it does."""
     for stored in due:
         lease.check()
         try:
@@ -55,15 +74,10 @@ def _complete_all(lease: Lease, connections: JobConnections, due: list[StoredLin
                 diagnose(error, connections), lease.read_history(error), Limits.of(connections.job)
             )
             if decision.transition is not Transition.FAIL:
-                break
-            is_complete, message, decision = False, decision.message, None
+                return decision
+            is_complete, message = False, decision.message
         if is_complete:
-            completed.append(stored)
+            lease.write(partial(links.complete_links, completed=[stored]))
         else:
             lease.write(partial(links.defer_link, stored=stored, error=message))
-        if completed and time.monotonic() - noted_at > _NOTE_EVERY:
-            lease.write(partial(links.complete_links, completed=completed))
-            completed, noted_at = [], time.monotonic()
-    if completed:
-        lease.write(partial(links.complete_links, completed=completed))
-    return decision
+    return None

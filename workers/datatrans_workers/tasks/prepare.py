@@ -1,20 +1,16 @@
 """A run's first task: check the job against its databases, and store the run's tables."""
 
-from datatrans.databases.protocol import Loaded
-from datatrans.databases.requests import LoadRequest
 from datatrans.errors import UsageError
 from datatrans.job import AlertKind
 from datatrans.model.states import TaskOutcome, TaskState
 from datatrans.model.status_row import COMPLETED, FAILED, RUNNING
 from datatrans.repository.status_table import Poll
 from datatrans.scope.order import order_tables
-from datatrans.scope.scope import Scope, find_collisions
+from datatrans.scope.scope import find_collisions
 from datatrans.store import Db
-from datatrans.store.alerts import outbox, troubles
-from datatrans.store.events import record_table_updated
+from datatrans.store.alerts import troubles
 from datatrans.store.reports import run_reports
 from datatrans.store.runs import links, outages, run_tables, runs, snapshot_queue, tasks
-from datatrans.store.runs.loaded_columns import renew_loaded_columns
 from datatrans.store.runs.outages import Observer
 from datatrans.store.runs.tasks import NewTransfer
 from datatrans.store.runs.unsettled import list_unsettled
@@ -39,19 +35,10 @@ def prepare_run(lease: Lease, context: RunContext) -> None:
     # A table's check or default may draw from one by way of a function.
     with lease.interruptible(connections.interrupt):
         has_sequences = bool(connections.carry_sequences())
-    unchanged = []
     if context.job.reads_one_instant and len(tables) > 1:
         with lease.interruptible(connections.interrupt):
             queue_for_snapshot(lease, connections.source, context.job.source)
-            snapshot = take_snapshot(lease, connections.source, lost=None)
-        scope = Scope(tables, connections.naming)
-        requests = (
-            []
-            if run.retry_of
-            else [LoadRequest(context.job, table, scope, snapshot=snapshot) for table in tables]
-        )
-        with lease.interruptible(connections.interrupt):
-            unchanged = list(connections.target.find_unchanged(connections.source, requests))
+            take_snapshot(lease, connections.source, lost=None)
 
     def store_tables(db: Db) -> None:
         again = run_reports.list_still_failed(db, runs.get_run(db, run.retry_of)) if run.retry_of else None
@@ -63,23 +50,9 @@ def prepare_run(lease: Lease, context: RunContext) -> None:
         if run.deadline:
             troubles.fix(db, run.name, troubles.WHOLE_JOB, AlertKind.LATE)
         if run.until is None:
-            _record_unchanged(db, context, unchanged)
             _queue_once(db, context, poll, again)
 
     lease.finish(TaskOutcome(TaskState.COMPLETED), store_tables)
-
-
-def _record_unchanged(db: Db, context: RunContext, unchanged: list[tuple[LoadRequest, Loaded]]) -> None:
-    tables = (
-        {table.key: table for table in run_tables.list_run_tables(db, context.run.id)} if unchanged else {}
-    )
-    for request, loaded in unchanged:
-        assert request.snapshot is not None and loaded.changes is not None
-        table = tables[request.run_table.key]
-        tasks.add_completed(db, context.run.id, table, loaded.rows, loaded.changes, request.snapshot.as_of)
-        renew_loaded_columns(db, context.job, request.run_table.placement)
-        record_table_updated(db, request.target, context.run.name)
-        outbox.note_transfer(db, context.run, table.label, TaskOutcome(TaskState.COMPLETED, loaded.rows))
 
 
 def _queue_once(db: Db, context: RunContext, poll: Poll, again: set[str] | None) -> None:
@@ -93,8 +66,6 @@ def _queue_once(db: Db, context: RunContext, poll: Poll, again: set[str] | None)
     for table in run_tables.list_run_tables(db, context.run.id):
         rows = poll.rows.get(table.key, [])
         statuses = [row.normalised for row in rows]
-        if table.finished_count:
-            continue
         if again is not None and (table.key not in again or COMPLETED in statuses):
             run_tables.mark_finished_earlier(db, table.id)
         elif table.label in unsettled and (statuses == [RUNNING] or not context.job.writes_status):

@@ -186,5 +186,8 @@ class _Transaction:
     def publish(self) -> Any:
         return self.load.finish()
 
+    def finish(self) -> None:
+        pass
+
     def commit(self) -> None:
         self._target.commit()

@@ -8,8 +8,8 @@ catalog's tables show what the snapshot saw, and its functions what is there now
 from collections.abc import Sequence
 from typing import Any
 
-from datatrans.databases.postgres.catalog.relation import read_sql
-from datatrans.databases.postgres.session import Query, Session, qualify
+from datatrans.databases.postgres.catalog.relation import for_each, read_sql
+from datatrans.databases.postgres.session import Query, Session
 from datatrans.model.names import TableName
 
 # Each relation that has another file than the snapshot saw, and whether its rows can show that they were only moved.
@@ -44,13 +44,13 @@ SELECT pg_catalog.to_json(true) FROM ONLY {} WHERE pg_catalog.age(xmin) >
 """
 
 
-def ask_table(table: TableName) -> Query:
-    return _TABLE, qualify(table)
+def tables_query(tables: Sequence[TableName]) -> Query:
+    return for_each(_TABLE, tables)
 
 
-def find_change_of_table(session: Session, table: TableName) -> str | None:
-    """What has happened to a locked table since the snapshot, in words. This is quick, and leaves the snapshot open."""
-    is_as_defined, rewritten = session.fetch_prepared(*ask_table(table))
+def find_change_of_table(session: Session, table: TableName, found: list[Any]) -> str | None:
+    """What has happened to a locked table since the snapshot, in words, by its result of `tables_query`."""
+    is_as_defined, rewritten = found
     return _find_emptied(session, rewritten) if is_as_defined else f"{table} was replaced or altered"
 
 
@@ -59,10 +59,10 @@ def find_change_of_read(session: Session, users_sql: Sequence[str]) -> str | Non
     oids, rewritten = session.fetch_prepared(_LOCKED)
     if emptied := _find_emptied(session, rewritten):
         return emptied
-    question = read_sql("read_set"), oids or [], " ".join(users_sql)
-    then = session.fetch_prepared(*question) or {}
+    query = read_sql("read_set"), oids or [], " ".join(users_sql)
+    then = session.fetch_prepared(*query) or {}
     session.renew_snapshot()
-    now = session.fetch_prepared(*question) or {}
+    now = session.fetch_prepared(*query) or {}
     changed = min(
         (name for name in then.keys() | now.keys() if then.get(name) != now.get(name)), default=None
     )

@@ -3,10 +3,10 @@
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from datatrans.databases.postgres.catalog.handle import TableHandle
 from datatrans.databases.postgres.session import Query, Session, qualify
@@ -66,19 +66,18 @@ class _Holder(NamedTuple):
 
 
 def lock_tables(
-    session: Session, wanted: Iterable[tuple[TableHandle, Mode]], before: LockWait | None = None,
-    send: Callable[[list[str]], object] | None = None, ask: Sequence[Query] = (),
-) -> None:  # fmt: skip
-    """Raises LockWaitError. Tables that this role may not lock by name are locked by the statements that use them.
+    session: Session, wanted: Iterable[tuple[TableHandle, Mode]], before: LockWait | None = None, queries: Sequence[Query] = ()
+) -> list[Any]:  # fmt: skip
+    """Returns the results of the queries, which run once all is locked. Raises LockWaitError.
 
-    `ask` is prefetched in the same round trip. `send` runs the statements, if they are to begin a transaction.
+    Tables that this role may not lock by name are locked by the statements that use them.
     """
     modes: dict[TableHandle, Mode] = {}
     for table, mode in wanted:
         if table.is_lockable:
             modes[table] = max(mode, modes.get(table, mode))
     if not modes:
-        return
+        return session.fetch_all(*queries)
     before, levels = before or LockWait(), {table.oid: int(mode) for table, mode in modes.items()}
     # Queueing behind a transaction that outlasted the last try would only hold up readers again.
     if before.blockers and (
@@ -87,17 +86,13 @@ def lock_tables(
         raise _explain_wait(session, holders, 0)
     window = min(_FIRST_WINDOW * 1.5 ** min(before.timeouts, 10), _MAX_WINDOW)
     try:
-        statements = list(_list_statements(session, modes, window))
-        if send:
-            send(statements)
-        elif ask:
-            session.defer(*statements)
-            session.prefetch(*ask)
-        else:
-            session.run(*statements)
+        session.defer(*_list_statements(session, modes, window))
+        results = session.fetch_all(*queries)
+        session.run()
     except BusyError:
         session.begin(mode="READ ONLY")
         raise _explain_wait(session, _list_holders(session, levels), window) from None
+    return results
 
 
 def _list_statements(session: Session, modes: dict[TableHandle, Mode], window: float) -> Iterator[str]:
@@ -108,7 +103,7 @@ def _list_statements(session: Session, modes: dict[TableHandle, Mode], window: f
         return f"SET LOCAL lock_timeout = {max(1, round(seconds * 1000))}"
 
     tables = sorted(modes, key=lambda table: (table.root_oid, len(table.names), table.oid))
-    # This lock holds up no reader or writer, and waiting longer than deadlock_timeout makes autovacuum give way.
+    # This lock holds up no reader or writer, and waiting longer than deadlock_timeout makes the server cancel autovacuum.
     yield limit(3 * session.lock_timeout)
     for table in tables:
         if len(table.names) > 1 and table.is_root_readable:

@@ -2,7 +2,7 @@
 
 import select
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import psycopg
@@ -21,15 +21,11 @@ Block = tuple[bytes | bytearray | memoryview, int]
 class CopyOut:
     """A COPY TO STDOUT. The server starts on it at once, and `rows` is its own count after the last block."""
 
-    def __init__(self, session: Session, statement: str, then_commit: bool = False) -> None:
-        """Only a statement that holds none of a user's SQL may be sent together with the commit."""
+    def __init__(self, session: Session, statement: str) -> None:
         self._wire = session.wire
         self.rows, self._read_ahead_at = 0, time.monotonic()
         with self._wire.translating_errors():
-            if then_commit:
-                session.send_script(statement, "COMMIT")
-            else:
-                session.send_alone(statement)
+            session.send_alone(statement)
 
     def read_ahead(self) -> None:
         """While the target is slow, take a little now and then, or the source's TCP would give up on us."""
@@ -66,13 +62,11 @@ class CopyOut:
             self.rows = wire.receive_script()[0].command_tuples or 0
 
 
-def copy_in(
-    session: Session, statement: str, blocks: Iterable[Block], progress: Progress, then: Sequence[str] = ()
-) -> int:
-    """Returns the server's row count, once `then` has run too. If `blocks` raises, the session is left for rollback to close."""
+def copy_in(session: Session, statement: str, blocks: Iterable[Block], progress: Progress) -> int:
+    """Returns the server's row count. If `blocks` raises, the session is left for rollback to close."""
     wire, on_silence = session.wire, blocks.read_ahead if isinstance(blocks, CopyOut) else None
     with wire.translating_errors():
-        session.send_script(statement, *then)
+        session.send_script(statement)
         wire.receive_script(on_silence)
         for block, rows in blocks:
             # In pieces, so that libpq's buffer never holds a second copy of a huge value.

@@ -42,7 +42,7 @@ def carry_sequences(
                 move_forward(TableName(scope.naming.map_schema(schema), table), Position(*position), ascends)
             )
             if not is_dry:
-                create_shared_objects(target, "datatrans", planner, may_lose_race=False)
+                create_shared_objects(target, "datatrans", [planner], may_lose_race=False)
             result.carried.append(name)
             result.notes += planner.notes
         except PassingError:

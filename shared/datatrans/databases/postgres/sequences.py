@@ -1,10 +1,10 @@
 """Each sequence ends where its own source stands, but is never moved back behind a value that the table holds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from datatrans.databases.postgres.catalog.relation import read_sql
+from datatrans.databases.postgres.catalog.relation import for_each, read_sql
 from datatrans.databases.postgres.session import Query, Session, literal, qualify
 from datatrans.model.names import TableName, quote
 
@@ -16,7 +16,7 @@ class Position(NamedTuple):
 
 @dataclass(frozen=True)
 class TableSequence:
-    """A sequence that a column owns or draws from."""
+    """A sequence that a column owns or calls `nextval` on."""
 
     column: str
     name: TableName
@@ -26,7 +26,7 @@ class TableSequence:
     is_readable: bool
     is_writable: bool
     is_private: bool
-    """This role may restart the sequence, and nothing else draws from it."""
+    """This role may restart the sequence, and nothing else uses it."""
     has_readable_numbers: bool
     position: Position | None
 
@@ -39,13 +39,17 @@ class TableSequence:
         return (sign * one.value, one.is_called) < (sign * other.value, other.is_called)
 
 
-def ask_sequences(table: TableName) -> Query:
-    return read_sql("sequences"), qualify(table)
+def sequences_query(tables: Iterable[TableName]) -> Query:
+    return for_each(read_sql("sequences"), tables)
 
 
 def list_sequences(session: Session, table: TableName) -> list[TableSequence]:
+    return to_sequences(session, session.fetch_prepared(*sequences_query([table]))[0])
+
+
+def to_sequences(session: Session, rows: list[list[Any]] | None) -> list[TableSequence]:
     sequences = []
-    for column, name, *traits, last_value in session.fetch_prepared(*ask_sequences(table)) or ():
+    for column, name, *traits, last_value in rows or ():
         sequence = TableSequence(column, TableName(*name), *traits, position=None)  # type: ignore[misc]
         if last_value is not None:
             sequence = replace(sequence, position=Position(last_value, True))
@@ -60,8 +64,7 @@ def list_sequences(session: Session, table: TableName) -> list[TableSequence]:
 
 @dataclass
 class SequenceMoves:
-    rows: str
-    """What follows FROM, for the table's rows."""
+    from_clause: str
     is_replaced: bool
     """The table ends with the source's rows and no others."""
     statements: list[str] = field(default_factory=list)
@@ -70,28 +73,28 @@ class SequenceMoves:
 
     def plan(
         self,
-        ours: list[TableSequence],
-        theirs: Mapping[str, list[TableSequence]],
+        targets: list[TableSequence],
+        sources: Mapping[str, list[TableSequence]],
         map_schema: Callable[[str], str],
     ) -> None:
-        """`theirs` holds the source's sequences for each column that is loaded."""
+        """`sources` holds the source's sequences for each column that is loaded."""
         planned = set()
-        for sequence in ours:
-            if sequence.column not in theirs:
+        for sequence in targets:
+            if sequence.column not in sources:
                 continue
-            offered = theirs[sequence.column]
+            offered = sources[sequence.column]
             namesakes = [
                 s for s in offered if TableName(map_schema(s.name.schema), s.name.name) == sequence.name
             ]
             if not namesakes and len(offered) > 1:
                 namesakes = [s for s in offered if s.name.name == sequence.name.name]
-            is_only = len(offered) == 1 and sum(other.column == sequence.column for other in ours) == 1
+            is_only = len(offered) == 1 and sum(other.column == sequence.column for other in targets) == 1
             source = next(iter(namesakes or (offered if is_only else ())), None)
             if not (sequence.is_writable and sequence.position):
                 self._note(sequence, "it needs SELECT and UPDATE")
             elif source and source.position:
                 if sequence.name not in planned:
-                    self._move(sequence, source.position, [s for s in ours if s.name == sequence.name])
+                    self._move(sequence, source.position, [s for s in targets if s.name == sequence.name])
                 planned.add(sequence.name)
             elif sequence.has_readable_numbers:
                 self.without_source.append(sequence)
@@ -103,7 +106,7 @@ class SequenceMoves:
         self.statements = []
         for sequence in self.without_source:
             furthest = f"{'max' if sequence.ascends else 'min'}({quote(sequence.column)})"
-            value = session.fetch_value(f"SELECT to_json(ceil({furthest}::numeric)) FROM {self.rows}")
+            value = session.fetch_value(f"SELECT to_json(ceil({furthest}::numeric)) FROM {self.from_clause}")
             if isinstance(value, int):
                 self._move(sequence, Position(value, True), [sequence])
         session.run(*self.statements)
@@ -117,9 +120,9 @@ class SequenceMoves:
         elif wanted != sequence.position and self.is_replaced and sequence.is_private:
             # Alone, setval would survive a rollback; after a restart it is part of the transaction.
             self.statements += (f"ALTER SEQUENCE {sequence.sql} RESTART", _set(sequence.name, wanted))
-            self.statements += (self._pass_drawn_values(use) for use in uses if use.has_readable_numbers)
+            self.statements += (self._pass_used_values(use) for use in uses if use.has_readable_numbers)
 
-    def _pass_drawn_values(self, sequence: TableSequence) -> str:
+    def _pass_used_values(self, sequence: TableSequence) -> str:
         """A value beyond where the sequence stood is not one of its own, and may be a placeholder such as 999999999."""
         assert sequence.position is not None
         column, (furthest, within) = (
@@ -128,7 +131,7 @@ class SequenceMoves:
         )
         return (
             f"SELECT pg_catalog.setval({literal(sequence.sql)}, held) FROM {sequence.sql}, (SELECT {furthest}({column})::bigint "
-            f"FROM {self.rows} WHERE {column} {within} {sequence.position.value}) t(held) WHERE last_value {within} held"
+            f"FROM {self.from_clause} WHERE {column} {within} {sequence.position.value}) t(held) WHERE last_value {within} held"
         )
 
     def _note(self, sequence: TableSequence, why: str) -> None:
@@ -137,7 +140,7 @@ class SequenceMoves:
 
 
 def move_forward(name: TableName, wanted: Position, ascends: bool) -> str:
-    """Others may have drawn from the sequence since it was read."""
+    """Others may have called `nextval` since it was read."""
     sign = "" if ascends else "-"
     return f"{_set(name, wanted)} FROM {qualify(name)} WHERE ({sign}last_value::numeric, is_called) < ({sign}({wanted.value}), {wanted.is_called})"
 

@@ -1,8 +1,9 @@
 """One connection's transactions. A small table costs little more than its round trips, so requests travel together."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from psycopg import pq
@@ -24,6 +25,9 @@ _REPLICA_ROLE = (
     "change it. Have an administrator run: ALTER ROLE … SET session_replication_role = origin"
 )
 
+# Deferred checks must run before their table can be altered, and fail here rather than at the commit.
+CHECK_NOW = "SET CONSTRAINTS ALL IMMEDIATE"
+
 Query = tuple[str, *tuple[object, ...]]
 """A constant statement that selects one JSON value, and its parameters. No user's name is on its search path."""
 
@@ -36,6 +40,16 @@ def literal(text: str) -> str:
     """Quote a text for a statement that takes no parameters."""
     plain = "'" + text.replace("'", "''") + "'"
     return "E" + plain.replace("\\", "\\\\") if "\\" in text else plain
+
+
+@dataclass
+class SearchPath:
+    """What the statements about one table's rows need on the search path. Each table of a transaction has its own."""
+
+    is_roles: bool = False
+    """The role's own path, time zone and order of dates apply, so that users' SQL means what it does in their sessions."""
+    operator_schemas: set[str] = field(default_factory=set)
+    """Quoted names that follow the role's own."""
 
 
 class Session:
@@ -57,22 +71,19 @@ class Session:
         self._set_first: list[str] = []
         self._set_others = ""
         self._users = CATALOG
-        self._more_schemas: set[str] = set()
         self._is_cut = self._is_ending = False
-        self.has_open_path = False
+        self.path = SearchPath()
         self._zone_override: str | None = None
         self._context_set = CATALOG
         self._deferred: list[str] = []
-        self._answers: dict[tuple[str, Sequence[bytes]], Any] = {}
 
     def copy(self) -> "Session":
         """Another session of the same login, which is not yet connected."""
         return Session(self.connection, self.role, self.stall_timeout, self._timezone)
 
-    @property
-    def zone(self) -> str:
-        """The time zone in which statements about rows now run."""
-        return self._choose_context(self.has_open_path).zone
+    def find_zone(self, path: SearchPath) -> str:
+        """The time zone in which statements about rows run under this path."""
+        return (self._users if path.is_roles else CATALOG).zone
 
     @property
     def wire(self) -> Wire:
@@ -122,14 +133,9 @@ class Session:
             self._check_writable(self.client.server.is_read_only, mode)
 
     def begin(
-        self,
-        name: str = "",
-        mode: str = "",
-        then: Sequence[str] = (),
-        ask: Sequence[Query] = (),
-        commits: bool = False,
-    ) -> None:
-        """Open a transaction that shows as `name`. `then` runs before anything has taken a snapshot, and `ask` is prefetched.
+        self, name: str = "", mode: str = "", then: Sequence[str] = (), queries: Sequence[Query] = (), commits: bool = False
+    ) -> list[Any]:  # fmt: skip
+        """Open a transaction that shows as `name`, and return the queries' results. `then` runs before any snapshot is taken.
 
         Unless `mode` says READ ONLY, a database that is read-only is an outage.
         """
@@ -144,7 +150,9 @@ class Session:
             *then,
         )
         try:
-            self.prefetch((self._set_others,), *ask, *([("COMMIT",)] if commits else ()))
+            backend, *results = self.fetch_all(
+                (self._set_others,), *queries, *([("COMMIT",)] if commits else ())
+            )
         except ReadOnlyError:
             self._check_writable(True, mode)
             raise
@@ -153,26 +161,19 @@ class Session:
             if not was_open or self._is_cut or self.wire.pgconn.status == pq.ConnStatus.OK:
                 raise
             self.close()
-            return self.begin(name, mode, then, ask, commits)
+            return self.begin(name, mode, then, queries, commits)
         except DatatransError as error:
             if has_state(error, "42501") and "session_replication_role" in str(error):
                 raise error.reword(_REPLICA_ROLE) from None
             raise
-        pid, began, is_read_only = self.fetch_prepared(self._set_others)
+        pid, began, is_read_only = backend
         if self.client.is_pooled:
             self.client.backend = pid, began
-        return self._check_writable(is_read_only, mode)
+        self._check_writable(is_read_only, mode)
+        return results[: len(queries)]
 
-    def open_path(self) -> None:
-        """Let users' SQL mean what it does in their own sessions: it gets their search path, time zone and order of dates."""
-        self.has_open_path = True
-
-    def extend_path(self, schemas: Iterable[str]) -> None:
-        """Until the transaction ends, the open path ends with these quoted names."""
-        self._more_schemas.update(schemas)
-
-    def close_path(self) -> None:
-        self.has_open_path = False
+    def use_role_search_path(self) -> None:
+        self.path.is_roles = True
 
     @contextmanager
     def in_zone(self, zone: str) -> Iterator[None]:
@@ -185,22 +186,18 @@ class Session:
 
     def renew_snapshot(self) -> None:
         """Commit with the next request, which then runs in a new transaction of the same kind and backend."""
-        self.close_path()
+        self.path = SearchPath()
         self.defer("COMMIT AND CHAIN", *self._set_first, self._set_others)
 
     def defer(self, *statements: str) -> None:
         """Send these single statements with the next request, which also raises their errors."""
         if statements:
-            self._set_context(self.has_open_path)
+            self._set_context(self.path.is_roles)
             self._deferred += statements
-            self.forget_answers()
-
-    def forget_answers(self) -> None:
-        self._answers = {}
 
     def run(self, *statements: str) -> int:
-        """One round trip. Returns the last statement's row count."""
-        if not statements:
+        """One round trip, which also sends what was deferred. Returns the last statement's row count."""
+        if not (statements or self._deferred):
             return 0
         with self.wire.translating_errors():
             self.send_script(*statements)
@@ -213,33 +210,25 @@ class Session:
 
     def send_alone(self, statement: str) -> None:
         """The same for a COPY that holds a user's SQL. Several statements are refused."""
-        self._set_context(self.has_open_path)
+        self._set_context(self.path.is_roles)
         if self._deferred:
             self.wire.send_script(self._take_deferred())
             self.wire.receive_script()
         self.wire.pgconn.send_query_params(statement.encode(), None)
         self.wire.flush()
 
-    def prefetch(self, *queries: Query) -> None:
-        """Ask these in one round trip. `fetch_prepared` gives the answers until this session next runs a statement."""
-        keys = dict.fromkeys(
-            key for sql, *values in queries if (key := (sql, _encode(values))) not in self._answers
-        )
-        if keys:
-            results = self._send([Statement(*key, is_prepared=True) for key in keys], is_path_open=False)()
-            self._answers.update(zip(keys, map(_read_json, results), strict=True))
+    def fetch_all(self, *queries: Query) -> list[Any]:
+        """The queries' results, in one round trip."""
+        statements = [Statement(sql, _encode(values), is_prepared=True) for sql, *values in queries]
+        return list(map(_read_json, self._send(statements, is_roles=False)())) if queries else []
 
     def fetch_prepared(self, sql: str, *parameters: object) -> Any:
-        """The answer to a `Query`."""
-        key = sql, _encode(parameters)
-        if key in self._answers:
-            return self._answers[key]
-        return _read_json(self._send([Statement(*key, is_prepared=True)], is_path_open=False)()[0])
+        """The result of one `Query`."""
+        return self.fetch_all((sql, *parameters))[0]
 
     def fetch_alone(self, sql: str, *parameters: object) -> Any:
         """The same in a transaction of its own."""
-        self.begin(mode="READ ONLY", ask=[(sql, *parameters)], commits=True)
-        return self.fetch_prepared(sql, *parameters)
+        return self.begin(mode="READ ONLY", queries=[(sql, *parameters)], commits=True)[0]
 
     def fetch_value(self, sql: str, *parameters: object) -> Any:
         """The one JSON value that a statement selects, whose plan is not kept. Several statements are refused."""
@@ -247,12 +236,12 @@ class Session:
 
     def start_fetch(self, sql: str, *parameters: object) -> Callable[[], Any]:
         """The same in two steps, so that another server can work meanwhile."""
-        receive = self._send([Statement(sql, _encode(parameters))], self.has_open_path)
+        receive = self._send([Statement(sql, _encode(parameters))], self.path.is_roles)
         return lambda: _read_json(receive()[0])
 
     def fetch_binary(self, sql: str) -> list[list[bytes]]:
         """Every value in its binary form, with NULL as no bytes."""
-        [found] = self._send([Statement(sql, result_format=pq.Format.BINARY)], self.has_open_path)()
+        [found] = self._send([Statement(sql, result_format=pq.Format.BINARY)], self.path.is_roles)()
         return [
             [found.get_value(row, column) or b"" for column in range(found.nfields)]
             for row in range(found.ntuples)
@@ -275,7 +264,7 @@ class Session:
 
     def run_users_sql(self, sql: str) -> None:
         """It may hold several statements, but cannot end the transaction. Whatever it sets of our settings is put back."""
-        self.open_path()
+        self.use_role_search_path()
         # In a subtransaction, so that the rows which it writes can be told from the load's.
         with self.savepoint():
             self.run(
@@ -306,8 +295,7 @@ class Session:
 
     def rollback(self) -> None:
         wire, was_ending, self._is_ending = self._wire, self._is_ending, False
-        self._deferred, self._answers, self.has_open_path, self._context_set = [], {}, False, CATALOG
-        self._more_schemas = set()
+        self._deferred, self.path, self._context_set = [], SearchPath(), CATALOG
         if wire is None:
             self._is_cut = False
             return
@@ -339,13 +327,13 @@ class Session:
         if wire is not None:
             wire.client.close()
 
-    def _choose_context(self, is_open: bool) -> Context:
-        path = ", ".join(filter(None, (self._users.path, *sorted(self._more_schemas))))
-        context = self._users._replace(path=path) if is_open else CATALOG
+    def _choose_context(self, is_roles: bool) -> Context:
+        path = ", ".join(filter(None, (self._users.path, *sorted(self.path.operator_schemas))))
+        context = self._users._replace(path=path) if is_roles else CATALOG
         return context._replace(zone=self._zone_override) if self._zone_override else context
 
-    def _set_context(self, is_open: bool) -> None:
-        if (context := self._choose_context(is_open)) != self._context_set:
+    def _set_context(self, is_roles: bool) -> None:
+        if (context := self._choose_context(is_roles)) != self._context_set:
             calls = (
                 f"pg_catalog.set_config('{setting}', {literal(value)}, true)"
                 for setting, value in context.list_changes(self._context_set)
@@ -357,9 +345,9 @@ class Session:
         deferred, self._deferred = self._deferred, []
         return deferred
 
-    def _send(self, statements: list[Statement], is_path_open: bool) -> Callable[[], list[PGresult]]:
+    def _send(self, statements: list[Statement], is_roles: bool) -> Callable[[], list[PGresult]]:
         wire = self.wire
-        self._set_context(is_path_open)
+        self._set_context(is_roles)
         with wire.translating_errors():
             wire.send_pipeline([*map(Statement, self._take_deferred()), *statements])
 

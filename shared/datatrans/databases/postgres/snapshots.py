@@ -1,6 +1,7 @@
 """One snapshot for all tables of a run: holding it, and reading in it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from datatrans.databases.postgres import intact
 from datatrans.databases.postgres.session import Query, Session, has_state, literal, qualify
@@ -9,12 +10,12 @@ from datatrans.model.names import TableName
 from datatrans.model.snapshot import Snapshot
 
 SNAPSHOT = "READ ONLY, ISOLATION LEVEL REPEATABLE READ"
-ASK_CONTENTS: Query = ("SELECT to_json(pg_current_snapshot()::text)",)
+_CONTENTS: Query = ("SELECT to_json(pg_current_snapshot()::text)",)
 # In an imported snapshot, a server with old_snapshot_threshold leaves out vacuumed rows without the error that it owes.
-ASK_IMPORTABLE: Query = (
+IS_IMPORTABLE: Query = (
     "SELECT to_json(coalesce(current_setting('old_snapshot_threshold', true), '-1') = '-1')",
 )
-ASK_SHORT_LIVED: Query = (
+IS_SHORT_LIVED: Query = (
     "SELECT to_json(pg_is_in_recovery() AND NOT current_setting('hot_standby_feedback')::bool "
     "AND current_setting('max_standby_streaming_delay') <> '-1')",
 )
@@ -37,14 +38,14 @@ class ExportedSnapshot:
         self._session = session = like.copy()
         # If its holder freezes, the server lets go.
         limit = f"SET LOCAL idle_in_transaction_session_timeout = {round(10_000 * like.stall_timeout)}"
-        questions = [_EXPORT, ASK_CONTENTS, ASK_IMPORTABLE, ASK_SHORT_LIVED]
         try:
-            session.begin("datatrans snapshot", SNAPSHOT, [limit], questions)
-            name, contents, is_importable = (session.fetch_prepared(*each) for each in questions[:3])
-            caveat = describe_caveat(session)
+            name, contents, is_importable, is_short_lived = session.begin(
+                "datatrans snapshot", SNAPSHOT, [limit], [_EXPORT, _CONTENTS, IS_IMPORTABLE, IS_SHORT_LIVED]
+            )
         except BaseException:
             session.close()
             raise
+        caveat = describe_caveat(is_importable, is_short_lived)
         self.snapshot = (
             Snapshot(name, contents, caveat=caveat) if is_importable else Snapshot(None, caveat=caveat)
         )
@@ -60,27 +61,30 @@ class ExportedSnapshot:
         self._session.close()
 
 
-def describe_caveat(session: Session) -> str | None:
-    if not session.fetch_prepared(*ASK_IMPORTABLE):
+def describe_caveat(is_importable: bool, is_short_lived: bool) -> str | None:
+    if not is_importable:
         return _NOT_IMPORTABLE
-    return _SHORT_LIVED if session.fetch_prepared(*ASK_SHORT_LIVED) else None
+    return _SHORT_LIVED if is_short_lived else None
 
 
 def begin_snapshot(
     session: Session,
-    table: TableName,
+    tables: Sequence[TableName],
+    queries: Sequence[Query],
     name: str = "datatrans",
     shared: Snapshot | None = None,
-    ask: Sequence[Query] = (),
-) -> None:
-    """Begin a transaction that reads the table, in a snapshot of its own unless one is `shared`. The table is locked and intact."""
-    joining = join_snapshot(shared)
-    needs_check = bool(joining)
+) -> list[Any]:
+    """Begin a transaction in which the tables are locked and intact, and return the queries' results.
+
+    It has a snapshot of its own unless one is `shared`.
+    """
+    joining = [f"SET TRANSACTION SNAPSHOT {literal(shared.name)}"] if shared and shared.name else []
+    checked = tables if joining else []
     try:
         # A snapshot from before the lock would find a table that was just reloaded empty.
-        locking = [*joining, f"LOCK TABLE {qualify(table)} IN ACCESS SHARE MODE"]
-        session.begin(
-            name, SNAPSHOT, locking, [ASK_CONTENTS, intact.ask_table(table), *ask] if joining else ask
+        locking = f"LOCK TABLE {', '.join(map(qualify, tables))} IN ACCESS SHARE MODE"
+        results = session.begin(
+            name, SNAPSHOT, [*joining, locking], [_CONTENTS, intact.tables_query(checked), *queries]
         )
     except PassingError:
         raise
@@ -95,17 +99,18 @@ def begin_snapshot(
             if has_state(refusal, "22023", "42704", "55000"):
                 raise SnapshotLostError(_HOLDER_ENDED) from None
             raise
-        if needs_check := not is_missing:
-            session.run(f"SELECT FROM {qualify(table)} LIMIT 0")
+        if is_missing and len(tables) > 1:
+            raise
+        checked = [] if is_missing else tables
+        session.run(*(f"SELECT FROM {qualify(table)} LIMIT 0" for table in checked))
+        results = session.fetch_all(_CONTENTS, intact.tables_query(checked), *queries)
+    contents, states, *results = results
     # A server that has restarted may give the name to another snapshot.
-    if shared and joining and session.fetch_prepared(*ASK_CONTENTS) != shared.contents:
+    if shared and joining and contents != shared.contents:
         raise SnapshotLostError(_HOLDER_ENDED)
-    if needs_check:
-        refuse_change(intact.find_change_of_table(session, table), shared)
-
-
-def join_snapshot(shared: Snapshot | None) -> list[str]:
-    return [f"SET TRANSACTION SNAPSHOT {literal(shared.name)}"] if shared and shared.name else []
+    for table, state in zip(checked, states, strict=True):
+        refuse_change(intact.find_change_of_table(session, table, state), shared)
+    return results
 
 
 def refuse_change(change: str | None, shared: Snapshot | None) -> None:

@@ -3,22 +3,23 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 from datatrans.databases.portable.table import PortableTable, Table
 from datatrans.databases.postgres import capacity, intact
-from datatrans.databases.postgres.catalog.dependencies import ask_dependencies
+from datatrans.databases.postgres.catalog.dependencies import uses_query
 from datatrans.databases.postgres.catalog.hiding import describe_layout, hide_columns, list_referenced
-from datatrans.databases.postgres.catalog.relation import PartitionTree, ask_tree, describe
+from datatrans.databases.postgres.catalog.relation import PartitionTree, describe, to_tree, trees_query
 from datatrans.databases.postgres.catalog.search_path import prepare_path
-from datatrans.databases.postgres.catalog.versions import ask_version
+from datatrans.databases.postgres.catalog.versions import Version, versions_query
 from datatrans.databases.postgres.endpoint import PostgresEndpoint
 from datatrans.databases.postgres.portable.export_table import to_portable_table
 from datatrans.databases.postgres.portable.rows import PostgresRows
-from datatrans.databases.postgres.sequences import ask_sequences
-from datatrans.databases.postgres.session import Session, has_state
+from datatrans.databases.postgres.sequences import sequences_query
+from datatrans.databases.postgres.session import SearchPath, Session, has_state
 from datatrans.databases.postgres.snapshots import (
-    ASK_IMPORTABLE,
-    ASK_SHORT_LIVED,
+    IS_IMPORTABLE,
+    IS_SHORT_LIVED,
     ExportedSnapshot,
     begin_snapshot,
     describe_caveat,
@@ -46,6 +47,13 @@ class PostgresTable:
     tree: PartitionTree
     whole: PartitionTree
     """The tree before the job's rules for columns are applied."""
+    path: SearchPath
+    sequences: list[list[Any]] | None
+    """Its result of `sequences_query`."""
+    uses: list[list[Any]] | None
+    """Its result of `uses_query`, if its whole definition was asked for."""
+    version: Version | None
+    """It is there if the table is to be compared."""
     notes: Sequence[str] = ()
     zoned_literal = "TIMESTAMP WITH TIME ZONE"
 
@@ -53,10 +61,10 @@ class PostgresTable:
         """The SQL that follows FROM."""
         return self.tree.select_rows([*self.request.conditions, *more_conditions])
 
-    def open_path(self) -> None:
+    def use_role_search_path(self) -> None:
         """Filters and views may call users' functions."""
         if self.holds_users_sql:
-            self.session.open_path()
+            self.session.use_role_search_path()
 
     @property
     def holds_users_sql(self) -> bool:
@@ -65,12 +73,7 @@ class PostgresTable:
     @property
     def needs_final_check(self) -> bool:
         """The lock on a table holds off neither new partitions, nor changes to what users' SQL reads."""
-        return self.session.has_open_path or self.tree.root.kind not in "rm"
-
-    def check_intact(self, session: Session) -> None:
-        """Call this once the session has read all that it will. It ends the session's snapshot."""
-        users_sql = [*self.request.conditions, self.tree.masking or ""]
-        refuse_change(intact.find_change_of_read(session, users_sql), self.request.snapshot)
+        return self.path.is_roles or self.tree.root.kind not in "rm"
 
     def describe_layout(self) -> Layout:
         return describe_layout(self.session, self.whole)
@@ -80,7 +83,7 @@ class PostgresTable:
         return [found for found in list_referenced(self.session, self.whole) if found.column in copied]
 
     def count_rows(self, limit: int | None = None) -> int:
-        self.open_path()
+        self.use_role_search_path()
         rows = f"SELECT FROM {self.select_rows()} LIMIT {'ALL' if limit is None else limit}"
         with self.session.savepoint():
             return int(
@@ -94,7 +97,11 @@ class PostgresTable:
         return PortableTable(table, self.read_rows())
 
     def describe_other(self, name: TableName) -> Table:
-        root = self.tree.root if name == self.request.table else _describe(self.session, name).root
+        root = (
+            self.tree.root
+            if name == self.request.table
+            else _require(describe(self.session, name), name).root
+        )
         return to_portable_table(self.session, root)
 
     def quote(self, name: str) -> str:
@@ -104,7 +111,7 @@ class PostgresTable:
         return replace(self, request=self.request.narrow(condition))
 
     def read_rows(self, aggregates: str = "") -> PostgresRows:
-        self.open_path()
+        self.use_role_search_path()
         rows = f"(SELECT {aggregates} FROM {self.select_rows()}) a" if aggregates else self.select_rows()
         return PostgresRows(self.session, rows, self.request.encoding)
 
@@ -124,8 +131,9 @@ class PostgresSource(PostgresEndpoint):
                 pause()
 
     def describe_snapshot_caveat(self) -> str | None:
-        self.session.begin(mode="READ ONLY", ask=[ASK_IMPORTABLE, ASK_SHORT_LIVED], commits=True)
-        return describe_caveat(self.session)
+        return describe_caveat(
+            *self.session.begin(mode="READ ONLY", queries=[IS_IMPORTABLE, IS_SHORT_LIVED], commits=True)
+        )
 
     def read_snapshot_limit(self) -> int:
         return capacity.read_snapshot_limit(self.session)
@@ -138,19 +146,13 @@ class PostgresSource(PostgresEndpoint):
 
     @contextmanager
     def open_tables(self, requests: Sequence[ReadRequest]) -> Iterator[Sequence[PostgresTable]]:
-        [request] = requests
-        session = self.session
-        questions = [ask_tree(request.table), ask_sequences(request.table)]
-        if request.is_created:
-            questions.append(ask_dependencies(request.table))
-        if request.is_compared:
-            questions.append(ask_version(request.table))
-        begin_snapshot(session, request.table, request.session_name, request.snapshot, questions)
-        tree = _describe(session, request.table).without(request.excluded_partitions)
-        table = PostgresTable(session, request, tree, tree)
-        prepare_path(session, tree)
+        session, tables = self.session, self._read_catalog(requests)
         try:
-            yield [table := _hide_columns(table) if request.column_rules else table]
+            for at, table in enumerate(tables):
+                session.path = table.path
+                prepare_path(session, table.tree)
+                tables[at] = _hide_columns(table) if table.request.column_rules else table
+            yield tables
         except (DatatransError, LookupError) as error:
             if (
                 isinstance(error, DatatransError)
@@ -159,12 +161,39 @@ class PostgresSource(PostgresEndpoint):
             ):
                 raise PassingError().reword(str(error), self.role) from None
             # Rows that were read wrongly may be what the target, or a list of partitions, could not take.
-            if table.needs_final_check and session.is_usable and not isinstance(error, PassingError):
-                table.check_intact(session)
+            if session.is_usable and not isinstance(error, PassingError):
+                check_intact(session, tables)
             raise
-        if table.needs_final_check:
-            table.check_intact(session)
+        check_intact(session, tables)
         session.end_reading()
+
+    def _read_catalog(self, requests: Sequence[ReadRequest]) -> list[PostgresTable]:
+        names = [request.table for request in requests]
+        created = [request.table for request in requests if request.is_created]
+        compared = [request.table for request in requests if request.is_compared]
+        queries = trees_query(names), sequences_query(names), uses_query(created), versions_query(compared)
+        trees, sequences, all_uses, all_versions = begin_snapshot(
+            self.session, names, queries, requests[0].session_name, requests[0].snapshot
+        )
+        uses = {name: found or [] for name, found in zip(created, all_uses, strict=True)}
+        versions = {name: Version(*found) for name, found in zip(compared, all_versions, strict=True)}
+        tables = []
+        for request, found, own in zip(requests, trees, sequences, strict=True):
+            name = request.table
+            tree = _require(to_tree(found), name).without(request.excluded_partitions)
+            tables.append(
+                PostgresTable(
+                    self.session, request, tree, tree, SearchPath(), own, uses.get(name), versions.get(name)
+                )
+            )
+        return tables
+
+
+def check_intact(session: Session, tables: Sequence[PostgresTable]) -> None:
+    """Call this once the session has read all that it will. It may end the session's snapshot."""
+    if any(table.needs_final_check for table in tables):
+        users_sql = [sql for table in tables for sql in (*table.request.conditions, table.tree.masking or "")]
+        refuse_change(intact.find_change_of_read(session, users_sql), tables[0].request.snapshot)
 
 
 def _hide_columns(table: PostgresTable) -> PostgresTable:
@@ -178,8 +207,7 @@ def _hide_columns(table: PostgresTable) -> PostgresTable:
     return table
 
 
-def _describe(session: Session, name: TableName) -> PartitionTree:
-    tree = describe(session, name)
+def _require(tree: PartitionTree | None, name: TableName) -> PartitionTree:
     if tree is None:
         raise DatatransError(f"The source has no table {name}.")
     return tree

@@ -1,31 +1,27 @@
 """PostgreSQL as a target."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import Any
 
 from datatrans.actions import Recovery
 from datatrans.databases.blanking import check_unloaded
-from datatrans.databases.postgres.catalog.relation import ask_tree, describe
+from datatrans.databases.postgres.catalog.relation import describe, to_tree, trees_query
 from datatrans.databases.postgres.catalog.search_path import prepare_path
 from datatrans.databases.postgres.copy.parallel import list_left_over
 from datatrans.databases.postgres.ddl import links
 from datatrans.databases.postgres.ddl.partitions import exclude_same_partitions
+from datatrans.databases.postgres.dry_run import dry_run
 from datatrans.databases.postgres.endpoint import PostgresEndpoint
 from datatrans.databases.postgres.load import commits, receipts
-from datatrans.databases.postgres.load.dry_run import dry_run
-from datatrans.databases.postgres.load.hints import Hints
-from datatrans.databases.postgres.load.load import PostgresLoad
-from datatrans.databases.postgres.load.locking import begin_with_advisory_lock
-from datatrans.databases.postgres.load.plan import open_reader
+from datatrans.databases.postgres.methods.choice import open_reader
 from datatrans.databases.postgres.schema_sequences import carry_sequences
 from datatrans.databases.postgres.session import has_state, qualify
 from datatrans.databases.postgres.snapshots import begin_snapshot
 from datatrans.databases.postgres.source import PostgresSource
-from datatrans.databases.postgres.sync.sweep import find_unchanged
-from datatrans.databases.protocol import FindDead, Loaded, OpenTable, Source
+from datatrans.databases.postgres.transaction import PostgresTransaction, begin_with_advisory_locks
+from datatrans.databases.protocol import FindDead, OpenTable, Source
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
 from datatrans.job import Job
@@ -68,12 +64,7 @@ WHERE usename = session_user AND application_name IN (SELECT json_array_elements
 
 class PostgresTarget(PostgresEndpoint):
     role = "target"
-    keeps_partitions, takes_batches = True, False
-    _load: PostgresLoad | None = None
-
-    @cached_property
-    def _hints(self) -> Hints:
-        return Hints(self.session)
+    keeps_partitions = takes_batches = True
 
     def is_same_database(self, source: Source) -> bool:
         """A restored clone has the same identifier and OIDs; only a lock seen from both sides proves it."""
@@ -96,51 +87,28 @@ class PostgresTarget(PostgresEndpoint):
         )
         return (placements[numbers[0] - 1], placements[numbers[1] - 1]) if numbers else None
 
-    def find_unchanged(
-        self, source: Source, requests: Sequence[LoadRequest]
-    ) -> Iterable[tuple[LoadRequest, Loaded]]:
-        return (
-            find_unchanged(source.session, self.session, requests)
-            if isinstance(source, PostgresSource)
-            else ()
-        )
-
     def carry_sequences(self, source: Source, job: Job, scope: Scope, is_dry: bool) -> SchemaSequences:
         if not isinstance(source, PostgresSource):
             return SchemaSequences()
         return carry_sequences(source.session, self.session, job, scope, is_dry)
 
     @contextmanager
-    def transaction(self, requests: Sequence[LoadRequest]) -> Iterator["_Transaction"]:
-        transaction = _Transaction(self, requests[0])
-        self._load = load = transaction.load
-        try:
-            yield transaction
-        except DatatransError as error:
-            raise load.reclassify(error) from error.__cause__
-        finally:
-            self.rollback()
-
-    def commit(self) -> None:
-        self.session.commit()
-        self._load = None
-
-    def rollback(self) -> None:
-        load, self._load = self._load, None
-        if load and load.staging:
-            # If this fails too, the next attempt or the table's next split load drops it.
-            with suppress(DatatransError):
-                self.session.begin(then=[f"DROP TABLE IF EXISTS {load.staging}"])
-                self.session.commit()
-        self.session.rollback()
+    def transaction(self, requests: Sequence[LoadRequest]) -> Iterator[PostgresTransaction]:
+        with closing(PostgresTransaction(self.session, requests)) as transaction:
+            try:
+                yield transaction
+            except DatatransError as error:
+                raise transaction.explain(error) from error.__cause__
 
     def has_committed(self, request: LoadRequest, rows: int, mark: str | None) -> bool | None:
         session, recovery = self.session, request.recovery
-        begin_with_advisory_lock(session, request)
+        [access] = begin_with_advisory_locks(
+            session, [request], [receipts.access_query(request.target.schema)]
+        )
         committed = commits.has_committed(session, request.target, mark) if mark else None
         # A target that was restored from a dump has the receipt, but other transaction ids.
         if not committed and recovery is Recovery.RECEIPT:
-            committed = not receipts.write_receipt(session, request)
+            committed = not receipts.write_receipt(session, request, receipts.Access(*access))
         elif committed is None and recovery is Recovery.ROW_COUNT:
             committed = (
                 describe(session, request.target) is not None and commits.count_rows(session, request) == rows
@@ -156,9 +124,12 @@ class PostgresTarget(PostgresEndpoint):
             )
 
     def clean_up(self, request: LoadRequest) -> None:
-        begin_with_advisory_lock(self.session, request)
+        begin_with_advisory_locks(self.session, [request])
         self.session.run(*(f"DROP TABLE {table}" for table in list_left_over(self.session, request)))
         self.session.commit()
+
+    def complete_small_links(self, details: Sequence[dict[str, Any]]) -> list[bool]:
+        return links.complete_small_keys(self.session, details)
 
     def complete_link(self, detail: dict[str, Any]) -> bool:
         return links.complete_link(self.session, detail)
@@ -166,7 +137,7 @@ class PostgresTarget(PostgresEndpoint):
     def run_statement(self, sql: str) -> None:
         session = self.session
         session.begin()
-        session.open_path()
+        session.use_role_search_path()
         try:
             session.run(sql)
         except DatatransError as error:
@@ -185,51 +156,14 @@ class PostgresTarget(PostgresEndpoint):
         return bool(self.session.fetch_alone("SELECT to_json(to_regclass($1) IS NOT NULL)", qualify(name)))
 
     def dry_run(self, request: LoadRequest, table: OpenTable, plan: TablePlan) -> None:
-        dry_run(self.session, request, table, plan, self._hints)
+        dry_run(self.session, request, table, plan)
 
     def compare(self, request: LoadRequest, table: OpenTable) -> Comparison:
-        begin_snapshot(self.session, request.target, ask=[ask_tree(request.target)])
-        ours = describe(self.session, request.target)
-        if ours is None:
+        [[found]] = begin_snapshot(self.session, [request.target], [trees_query([request.target])])
+        if (tree := to_tree(found)) is None:
             raise DatatransError(f"The target has no table {request.target}.")
-        prepare_path(self.session, ours)
+        prepare_path(self.session, tree)
         reader = open_reader(request, table, self.session)
-        compared = exclude_same_partitions(request, reader.tree, ours)
-        copier = reader.match(ours.root.columns)
-        check_unloaded(request, table, ours.root.list_unloaded(copier.columns))
-        return copier.compare(compared)
-
-
-class _Transaction:
-    def __init__(self, target: "PostgresTarget", request: LoadRequest) -> None:
-        self._target, self._request, self._progress = target, request, None
-        self.load = PostgresLoad(target.session, request, self, target._hints)
-
-    def advance(self, rows: int, size: int) -> None:
-        if self._progress:
-            self._progress.advance(rows, size)
-
-    def lock(self) -> list[TableName]:
-        exists = self.load.begin()
-        if self._request.action.method:
-            self.load.lock()
-        return [self._request.target] if exists else []
-
-    def count_rows(self, request: LoadRequest) -> int:
-        return self.load.count_rows()
-
-    def plan(self, tables: Sequence[tuple[LoadRequest, OpenTable]]) -> "list[_Transaction] | None":
-        return [self] if self.load.prepare(tables[0][1]) else None
-
-    def describe(self) -> list[str]:
-        raise NotImplementedError
-
-    def stage(self, progress: Any) -> int:
-        self._progress = progress
-        return self.load.copy_rows()
-
-    def publish(self) -> Any:
-        return self.load.finish()
-
-    def commit(self) -> None:
-        self._target.commit()
+        copier = reader.match(tree.root.columns)
+        check_unloaded(request, table, tree.root.list_unloaded(copier.columns))
+        return copier.compare(exclude_same_partitions(request, reader.tree, tree))

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from datatrans.job import AlertKind
-from datatrans.store.frequent import Frequent
 from datatrans.store.schema.alerts import troubles
 from datatrans.store.schema.columns import now
 from datatrans.store.statements import Db, insert
 
 WHOLE_JOB = ""
-_FIX = Frequent(
+_FIX = (
     troubles.update()
     .where(troubles.c.job == sa.bindparam("name"), troubles.c.label == sa.bindparam("table"))
     .where(troubles.c.kind == sa.bindparam("of"), troubles.c.fixed_at.is_(None))
@@ -49,7 +48,7 @@ def mark_failed(db: Db, job: str, run_id: int, label: str, reason: str) -> None:
 
 def fix(db: Db, job: str, label: str, kind: AlertKind) -> bool:
     """Returns whether there was such a trouble."""
-    return bool(_FIX.change(db, {"name": job, "table": label, "of": kind.value}))
+    return bool(db.execute(_FIX, {"name": job, "table": label, "of": kind.value}).rowcount)
 
 
 def list_late(db: Db) -> list[LateTable]:

@@ -35,7 +35,10 @@ _SUMS = sa.select(
     sa.func.sum(_WEIGHT).label("weight"),
     sa.func.sum(_LEFT).label("left"),
     sa.func.max(_LEFT).label("most_left"),
-    sa.func.sum(sa.func.coalesce(tasks.c.finished_at, now()) - tasks.c.started_at).label("seconds"),
+    # The transfers of a batch share their time.
+    sa.func.sum(
+        (sa.func.coalesce(tasks.c.finished_at, now()) - tasks.c.started_at) / tasks.c.batch_size
+    ).label("seconds"),
 ).group_by(run_tables.c.run_id, tasks.c.state)
 
 

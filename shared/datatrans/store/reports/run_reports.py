@@ -179,6 +179,7 @@ def summarise_run(run: RunRecord, **details: Any) -> RunResult:
         schedule=run.schedule,
         state=run.state,
         error=run.error,
+        other_error=run.other_error if run.state.has_ended else run.error,
         notice=run.notice or (run.outage and f"The run waits. {run.outage}"),
         warnings=tuple(_list_warnings(run)),
         refused=run.refused,

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from datatrans.model.states import LockWait, RunState, TaskState
-from datatrans.results import describe_failures
 from datatrans.store.reports.run_table_reports import IS_FIXED
 from datatrans.store.runs.runs import RECORDS, RunRecord
 from datatrans.store.schema.columns import now
@@ -90,11 +89,10 @@ def analyse_failures(db: Db, records: Sequence[RunRecord]) -> dict[int, FailedRu
     for some in in_chunks([run.id for run in failed]):
         for run_id, label, is_fixed in db.execute(last.where(tasks.c.run_id.in_(some))):
             tables[run_id][label] = is_fixed
-    analysed = {}
-    for run in failed:
-        error = (run.error or "").replace(describe_failures(tables[run.id]), "").strip()
-        analysed[run.id] = FailedRun(run, error, not error and all(tables[run.id].values()))
-    return analysed
+    return {
+        run.id: FailedRun(run, run.other_error or "", not run.other_error and all(tables[run.id].values()))
+        for run in failed
+    }
 
 
 def list_broken_schedules(db: Db) -> list[tuple[str, str]]:

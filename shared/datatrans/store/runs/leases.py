@@ -1,10 +1,10 @@
-"""The transitions of a task that a worker has. docs/architecture.md draws them.
+"""The transitions of a task that a worker has, and of the other transfers of its batch. docs/architecture.md draws them.
 
 A worker must win the task's lease before it acts. Each later write matches its attempt number, and raises
 LeaseLostError once another attempt has taken over.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
@@ -13,8 +13,8 @@ import sqlalchemy as sa
 from datatrans.model.states import LockWait, Stop, TaskKind, TaskOutcome, TaskState
 from datatrans.store.runs import run_tables
 from datatrans.store.schema.columns import now
-from datatrans.store.schema.runs import runs, tasks
-from datatrans.store.statements import Db, RowUpdate
+from datatrans.store.schema.runs import holds_table, runs, tasks
+from datatrans.store.statements import Db, SearchUpdate
 
 
 class LeaseLostError(Exception):
@@ -44,8 +44,10 @@ class Attempt:
     waits: int
     interruptions: int
     lock_wait: dict[str, Any] | None
-    commit_mark: str | None
+    commit_xid: str | None
     accepted: bool
+    failed_guard: bool
+    batch_size: int
     rows: int
     stop: Stop | None
     owner: str | None
@@ -58,70 +60,99 @@ class Attempt:
         """What an earlier attempt recorded, but did not get to write to the status table."""
         if self.outcome is None:
             return None
-        return TaskOutcome(self.outcome, self.committing or 0, self.message, self.stopped)
+        return TaskOutcome(self.outcome, self.committing or 0, self.message, self.stopped, self.failed_guard)
 
 
 def _of_run(column: str) -> sa.ScalarSelect[Any]:
     return sa.select(runs.c[column]).where(runs.c.id == tasks.c.run_id).correlate(tasks).scalar_subquery()
 
 
-def _fenced(update: sa.Update) -> RowUpdate:
-    is_held = sa.and_(tasks.c.attempt == sa.bindparam("number"), tasks.c.state == TaskState.RUNNING)
-    return RowUpdate(update.where(is_held), [_of_run("stop")])
-
-
+_IS_HELD = sa.and_(
+    tasks.c.id == sa.bindparam("task"),
+    tasks.c.attempt == sa.bindparam("number"),
+    tasks.c.state == TaskState.RUNNING,
+)
 _LEASE_UNTIL = now() + sa.bindparam("lease", type_=sa.Double)
-_WIN = RowUpdate(
+_BEGIN = (
     tasks.update()
-    .where(tasks.c.state == TaskState.SENT)
     .values(state=TaskState.RUNNING, begun=True, attempt=tasks.c.attempt + 1, lease_until=_LEASE_UNTIL)
-    .values(worker=sa.bindparam("by"), started_at=sa.func.coalesce(tasks.c.started_at, now())),
-    [
-        *(tasks.c[field.name] for field in fields(Attempt)[:-5]),
-        *map(_of_run, ("stop", "owner", "revision", "snapshot")),
-        now(),
-    ],
+    .values(worker=sa.bindparam("by"), started_at=sa.func.coalesce(tasks.c.started_at, now()))
+)
+_ATTEMPT = [
+    *(tasks.c[field.name] for field in fields(Attempt)[:-5]),
+    *map(_of_run, ("stop", "owner", "revision", "snapshot")),
+    now(),
+]
+_WIN = SearchUpdate(
+    _BEGIN, sa.and_(tasks.c.id == sa.bindparam("task"), tasks.c.state == TaskState.SENT), _ATTEMPT
+)
+_JOIN = SearchUpdate(
+    _BEGIN,
+    sa.and_(tasks.c.id.in_(sa.bindparam("tasks", expanding=True)), tasks.c.state == TaskState.QUEUED),
+    _ATTEMPT,
 )
 _RELEASE = tasks.update().values(slot=None, borrowed=0, lease_until=None)
 _TAKE_BACK = _RELEASE.values(state=TaskState.QUEUED)
-_RENEW = _fenced(tasks.update().values(lease_until=_LEASE_UNTIL))
-_RECORD = _fenced(tasks.update().where(tasks.c.outcome.is_(None)))
-_REQUEUE = _fenced(_TAKE_BACK.values(not_before=now() + sa.bindparam("delay", type_=sa.Double)))
-_FINISH = _fenced(_RELEASE.values(begun=False, finished_at=now()))
+_RENEW = tasks.update().where(_IS_HELD).values(lease_until=_LEASE_UNTIL)
+_RECORD = tasks.update().where(_IS_HELD, tasks.c.outcome.is_(None))
+_REQUEUE = _TAKE_BACK.where(_IS_HELD).values(not_before=now() + sa.bindparam("delay", type_=sa.Double))
+_FINISH = _RELEASE.where(_IS_HELD).values(begun=False, finished_at=now())
+_STOP = sa.select(runs.c.stop).where(runs.c.id == sa.bindparam("run"))
 _EXPIRED = sa.and_(tasks.c.state == TaskState.RUNNING, tasks.c.lease_until < now())
 
+Columns = Sequence[tuple[Attempt, Mapping[str, Any]]]
+"""New values for some of a batch's transfers, with the same keys for all."""
 
-def _apply(db: Db, update: RowUpdate, attempt: Attempt, values: dict[str, Any]) -> Stop | None:
+
+def _update(db: Db, update: sa.Update, columns: Columns, **for_all: Any) -> int:
+    rows = [
+        {"task": attempt.id, "number": attempt.attempt, **values, **for_all} for attempt, values in columns
+    ]
+    return db.execute(update, rows).rowcount
+
+
+def _apply(db: Db, update: sa.Update, columns: Columns, **for_all: Any) -> Stop | None:
     """Returns how the task's run has been asked to stop, if it has."""
-    row = update.execute(db, attempt.id, {"number": attempt.attempt, **values})
-    if row is None:
+    if _update(db, update, columns, **for_all) != len(columns):
         raise LeaseLostError
-    stop: Stop | None = row[0]
+    stop: Stop | None = db.scalar(_STOP, {"run": columns[0][0].run_id})
     return stop
 
 
 def win_lease(db: Db, task_id: int, worker: str, lease: float) -> Attempt | None:
     """SENT to RUNNING. Returns None if the message was a repeat."""
-    row = _WIN.execute(db, task_id, {"by": worker, "lease": lease})
-    return Attempt(*row) if row else None
+    return next(
+        (Attempt(*row) for row in _WIN.execute(db, {"task": task_id}, {"by": worker, "lease": lease})), None
+    )
 
 
-def renew_lease(db: Db, attempt: Attempt, lease: float) -> Stop | None:
-    return _apply(db, _RENEW, attempt, {"lease": lease})
+def join_batch(db: Db, lead: Attempt, task_ids: Sequence[int], worker: str, lease: float) -> list[Attempt]:
+    """QUEUED to RUNNING, for transfers that then share the slot of `lead`. The caller has locked their rows."""
+    batch = {"batch_id": lead.id, "batch_size": 1 + len(task_ids), "lease": lease}
+    _apply(db, _RENEW, [(lead, batch)])
+    joined = _JOIN.execute(db, {"tasks": task_ids}, {"by": worker, **batch})
+    return sorted((Attempt(*row) for row in joined), key=lambda attempt: attempt.id)
 
 
-def record_progress(db: Db, attempt: Attempt, lease: float, rows: int, size: int) -> Stop | None:
-    return _apply(db, _RENEW, attempt, {"lease": lease, "rows": rows, "bytes": size})
+def renew_lease(db: Db, attempts: Sequence[Attempt], lease: float) -> Stop | None:
+    return _apply(db, _RENEW, [(attempt, {}) for attempt in attempts], lease=lease)
+
+
+def record_progress(db: Db, counts: Sequence[tuple[Attempt, int, int]], lease: float) -> Stop | None:
+    """Each attempt comes with its rows and bytes."""
+    return _apply(
+        db, _RENEW, [(attempt, {"rows": rows, "bytes": size}) for attempt, rows, size in counts], lease=lease
+    )
 
 
 def record_message(db: Db, attempt: Attempt, lease: float, message: str | None) -> Stop | None:
     """Say what the running task is waiting for."""
-    return _apply(db, _RENEW, attempt, {"lease": lease, "message": message})
+    return _apply(db, _RENEW, [(attempt, {"message": message})], lease=lease)
 
 
-def record_claim(db: Db, attempt: Attempt, lease: float) -> Stop | None:
-    """From here on, a RUNNING status row may be this task's own."""
-    return _apply(db, _RENEW, attempt, {"lease": lease, "claimed": True})
+def record_claims(db: Db, attempts: Sequence[Attempt], lease: float) -> Stop | None:
+    """From here on, a RUNNING status row may be the transfer's own."""
+    return _apply(db, _RENEW, [(attempt, {"claimed": True}) for attempt in attempts], lease=lease)
 
 
 class Cleared(NamedTuple):
@@ -130,96 +161,99 @@ class Cleared(NamedTuple):
     committing: int
     bytes: int
     notes: list[str] | None
-    commit_mark: str | None
+    commit_xid: str | None
     changes: dict[str, Any] | None
     as_of: float | None
     message: str | None
 
 
-def clear_to_commit(db: Db, attempt: Attempt, lease: float, cleared: Cleared) -> Stop | None:
+def clear_to_commit(db: Db, loads: Sequence[tuple[Attempt, Cleared]], lease: float) -> Stop | None:
     """From here on, only the target knows whether the rows are in."""
-    return _apply(db, _RENEW, attempt, {"lease": lease, **cleared._asdict()})
+    return _apply(db, _RENEW, [(attempt, cleared._asdict()) for attempt, cleared in loads], lease=lease)
 
 
 def record_rollback(db: Db, attempt: Attempt, lease: float) -> Stop | None:
     """The target has shown that the attempt which was cleared to commit did not."""
-    return _apply(db, _RENEW, attempt, {"lease": lease, "committing": None, "commit_mark": None})
+    return _apply(db, _RENEW, [(attempt, {"committing": None, "commit_xid": None})], lease=lease)
 
 
-def record_outcome(db: Db, attempt: Attempt, outcome: TaskOutcome) -> bool:
-    """Returns False if there is one already, or if the lease is lost, which the next write finds out."""
-    values = {"number": attempt.attempt, "outcome": outcome.state, **_to_columns(outcome)}
-    return _RECORD.try_change(db, attempt.id, values)
+def record_outcomes(db: Db, outcomes: Sequence[tuple[Attempt, TaskOutcome]]) -> bool:
+    """Returns False if they are recorded already, or if the lease is lost, which the next write finds out."""
+    recorded = _update(db, _RECORD, [(attempt, _to_columns(outcome)) for attempt, outcome in outcomes])
+    if 0 < recorded < len(outcomes):
+        raise LeaseLostError
+    return recorded > 0
 
 
-def postpone_task(
-    db: Db,
-    attempt: Attempt,
-    delay: float,
-    message: str | None,
-    lock_wait: LockWait | None,
-    was_interrupted: bool,
-) -> None:
-    """RUNNING to QUEUED, without counting against `retries`. The task keeps its table."""
-    counts = {"waits": attempt.waits + 1, "interruptions": attempt.interruptions + was_interrupted}
+def postpone_tasks(
+    db: Db, attempts: Sequence[Attempt], delay: float, message: str | None, lock_wait: LockWait | None, was_interrupted: bool
+) -> None:  # fmt: skip
+    """RUNNING to QUEUED, without counting against `retries`. Each keeps its table."""
+    counts = [
+        (each, {"waits": each.waits + 1, "interruptions": each.interruptions + was_interrupted})
+        for each in attempts
+    ]
     _apply(
         db,
-        _REQUEUE,
-        attempt,
-        {"delay": delay, "message": message, "lock_wait": lock_wait and vars(lock_wait), **counts},
+        _REQUEUE.values(message=_keep_result(message)),
+        counts,
+        delay=delay,
+        lock_wait=lock_wait and vars(lock_wait),
     )
 
 
-def retry_task(db: Db, attempt: Attempt, delay: float, message: str | None) -> None:
+def retry_tasks(db: Db, attempts: Sequence[Attempt], delay: float, message: str | None) -> None:
     """RUNNING to QUEUED after a transient error, which counts against `retries`."""
-    _apply(
-        db,
-        _REQUEUE,
-        attempt,
-        {"delay": delay, "message": message, "faults": attempt.faults + 1, "lock_wait": None},
-    )
+    counts = [(each, {"faults": each.faults + 1}) for each in attempts]
+    _apply(db, _REQUEUE.values(message=_keep_result(message)), counts, delay=delay, lock_wait=None)
 
 
-def hand_back_task(db: Db, attempt: Attempt) -> None:
-    """RUNNING to QUEUED, as if no worker had had the task."""
-    untouched = {
-        "waits": attempt.waits + 1,
-        "begun": False,
-        "claimed": False,
-        "rows": 0,
-        "bytes": 0,
-        "message": None,
-    }
-    _apply(db, _REQUEUE, attempt, {"delay": 0, **untouched})
+def _keep_result(message: str | None) -> sa.ColumnElement[Any]:
+    """The message of an outcome that is recorded is still to be written to the status row."""
+    return sa.case((tasks.c.outcome.is_(None), sa.literal(message, sa.Text)), else_=tasks.c.message)
 
 
-def finish_task(
-    db: Db,
-    attempt: Attempt,
-    outcome: TaskOutcome,
-    written_status: str | None = None,
-    is_unsettled: bool = False,
-) -> Stop | None:
-    """RUNNING to the outcome's state."""
-    values = {
-        "state": outcome.state,
-        "outcome": outcome.state,
-        "unsettled": is_unsettled,
-        **_to_columns(outcome),
-    }
-    stop = _apply(db, _FINISH, attempt, values)
-    if attempt.run_table_id is not None:
-        run_tables.count_transfer(db, attempt.run_table_id, attempt.id, outcome, written_status)
+def hand_back_tasks(db: Db, attempts: Sequence[Attempt]) -> None:
+    """RUNNING to QUEUED, as if no worker had had them."""
+    counts = [(each, {"waits": each.waits + 1}) for each in attempts]
+    _apply(db, _REQUEUE, counts, delay=0, begun=False, claimed=False, rows=0, bytes=0, message=None)
+
+
+class Ending(NamedTuple):
+    attempt: Attempt
+    outcome: TaskOutcome
+    written_status: str | None = None
+
+
+def finish_tasks(db: Db, endings: Sequence[Ending], is_unsettled: bool = False) -> Stop | None:
+    """RUNNING to each outcome's state."""
+    columns = [(attempt, {"state": outcome.state, **_to_columns(outcome)}) for attempt, outcome, _ in endings]
+    stop = _apply(db, _FINISH, columns, unsettled=is_unsettled)
+    transfers = [
+        run_tables.EndedTransfer(attempt.run_table_id, attempt.id, outcome.state, status)
+        for attempt, outcome, status in endings
+        if attempt.run_table_id is not None
+    ]
+    run_tables.count_transfers(db, transfers)
     return stop
 
 
 def _to_columns(outcome: TaskOutcome) -> dict[str, Any]:
-    return {"rows": outcome.rows, "message": outcome.message, "stopped": outcome.is_stopped}
+    state, rows, message, is_stopped, failed_guard = vars(outcome).values()
+    return {
+        "outcome": state,
+        "rows": rows,
+        "message": message,
+        "stopped": is_stopped,
+        "failed_guard": failed_guard,
+    }
 
 
 def list_expired(db: Db, owner: str | None) -> list[int]:
     served = sa.and_(runs.c.id == tasks.c.run_id, runs.c.owner.is_not_distinct_from(owner))
-    return list(db.scalars(sa.select(tasks.c.id).where(tasks.c.slot.is_not(None), served, _EXPIRED)))
+    return list(
+        db.scalars(sa.select(tasks.c.id).where(sa.text(f"({holds_table('tasks.')})"), served, _EXPIRED))
+    )
 
 
 def expire_leases(db: Db, task_ids: list[int]) -> None:

@@ -7,7 +7,6 @@ import sqlalchemy as sa
 
 from datatrans.model.link import Link
 from datatrans.model.states import RunState
-from datatrans.store.frequent import Frequent
 from datatrans.store.schema.runs import links, run_tables, runs, tasks
 from datatrans.store.statements import Db, finds_none, insert
 
@@ -38,22 +37,21 @@ def is_due() -> sa.ColumnElement[bool]:
 
 
 _DUE = _LINKS.where(is_due())
-_TOUCH = Frequent(
+_KEYS: sa.BindParameter[list[str]] = sa.bindparam("keys", expanding=True)
+_TOUCH = (
     links.update()
-    .where(
-        _OF_RUN, sa.or_(links.c.child_key == sa.bindparam("key"), links.c.parent_key == sa.bindparam("key"))
-    )
+    .where(_OF_RUN, sa.or_(links.c.child_key.in_(_KEYS), links.c.parent_key.in_(_KEYS)))
     .values(changes=links.c.changes + 1)
 )
 
 
-def save_links(db: Db, run_id: int, target_key: str, new: Iterable[Link]) -> None:
-    """Note the links that a transfer leaves, and make all of its table's links due again."""
-    if rows := [{"run_id": run_id, **vars(link)} for link in new]:
+def save_links(db: Db, run_id: int, target_keys: list[str], new: Iterable[Link]) -> None:
+    """Make all links of these tables due again, and note those that their transfers leave."""
+    db.execute(_TOUCH, {"run": run_id, "keys": target_keys})
+    if rows := [{"run_id": run_id, "changes": 1, **vars(link)} for link in new]:
         row = insert(db, links)
-        again = {"run_id": row.excluded.run_id, "detail": row.excluded.detail}
+        again = {"run_id": row.excluded.run_id, "detail": row.excluded.detail, "changes": links.c.changes + 1}
         db.execute(row.on_conflict_do_update(index_elements=["child_key", "label"], set_=again), rows)
-    _TOUCH.change(db, {"run": run_id, "key": target_key})
 
 
 def adopt_links(db: Db, run_id: int) -> None:

@@ -1,26 +1,21 @@
 """Which columns each table's last load filled, and which parts of its definition have ever come from the source."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import sqlalchemy as sa
 
 from datatrans.job import Job
 from datatrans.model.parts import is_part
 from datatrans.model.run_table import Placement
-from datatrans.store.frequent import Frequent
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import layout_members, layouts, loaded_columns
-from datatrans.store.statements import Db
+from datatrans.store.statements import Db, insert
 
 # A table that is loaded once a year is still remembered.
 _KEPT_SECONDS = 400 * 86400
-_FIND = Frequent(sa.select(loaded_columns.c.names).where(loaded_columns.c.key == sa.bindparam("key")))
-
-
-_RENEW = Frequent(
-    loaded_columns.update().where(loaded_columns.c.key == sa.bindparam("pair")).values(loaded_at=now())
+_FIND = sa.select(*loaded_columns.c["key", "names"]).where(
+    loaded_columns.c.key.in_(sa.bindparam("keys", expanding=True))
 )
-_ADD = Frequent(loaded_columns.insert().values(loaded_at=now()))
 
 
 def _to_key(job: Job, placement: Placement) -> str:
@@ -28,21 +23,24 @@ def _to_key(job: Job, placement: Placement) -> str:
 
 
 def find_loaded_columns(db: Db, job: Job, placement: Placement) -> frozenset[str]:
-    return frozenset(name for [names] in _FIND.select(db, {"key": _to_key(job, placement)}) for name in names)
+    found = db.execute(_FIND, {"keys": [_to_key(job, placement)]}).first()
+    return frozenset(found.names if found else ())
 
 
-def renew_loaded_columns(db: Db, job: Job, placement: Placement) -> None:
-    _RENEW.change(db, {"pair": _to_key(job, placement)})
-
-
-def save_loaded_columns(
-    db: Db, job: Job, placement: Placement, names: Collection[str], parts: Collection[str]
-) -> None:
-    """Only one transfer at a time has the target table, so none can race this."""
-    old = find_loaded_columns(db, job, placement)
-    key, row = _to_key(job, placement), {"names": sorted({*names, *parts, *filter(is_part, old)})}
-    if not _RENEW.change(db, {"pair": key, **row}):
-        _ADD.change(db, {"key": key, **row})
+def save_loaded_columns(db: Db, job: Job, loaded: Mapping[Placement, Collection[str]]) -> None:
+    """Each table has the names of its columns and parts. Only one transfer at a time has a table, so none can race this."""
+    new = {_to_key(job, placement): names for placement, names in loaded.items()}
+    old: dict[str, list[str]] = dict(db.execute(_FIND, {"keys": list(new)}).all())
+    row = insert(db, loaded_columns).values(loaded_at=now())
+    db.execute(
+        row.on_conflict_do_update(
+            index_elements=["key"], set_={"names": row.excluded.names, "loaded_at": now()}
+        ),
+        [
+            {"key": key, "names": sorted({*names, *filter(is_part, old.get(key, ()))})}
+            for key, names in new.items()
+        ],
+    )
 
 
 def prune_loaded_columns(db: Db) -> None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from datatrans.model.changes import Changes
 from datatrans.model.run_table import Placement, RunTable
-from datatrans.model.states import TaskOutcome, TaskState
-from datatrans.store.frequent import Frequent
+from datatrans.model.states import TaskState
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import run_tables, table_parents, tasks
 from datatrans.store.statements import Db, finds_none
@@ -44,6 +44,7 @@ def add_run_tables(db: Db, run_id: int, tables: Sequence[RunTable]) -> None:
             "row_key": run_table.row_key,
             "size": run_table.size,
             "expected_rows": run_table.expected_rows,
+            "is_small": run_table.is_small,
             "rank": run_table.rank,
         }
         for run_table in tables
@@ -66,7 +67,8 @@ def is_past_parents(task: sa.FromClause) -> sa.ColumnElement[bool]:
         parent.c.run_table_id == table_parents.c.parent_id,
         parent.c.finished_at.is_(None),
         parent.c.id + 0 < task.c.id,
-        parent.c.waits + parent.c.faults == 0,
+        # Having been in a batch that failed is no reason.
+        parent.c.waits + parent.c.faults <= sa.case((parent.c.batch_size > 1, 1), else_=0),
     )
     awaited = sa.select(table_parents.c.parent_id).where(
         table_parents.c.run_table_id == task.c.run_table_id,
@@ -83,9 +85,9 @@ def list_run_tables(db: Db, run_id: int) -> list[RunTableRecord]:
 def read_run_tables(db: Db, run_id: int) -> dict[int, RunTable]:
     c = run_tables.c
     found = db.execute(
-        sa.select(c.id, c.key, c.placement, c.target_key, c.row_key, c.size, c.expected_rows).where(
-            c.run_id == run_id
-        )
+        sa.select(
+            c.id, c.key, c.placement, c.target_key, c.row_key, c.size, c.expected_rows, c.is_small
+        ).where(c.run_id == run_id)
     )
     return {id_: RunTable(key, Placement.from_json(stored), *rest) for id_, key, stored, *rest in found}
 
@@ -103,25 +105,21 @@ def _count_finished(name: str) -> sa.ScalarSelect[int]:
     return sa.select(table.c.finished_count).where(table.c.id == sa.bindparam(f"{name}_id")).scalar_subquery()
 
 
-_IS_PENDING = Frequent(
-    sa.select(
-        sa.or_(
-            _count_finished("other") <= _count_finished("own"),
-            sa.exists().where(
-                tasks.c.run_table_id == sa.bindparam("other_id"), tasks.c.finished_at.is_(None)
-            ),
-        )
+_IS_PENDING = sa.select(
+    sa.or_(
+        _count_finished("other") <= _count_finished("own"),
+        sa.exists().where(tasks.c.run_table_id == sa.bindparam("other_id"), tasks.c.finished_at.is_(None)),
     )
 )
 
 
 def is_pending(db: Db, run_table_id: int, beside: int) -> bool:
     """Whether a table is still to be loaded in the round that the table `beside` is in."""
-    return bool(_IS_PENDING.select(db, {"other_id": run_table_id, "own_id": beside})[0][0])
+    return bool(db.scalar(_IS_PENDING, {"other_id": run_table_id, "own_id": beside}))
 
 
-def set_notice(db: Db, run_table_id: int, notice: str | None) -> None:
-    db.execute(run_tables.update().where(run_tables.c.id == run_table_id).values(notice=notice))
+def set_notice(db: Db, run_table_ids: Sequence[int], notice: str | None) -> None:
+    db.execute(run_tables.update().where(run_tables.c.id.in_(run_table_ids)).values(notice=notice))
 
 
 def forget_status(db: Db, run_table_id: int) -> None:
@@ -151,20 +149,30 @@ _SUMS = {
     TaskState.SKIPPED: _FINISHED.values(skipped_count=run_tables.c.skipped_count + 1),
     TaskState.UNKNOWN: _FINISHED,
 }
-_COUNT = {state: Frequent(update) for state, update in _SUMS.items()}
 
 
-def count_transfer(
-    db: Db, table_id: int, task_id: int, outcome: TaskOutcome, written_status: str | None
-) -> None:
-    """Add a transfer that has just ended to its table's sums."""
-    if outcome.state is TaskState.WITHDRAWN:
-        db.execute(_TABLE, {"table": table_id})
-    else:
-        _COUNT[outcome.state].change(
-            db, {"table": table_id, "task": task_id, "written_status": written_status}
-        )
-        targets.record_transfer(db, task_id, outcome.state)
+class EndedTransfer(NamedTuple):
+    table: int
+    task: int
+    state: TaskState
+    written_status: str | None = None
+
+
+def count_transfers(db: Db, ended: Sequence[EndedTransfer]) -> None:
+    """Add transfers that have just ended to their tables' sums."""
+    for state in dict.fromkeys(transfer.state for transfer in ended):
+        alike = [transfer for transfer in ended if transfer.state is state]
+        if state is TaskState.WITHDRAWN:
+            db.execute(_TABLE, [{"table": transfer.table} for transfer in alike])
+        else:
+            db.execute(
+                _SUMS[state],
+                [
+                    {"table": table, "task": task, "written_status": status}
+                    for table, task, _, status in alike
+                ],
+            )
+            targets.record_transfers(db, [transfer.task for transfer in alike], state)
 
 
 def find_result(db: Db, task_id: int) -> tuple[int, Changes | None]:

@@ -118,6 +118,7 @@ class RunRecord:
     accepts: bool
     left_out: str | None
     stored_job: str | None
+    other_error: str | None
     outage: str | None
     """What the run is waiting for, if one of its databases is away."""
     read_at: float
@@ -331,9 +332,15 @@ def stop_run(db: Db, run_id: int, stop: Stop, cause: StopCause, error: str | Non
         )
 
 
-def end_run(db: Db, run: RunRecord, state: RunState, error: str | None, notice: str | None = None) -> None:
+def end_run(
+    db: Db, run: RunRecord, state: RunState, error: str | None, other_error: str | None, notice: str | None
+) -> None:
     """End a run that the caller has locked, and record the events that this makes true."""
-    db.execute(_update(run.id).values(state=state, error=error, notice=notice, finished_at=now()))
+    db.execute(
+        _update(run.id).values(
+            state=state, error=error, other_error=other_error, notice=notice, finished_at=now()
+        )
+    )
     outages.end_outage(db, run.id, *Observer)
     facts = []
     if state is RunState.SUCCEEDED and run.function is None:

@@ -7,20 +7,15 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from datatrans.model.changes import Changes
 from datatrans.model.states import (
-    ACCEPT_ADVICE,
     FAILURES,
     STOPPED,
     RunState,
     TaskKind,
-    TaskOutcome,
     TaskState,
 )
 from datatrans.model.status_row import StatusRow
-from datatrans.store.frequent import Frequent
-from datatrans.store.processes import name_process
-from datatrans.store.runs.run_tables import RunTableRecord, count_transfer
+from datatrans.store.runs.run_tables import RunTableRecord
 from datatrans.store.runs.unsettled import Unsettled
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import holds_table, run_tables, runs, tasks
@@ -93,36 +88,6 @@ def queue_transfers(db: Db, run_id: int, transfers: Iterable[NewTransfer], by_ha
     if len(rows) >= _MANY:
         c = tasks.c
         refresh_statistics(db, c.run_id, c.state, c.finished_at, c.run_table_id, c.target_key)
-
-
-_ADD_COMPLETED = Frequent(
-    tasks.insert().values(
-        kind=TaskKind.TRANSFER, state=TaskState.COMPLETED, outcome=TaskState.COMPLETED, attempt=1,
-        worker=sa.bindparam("by"), queued_at=now(), started_at=now(), finished_at=now(),
-    )
-)  # fmt: skip
-
-
-def add_completed(
-    db: Db, run_id: int, table: RunTableRecord, rows: int, changes: Changes, as_of: float
-) -> None:
-    """Add a transfer that has been found to have nothing to write."""
-    row = {
-        "run_id": run_id,
-        "token": secrets.token_hex(8),
-        "label": table.label,
-        "rank": table.rank,
-        "by": name_process(),
-    }
-    row |= {
-        "run_table_id": table.id,
-        "target_key": table.target_key,
-        "rows": rows,
-        "changes": vars(changes),
-        "as_of": as_of,
-    }
-    task_id = _ADD_COMPLETED.insert(db, row)
-    count_transfer(db, table.id, task_id, TaskOutcome(TaskState.COMPLETED, rows), None)
 
 
 def list_open_transfers(db: Db, run_id: int) -> list[OpenTransfer]:
@@ -201,7 +166,7 @@ def list_held_by_guards(db: Db, run_id: int) -> set[str]:
         run_tables.c.run_id == run_id,
         tasks.c.id == run_tables.c.last_task_id,
         tasks.c.state == TaskState.FAILED,
-        tasks.c.message.endswith(ACCEPT_ADVICE.format(run_id)),
+        tasks.c.failed_guard,
     )
     return set(db.scalars(held))
 

@@ -25,13 +25,13 @@ class Unsettled:
     attempt: int
     claimed: bool
     committing: int | None
-    commit_mark: str | None
+    commit_xid: str | None
     status_row: list[Any] | None
     message: str | None
 
     def inherit(self) -> dict[str, object]:
         """The columns of a transfer that takes this one up."""
-        kept = ("token", "attempt", "claimed", "committing", "commit_mark", "status_row")
+        kept = ("token", "attempt", "claimed", "committing", "commit_xid", "status_row")
         result = {"outcome": self.state, "message": self.message} if self.state in _LOADED else {}
         return {
             **{name: getattr(self, name) for name in kept},
@@ -101,4 +101,6 @@ def force_tasks_to_end(db: Db, run_id: int) -> None:
         end = end.values(slot=None, borrowed=0, lease_until=None, begun=False, finished_at=now())
         db.execute(end.values(unsettled=task.claimed or outcome.state is TaskState.UNKNOWN))
         if task.run_table_id is not None:
-            run_tables.count_transfer(db, task.run_table_id, task.id, outcome, None)
+            run_tables.count_transfers(
+                db, [run_tables.EndedTransfer(task.run_table_id, task.id, outcome.state)]
+            )

@@ -68,6 +68,8 @@ runs = sa.Table(
     sa.Column("left_out", sa.Text),
     # The stored job as it was when the run took its definition, encrypted. What differs from it was overridden.
     sa.Column("stored_job", sa.Text),
+    # Once it has ended, its error without the list of the tables that failed.
+    sa.Column("other_error", sa.Text),
     partial_index("runs_with_deadlines", "id", where="deadline IS NOT NULL AND NOT deadline_over"),
     partial_index(
         "one_live_run_per_name", "name", unique=True, where="state = 'running' AND schedule IS NULL"
@@ -104,6 +106,7 @@ run_tables = sa.Table(
     counter("total_rows"),
     counter("total_bytes"),
     counter("rank"),
+    flag("is_small"),
     sa.UniqueConstraint("run_id", "key", name="one_row_per_run_and_table"),
     sqlite_autoincrement=True,
 )
@@ -171,13 +174,18 @@ tasks = sa.Table(
     counter("interruptions"),
     sa.Column("lock_wait", sa.JSON(none_as_null=True)),
     # What the target needs in order to say whether the commit took effect.
-    sa.Column("commit_mark", sa.Text),
+    sa.Column("commit_xid", sa.Text),
     # It was ended with its commit in doubt or its status unwritten. A later transfer can take that up.
     flag("unsettled"),
     sa.Column("changes", sa.JSON(none_as_null=True)),
     # When the run's snapshot that it was read in was taken.
     sa.Column("as_of", sa.Double),
     flag("accepted"),
+    # It was failed by `max_shrink` or `min_rows`, so `retry --accept` may let it through.
+    flag("failed_guard"),
+    # The task that held it on its first attempt, with its slot and message, and how many transfers that one held.
+    sa.Column("batch_id", ID),
+    sa.Column("batch_size", sa.Integer, nullable=False, server_default="1"),
     sa.CheckConstraint(
         "(finished_at IS NULL) = (state IN ('queued', 'sent', 'running'))", name="ended_tasks_have_an_end"
     ),

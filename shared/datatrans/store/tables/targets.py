@@ -6,7 +6,6 @@ import sqlalchemy as sa
 
 from datatrans.model.run_table import RunTable
 from datatrans.model.states import TaskState
-from datatrans.store.frequent import Frequent
 from datatrans.store.schema.runs import runs, tasks
 from datatrans.store.schema.tables import target_tables
 from datatrans.store.statements import Db, in_chunks, insert_many
@@ -74,11 +73,9 @@ _ENDED = (
     .values(job=runs.c.name, run_id=tasks.c.run_id, state=tasks.c.state, message=tasks.c.message)
     .values(forgotten=False)
 )
-_FAILED = Frequent(
-    _ENDED.values(failing_since=sa.func.coalesce(target_tables.c.failing_since, tasks.c.finished_at))
-)
+_FAILED = _ENDED.values(failing_since=sa.func.coalesce(target_tables.c.failing_since, tasks.c.finished_at))
 _RECORD = {
-    TaskState.COMPLETED: Frequent(
+    TaskState.COMPLETED: (
         _ENDED.values(
             failing_since=sa.null(),
             loaded_run_id=tasks.c.run_id,
@@ -88,12 +85,12 @@ _RECORD = {
         )
     ),
     # A skip loads nothing, so it fixes nothing.
-    TaskState.SKIPPED: Frequent(_ENDED.where(target_tables.c.failing_since.is_(None))),
+    TaskState.SKIPPED: (_ENDED.where(target_tables.c.failing_since.is_(None))),
     TaskState.FAILED: _FAILED,
     TaskState.UNKNOWN: _FAILED,
 }
 
 
-def record_transfer(db: Db, task_id: int, state: TaskState) -> None:
-    """Make a transfer that has just ended its table's last."""
-    _RECORD[state].change(db, {"task": task_id})
+def record_transfers(db: Db, task_ids: Sequence[int], state: TaskState) -> None:
+    """Make each of the transfers that have just ended its table's last."""
+    db.execute(_RECORD[state], [{"task": task_id} for task_id in task_ids])

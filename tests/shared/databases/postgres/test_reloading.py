@@ -205,7 +205,7 @@ def test_a_role_with_only_insert_and_truncate_can_reload(source, target, copy):
     )
     notes = copy(source=reader, target=loader, table_action="TRUNCATE").transfers[0].notes
     assert target.checksum("t") == source.checksum("t")
-    assert ["statistics" in notes[0], "sequence" in notes[1]] == [True, True]
+    assert ["sequence" in notes[0], "statistics" in notes[1]] == [True, True]
 
 
 @pytest.mark.parametrize(

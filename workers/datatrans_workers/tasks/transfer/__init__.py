@@ -1,1 +1,1 @@
-"""The task that copies one table. `steps` has its five steps."""
+"""The task that copies one table, or a batch of small ones. `steps` has its five steps."""

@@ -1,33 +1,78 @@
-"""What the store keeps of a load: before its commit, for a successor, and after it, for later loads and for triggers."""
+"""What the store keeps of loads: before their commit, for a successor, and after it, for later loads and for triggers."""
+
+from collections.abc import Iterator, Mapping, Sequence
 
 from datatrans.actions import Method
 from datatrans.databases.protocol import Loaded
-from datatrans.databases.requests import LoadRequest
+from datatrans.model.events import EventType
 from datatrans.store import Db
-from datatrans.store.events import record_table_updated
+from datatrans.store.events import record_events
 from datatrans.store.runs import links, run_tables
 from datatrans.store.runs.layouts import save_layout
+from datatrans.store.runs.leases import Cleared
 from datatrans.store.runs.loaded_columns import save_loaded_columns
 from datatrans_workers.tasks.lease import Lease
+from datatrans_workers.tasks.run_context import RunContext
+from datatrans_workers.tasks.transfer.transfer import Transfer
 
 
-def note_load(db: Db, lease: Lease, request: LoadRequest, loaded: Loaded) -> None:
+def note_loads(db: Db, lease: Lease, context: RunContext, loads: Mapping[Transfer, Loaded]) -> None:
     """A column that is being blanked counts as filled until the commit is known."""
-    snapshot, placement = request.snapshot, request.run_table.placement
-    lease.record_load(db, loaded, snapshot.as_of if snapshot and snapshot.name else None)
-    links.save_links(db, request.run_id, request.run_table.target_key, loaded.links)
-    save_loaded_columns(db, request.job, placement, [*loaded.columns, *loaded.blanked], loaded.parts)
-    if loaded.layout:
-        save_layout(db, request.job, placement, loaded.layout)
-
-
-def note_commit(db: Db, lease: Lease, request: LoadRequest, loaded: Loaded | None, run_name: str) -> None:
-    """`loaded` is None if the commit was an earlier attempt's."""
-    if loaded and loaded.blanked:
-        save_loaded_columns(db, request.job, request.run_table.placement, loaded.columns, loaded.parts)
-    rows, changes = (loaded.rows, loaded.changes) if loaded else run_tables.find_result(db, lease.attempt.id)
-    action = request.action
-    has_written = (
-        changes.written > 0 if changes else rows > 0 or action.empties or action.method is Method.CREATE
+    if not loads:
+        return
+    lease.record_loads(
+        db, [(transfer.attempt, _to_cleared(transfer, loaded)) for transfer, loaded in loads.items()]
     )
-    record_table_updated(db, request.target, run_name, has_written)
+    new_links = [link for loaded in loads.values() for link in loaded.links]
+    links.save_links(db, context.run.id, [transfer.table.target_key for transfer in loads], new_links)
+    placed = {transfer.request.run_table.placement: loaded for transfer, loaded in loads.items()}
+    save_loaded_columns(
+        db,
+        context.job,
+        {placement: (*each.columns, *each.blanked, *each.parts) for placement, each in placed.items()},
+    )
+    for placement, loaded in placed.items():
+        if loaded.layout:
+            save_layout(db, context.job, placement, loaded.layout)
+
+
+def note_commits(db: Db, context: RunContext, transfers: Sequence[Transfer]) -> None:
+    for transfer in transfers:
+        if (loaded := transfer.committed) and loaded.blanked:
+            save_loaded_columns(
+                db, context.job, {transfer.request.run_table.placement: (*loaded.columns, *loaded.parts)}
+            )
+    record_events(
+        db, *(event for transfer in transfers for event in _list_events(db, context.run.name, transfer))
+    )
+
+
+def _to_cleared(transfer: Transfer, loaded: Loaded) -> Cleared:
+    changes, snapshot = vars(loaded.changes) if loaded.changes else None, transfer.snapshot
+    as_of = snapshot.as_of if snapshot and snapshot.name else None
+    return Cleared(
+        loaded.rows,
+        transfer.counter.bytes,
+        loaded.notes or None,
+        loaded.commit_xid,
+        changes,
+        as_of,
+        loaded.message,
+    )
+
+
+def _list_events(db: Db, job: str, transfer: Transfer) -> Iterator[tuple[EventType, str]]:
+    """A transfer has no `committed` load if the commit was an earlier attempt's."""
+    loaded, request = transfer.committed, transfer.request
+    rows, changes = (
+        (loaded.rows, loaded.changes) if loaded else run_tables.find_result(db, transfer.attempt.id)
+    )
+    subject = f"{request.target.schema}.{request.target.name}"
+    yield EventType.TABLE_UPDATED, subject
+    if (
+        changes.written
+        if changes
+        else rows or request.action.empties or request.action.method is Method.CREATE
+    ):
+        yield EventType.TABLE_CHANGED, subject
+    yield EventType.DATA_UPDATED, job

@@ -1,52 +1,70 @@
-"""One transfer's claim on its row of the status table. A job without one has nothing to claim."""
+"""A task's claims on its transfers' rows of the status table. A job without one has nothing to claim."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from datatrans.errors import OutageError, PassingError, StoreUnavailableError
 from datatrans.model.states import TaskOutcome, TaskState
-from datatrans.model.status_row import COMPLETED, FAILED, StatusRow
+from datatrans.model.status_row import COMPLETED, FAILED
 from datatrans.repository.status_table import ClaimTag, Repository
 from datatrans_workers.tasks.lease import Lease
+from datatrans_workers.tasks.transfer.transfer import Transfer
 
 
-class StatusClaim:
-    def __init__(self, lease: Lease, repository: Repository | None) -> None:
-        attempt = lease.attempt
-        self._lease, self._repository = lease, repository
-        self._mark = ClaimTag(attempt.token, attempt.attempt)
-        self.row = StatusRow(*attempt.status_row) if attempt.status_row else None
-        """The row as the poll saw it."""
-        self.is_held = attempt.claimed
+def claim_rows(lease: Lease, repository: Repository, transfers: Sequence[Transfer]) -> list[Transfer]:
+    """Turn their rows RUNNING. Returns those whose row someone else changed first."""
 
-    def take(self) -> bool:
-        """Turn the row RUNNING. Returns False if someone else changed it first."""
-        if not (self.row and self._repository):
-            return True
-        with _as_outage():
-            self.is_held = self._repository.claim(self.row, self._mark, self.is_held, self._record)
-        return self.is_held
+    def record(claimed: Sequence[Transfer]) -> None:
+        lease.record_claims([transfer.attempt for transfer in claimed])
+        for transfer in claimed:
+            transfer.is_claimed = True
 
-    def find_status(self, outcome: TaskOutcome) -> str | None:
-        """What the row is to show. None for a task that changed nothing, which puts back what was there."""
-        if outcome.state is TaskState.WITHDRAWN:
-            return None
-        return FAILED if outcome.state is TaskState.FAILED else COMPLETED
+    with _as_outage():
+        updates = {
+            each: repository.plan_claim(each.status_row, _tag(each), each.is_claimed)
+            for each in transfers
+            if each.status_row
+        }
+        if len(updates) < 2 or not repository.write_together(
+            [*updates.values()], partial(record, [*updates])
+        ):
+            for transfer, update in updates.items():
+                transfer.is_claimed = repository.write(update, partial(record, [transfer]))
+    return [transfer for transfer in updates if not transfer.is_claimed]
 
-    def release(self, outcome: TaskOutcome, is_final: bool) -> None:
-        """`is_final` says that no other attempt of this transfer can come to write another status."""
-        if self.row and self.is_held and self._repository:
-            rows = outcome.rows if outcome.state is TaskState.COMPLETED else None
-            message = None if outcome.state is TaskState.WITHDRAWN else outcome.message
-            status = self.find_status(outcome)
-            with _as_outage():
-                self._repository.release(
-                    self.row, self._mark, status, rows, message, self._lease.confirm, is_final
-                )
 
-    def _record(self) -> None:
-        self._lease.record_claim()
-        self.is_held = True
+def release_rows(
+    lease: Lease, repository: Repository, outcomes: Mapping[Transfer, TaskOutcome], is_final: bool
+) -> None:
+    """`is_final` says that no other attempt can come to write other statuses. A row that bears our tag then needs no lease."""
+    with _as_outage():
+        updates = [
+            repository.plan_release(
+                transfer.status_row,
+                _tag(transfer),
+                find_status(outcome),
+                outcome.rows if outcome.state is TaskState.COMPLETED else None,
+                None if outcome.state is TaskState.WITHDRAWN else outcome.message,
+            )
+            for transfer, outcome in outcomes.items()
+            if transfer.status_row and transfer.is_claimed
+        ]
+        confirm = None if is_final and repository.has_tags else lease.confirm
+        if len(updates) < 2 or not repository.write_together(updates, confirm):
+            for update in updates:
+                repository.write(update, confirm)
+
+
+def find_status(outcome: TaskOutcome) -> str | None:
+    """What the row is to show. None for a transfer that changed nothing, which puts back what was there."""
+    if outcome.state is TaskState.WITHDRAWN:
+        return None
+    return FAILED if outcome.state is TaskState.FAILED else COMPLETED
+
+
+def _tag(transfer: Transfer) -> ClaimTag:
+    return ClaimTag(transfer.attempt.token, transfer.attempt.attempt)
 
 
 @contextmanager

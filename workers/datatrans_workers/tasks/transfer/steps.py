@@ -1,20 +1,28 @@
-"""One attempt at one table. docs/guarantees.md says why each step is where it is."""
+"""One attempt at one table, or at a batch of small ones. docs/guarantees.md says why each step is where it is."""
 
 import logging
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from itertools import count
 
 from datatrans.actions import Method
 from datatrans.databases.loading import is_equal, load_tables
-from datatrans.databases.protocol import Loaded
-from datatrans.errors import BusyError, DatatransError, OutageError, PassingError, SnapshotLostError
+from datatrans.databases.protocol import Loaded, Transaction
+from datatrans.errors import (
+    BusyError,
+    DatatransError,
+    GuardError,
+    OutageError,
+    PassingError,
+    SnapshotLostError,
+)
 from datatrans.model.events import EventType
 from datatrans.model.states import STOPPED, TaskOutcome, TaskState
 from datatrans.store import Db
 from datatrans.store.alerts import outbox
 from datatrans.store.events import record_events
 from datatrans.store.runs import leases, run_tables, runs
-from datatrans.store.runs.leases import LeaseLostError
+from datatrans.store.runs.leases import Ending, LeaseLostError
 from datatrans.store.runs.unsettled import describe_unknown
 from datatrans_workers.tasks import fault_policy
 from datatrans_workers.tasks.fault_policy import (
@@ -28,62 +36,57 @@ from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.login import diagnose, log_in
 from datatrans_workers.tasks.run_context import RunContext
 from datatrans_workers.tasks.run_snapshot import take_snapshot
-from datatrans_workers.tasks.transfer.load_notes import note_commit, note_load
-from datatrans_workers.tasks.transfer.scope import TransferScope
+from datatrans_workers.tasks.transfer.batch import gather_batch, pacing
+from datatrans_workers.tasks.transfer.load_notes import note_commits, note_loads
 from datatrans_workers.tasks.transfer.standby import wait_for_standby
-from datatrans_workers.tasks.transfer.status_claim import StatusClaim
+from datatrans_workers.tasks.transfer.status_claim import claim_rows, find_status, release_rows
+from datatrans_workers.tasks.transfer.transfer import Transfer
 
 log = logging.getLogger(__name__)
-
 _NEW_SNAPSHOTS = 3
+_TAKEN = TaskOutcome(TaskState.WITHDRAWN, message="Someone else changed its status first.")
+_UNCHANGED = TaskOutcome(TaskState.SKIPPED, message="It has not changed since the snapshot that was lost.")
 
 
-class _EndedEarly(Exception):
-    """A step has found the outcome, so the steps before the report are left out."""
-
-    def __init__(self, outcome: TaskOutcome) -> None:
-        self.outcome = outcome
-
-
-class Transfer:
+class TransferTask:
     def __init__(self, lease: Lease, context: RunContext, serves_run: bool) -> None:
         """A worker that does not serve the run only settles the table, and hands it back."""
         self._lease, self._context, self._serves_run = lease, context, serves_run
         self._attempt, self._connections = lease.attempt, context.connections
-        self._scope = TransferScope(lease, context)
-        self._claim = StatusClaim(lease, context.connections.repository)
+        self._lead = Transfer(lease, context, lease.counters[0])
+        self._transfers = [self._lead]
+        self._outcomes: dict[Transfer, TaskOutcome] = {}
         self._is_in_doubt = lease.attempt.committing is not None
-        self._committed: Loaded | None = None
 
-    def run(self) -> TaskOutcome:
-        """The five steps of docs/guarantees.md. The state is QUEUED if the table waits for another attempt."""
+    def run(self) -> dict[str, TaskOutcome]:
+        """The five steps of docs/guarantees.md. Returns each table's outcome, which is QUEUED if it waits for another attempt."""
         try:
             with self._lease.using(self._connections):
                 self._take_over_with_lease()
-                self._claim_status_row()
-                with ExitStack() as self._stack:
-                    loaded = self._load_table()
-                    if loaded is None:
-                        self._stack.close()
-                        return self._finish_unchanged()
-                    outcome = self._confirm_and_commit(loaded)
-        except _EndedEarly as ended:
-            outcome = ended.outcome
+                if self._list_open():
+                    self._claim_status_rows()
+                if self._list_open():
+                    self._load_and_commit()
         except LeaseLostError:
             self._connections.rollback()
             raise
         except Exception as error:
             self._connections.rollback()
-            outcome = self._handle(diagnose(error, self._connections))
-        return self._report(outcome)
+            self._handle(diagnose(error, self._connections))
+        self._report()
+        return {transfer.attempt.label: self._outcomes[transfer] for transfer in self._transfers}
+
+    def _list_open(self) -> list[Transfer]:
+        return [transfer for transfer in self._transfers if transfer not in self._outcomes]
 
     def _take_over_with_lease(self) -> None:
         """Step 1. The worker has won the lease. Settle what earlier attempts left, and see whether to go on."""
         attempt, retries = self._attempt, self._context.job.retries
-        if attempt.recorded_outcome:
-            raise _EndedEarly(attempt.recorded_outcome)
-        if attempt.attempt > 1:
-            self._settle_earlier_attempts()
+        if outcome := attempt.recorded_outcome or (
+            self._settle_earlier_attempts() if attempt.attempt > 1 else None
+        ):
+            self._outcomes[self._lead] = outcome
+            return
         if attempt.stop:
             raise RunStoppedError
         if not self._serves_run:
@@ -93,139 +96,169 @@ class Transfer:
         if cause := fault_policy.describe_excess_deaths(attempt.deaths, retries):
             raise DatatransError(cause)
 
-    def _claim_status_row(self) -> None:
+    def _claim_status_rows(self) -> None:
         """Step 2. The databases must be there first, so that an outage spends no READY row."""
         log_in(self._lease, self._connections)
-        if not self._claim.take():
-            raise _EndedEarly(
-                TaskOutcome(TaskState.WITHDRAWN, message="Someone else changed its status first.")
-            )
+        self._transfers = gather_batch(self._lease, self._context, self._lead)
+        if repository := self._connections.repository:
+            self._outcomes |= dict.fromkeys(claim_rows(self._lease, repository, self._transfers), _TAKEN)
 
-    def _load_table(self) -> Loaded | None:
-        """Step 3. The target's transaction stays open."""
-        connections = self._connections
-        with self._lease.interruptible(connections.interrupt):
-            if ancestor := self._scope.find_loaded_ancestor():
-                loaded: Loaded | None = Loaded(skipped=f"Its rows arrived with {ancestor.placement.source}.")
-            else:
-                self._scope.check_placement()
-                wait_for_standby(self._lease, self._context)
-                loaded = self._load_in_snapshot()
-        if loaded and loaded.skipped:
-            connections.rollback()
-            raise _EndedEarly(TaskOutcome(TaskState.SKIPPED, message=loaded.skipped))
-        return loaded
-
-    def _confirm_and_commit(self, loaded: Loaded) -> TaskOutcome:
-        """Step 4. A load that has written nothing needs no clearance, and is noted with its outcome."""
-        lease, target = self._lease, self._connections.target
-        if not loaded.is_idle:
-            lease.clear_to_commit(lambda db: note_load(db, lease, self._scope.request, loaded))
-            self._is_in_doubt = True
-        with lease.interruptible_after(lease.store.settings.lease / 4, target.interrupt):
-            self._transaction.commit()
-        self._committed = loaded
-        return TaskOutcome(TaskState.COMPLETED, loaded.rows, loaded.message)
-
-    def _report(self, outcome: TaskOutcome) -> TaskOutcome:
-        """Step 5. Record the outcome with its events, then tell the repository, for as long as that takes."""
-        claim = self._claim
-        if outcome.state is TaskState.QUEUED:
-            return outcome
-        if outcome.state is TaskState.UNKNOWN:
-            self._finish(outcome, is_unsettled=True)
-            return outcome
-        if not claim.is_held:
-            seen = claim.row.normalised if claim.row and outcome.state is TaskState.FAILED else None
-            self._finish(outcome, lambda db: self._record(db, outcome), written_status=seen)
-            return outcome
-        is_recorded = self._lease.write(lambda db: self._record(db, outcome))
-        try:
-            self._release(outcome, is_final=is_recorded and outcome.state is TaskState.COMPLETED)
-        except DatatransError as error:
-            return self._handle_unwritten_status(outcome, error)
-        self._finish(outcome, written_status=claim.find_status(outcome))
-        return outcome
-
-    def _load_in_snapshot(self) -> Loaded | None:
-        """A lost snapshot is no fault of the table's, unless new ones are lost as quickly as they are taken."""
-        lease, scope, source = self._lease, self._scope, self._connections.source
-        for _ in range(_NEW_SNAPSHOTS):
+    def _load_and_commit(self) -> None:
+        """Steps 3 and 4. A lost snapshot is no fault of the table's, unless new ones are lost as quickly as they are taken."""
+        lease, lead, connections = self._lease, self._lead, self._connections
+        with lease.interruptible(connections.interrupt):
+            if ancestor := lead.find_loaded_ancestor():
+                self._outcomes[lead] = TaskOutcome(
+                    TaskState.SKIPPED, message=f"Its rows arrived with {ancestor.placement.source}."
+                )
+                return
+            lead.check_placement()
+            wait_for_standby(lease, self._context)
+        for losses in count():
             try:
-                return self._load()
+                self._load_in_snapshot(self._list_open())
+                return
             except SnapshotLostError as error:
+                if losses == _NEW_SNAPSHOTS or len(self._transfers) > 1:
+                    raise
                 cause = str(error).rstrip(".")
-            self._stack.close()
-            self._connections.rollback()
-            scope.snapshot, lease.rows = take_snapshot(lease, source, scope.snapshot, cause), 0
-        return self._load()
+            connections.rollback()
+            with lease.interruptible(connections.interrupt):
+                lead.snapshot, lead.counter.rows = (
+                    take_snapshot(lease, connections.source, lead.snapshot, cause),
+                    0,
+                )
 
-    def _load(self) -> Loaded | None:
-        request, source, target = self._scope.request, self._connections.source, self._connections.target
-        compares = request.rules.has_hooks or request.action.method is not Method.APPLY_CHANGES
-        if request.is_catching_up and compares and is_equal(request, source, target):
+    def _load_in_snapshot(self, transfers: list[Transfer]) -> None:
+        """Step 3. The tables share the target's transaction."""
+        lease, connections, requests = (
+            self._lease,
+            self._connections,
+            [transfer.request for transfer in transfers],
+        )
+        source, target, first = connections.source, connections.target, requests[0]
+        # A table that the run has loaded in a snapshot since lost is compared first. Hooks belong to a load that writes.
+        if first.is_catching_up and (
+            first.rules.has_hooks or first.action.method is not Method.APPLY_CHANGES
+        ):
+            with lease.interruptible(connections.interrupt):
+                if is_equal(first, source, target):
+                    self._outcomes[self._lead] = _UNCHANGED
+                    return
+        progress = {transfer.request.target: transfer.counter for transfer in transfers}
+        with target.transaction(requests) as transaction:
+            with pacing(self._context, transfers) as on_locked:
+                with lease.interruptible(connections.interrupt):
+                    results = load_tables(requests, source, transaction, progress, on_locked)
+                loads = self._confirm(dict(zip(transfers, results, strict=True)))
+            if loads:
+                self._commit(transaction, loads)
+
+    def _confirm(self, results: Mapping[Transfer, Loaded]) -> dict[Transfer, Loaded]:
+        """Step 4 begins. A load that has written nothing needs no clearance, and is noted with its outcome."""
+        for transfer, loaded in results.items():
+            if loaded.skipped:
+                self._outcomes[transfer] = TaskOutcome(TaskState.SKIPPED, message=loaded.skipped)
+            elif (
+                transfer.is_catching_up and loaded.changes and not (loaded.changes.written or loaded.followed)
+            ):
+                self._outcomes[transfer] = _UNCHANGED
+        loads = {transfer: results[transfer] for transfer in self._list_open()}
+        if written := {transfer: loaded for transfer, loaded in loads.items() if not loaded.is_idle}:
+            self._lease.clear_to_commit(lambda db: note_loads(db, self._lease, self._context, written))
+            self._is_in_doubt = True
+        return loads
+
+    def _commit(self, transaction: Transaction, loads: Mapping[Transfer, Loaded]) -> None:
+        with self._lease.interruptible_after(
+            self._lease.store.settings.lease / 4, self._connections.target.interrupt
+        ):
+            transaction.commit()
+        for transfer, loaded in loads.items():
+            transfer.committed = loaded
+            self._outcomes[transfer] = TaskOutcome(TaskState.COMPLETED, loaded.rows, loaded.message)
+
+    def _report(self) -> None:
+        """Step 5. Record the outcomes with their events, then tell the repository, for as long as that takes."""
+        lead, outcome = self._lead, self._outcomes[self._lead]
+        if outcome.state is TaskState.QUEUED:
             return None
-        self._transaction = self._stack.enter_context(target.transaction([request]))
-        [loaded] = load_tables([request], source, self._transaction, {request.target: self._lease})
-        is_unchanged = loaded.changes and not loaded.changes.written and not loaded.followed
-        return None if request.is_catching_up and is_unchanged else loaded
+        if outcome is _UNCHANGED and lead.snapshot:
+            return self._lease.finish_unchanged(lead.snapshot.as_of)
+        if outcome.state is TaskState.UNKNOWN:
+            return self._finish(is_unsettled=True)
+        if not any(transfer.is_claimed for transfer in self._transfers):
+            return self._finish(self._record)
+        is_recorded = self._lease.write(self._record)
+        try:
+            self._release(
+                self._outcomes,
+                is_recorded and all(each.state is TaskState.COMPLETED for each in self._outcomes.values()),
+            )
+        except DatatransError as error:
+            return self._handle_unwritten_status(error)
+        return self._finish()
 
-    def _settle_earlier_attempts(self) -> None:
-        """End their sessions, and find out whether one of them committed."""
+    def _settle_earlier_attempts(self) -> TaskOutcome | None:
+        """End their sessions, and find out whether one of them committed. Returns the outcome, if that decides it."""
         attempt, target, has_committed = self._attempt, self._connections.target, None
         try:
             log_in(self._lease, self._connections, ["target"])
-            request = self._scope.request
+            request = self._lead.request
             target.end_attempts(request)
             if attempt.committing is not None:
-                has_committed = target.has_committed(request, attempt.committing, attempt.commit_mark)
+                has_committed = target.has_committed(request, attempt.committing, attempt.commit_xid)
             target.clean_up(request)
         except DatatransError as error:
             # An attempt that was never cleared to commit cannot: there is nothing that must be known.
             if self._is_in_doubt or (isinstance(error, OutageError) and not attempt.stop):
                 raise
-            return
+            return None
         if has_committed:
-            raise _EndedEarly(TaskOutcome(TaskState.COMPLETED, attempt.committing or 0))
+            return TaskOutcome(TaskState.COMPLETED, attempt.committing or 0)
         if has_committed is False:
             self._lease.record_rollback()
             self._is_in_doubt = False
         elif self._is_in_doubt and attempt.stop:
             # Only loading again would tell.
-            raise _EndedEarly(TaskOutcome(TaskState.UNKNOWN, message=describe_unknown(attempt.run_id)))
+            return TaskOutcome(TaskState.UNKNOWN, message=describe_unknown(attempt.run_id))
         try:
             log_in(self._lease, self._connections, ["source"])
             self._connections.source.end_attempts(request)
         except DatatransError as error:
             if isinstance(error, OutageError) and not attempt.stop:
                 raise
+        return None
 
-    def _finish_unchanged(self) -> TaskOutcome:
-        assert self._scope.snapshot is not None
-        self._lease.finish_unchanged(self._scope.snapshot.as_of)
-        return TaskOutcome(TaskState.SKIPPED, message="It has not changed since the snapshot that was lost.")
-
-    def _release(self, outcome: TaskOutcome, is_final: bool = False) -> None:
-        if self._claim.is_held:
+    def _release(self, outcomes: Mapping[Transfer, TaskOutcome], is_final: bool = False) -> None:
+        if (repository := self._connections.repository) and any(transfer.is_claimed for transfer in outcomes):
             log_in(self._lease, self._connections, ["repository"])
-            self._claim.release(outcome, is_final)
+            release_rows(self._lease, repository, outcomes, is_final)
 
-    def _handle(self, error: Exception) -> TaskOutcome:
+    def _handle(self, error: Exception) -> None:
         attempt, limits = self._attempt, Limits.of(self._context.job)
         decision = fault_policy.decide(error, self._lease.read_history(error, self._is_in_doubt), limits)
         if not isinstance(error, DatatransError | RunStoppedError | WorkerLeavingError):
             log.error("Unexpected error in the transfer of %s", attempt.label, exc_info=error)
         if decision.transition is Transition.WITHDRAW:
-            return STOPPED
-        if decision.transition is Transition.FAIL:
-            return TaskOutcome(TaskState.FAILED, message=decision.message)
-        if decision.transition is Transition.GIVE_UP_IN_DOUBT:
-            return TaskOutcome(
+            outcome = STOPPED
+        elif decision.transition is Transition.FAIL:
+            outcome = TaskOutcome(
+                TaskState.FAILED, message=decision.message, failed_guard=isinstance(error, GuardError)
+            )
+        elif decision.transition is Transition.GIVE_UP_IN_DOUBT:
+            outcome = TaskOutcome(
                 TaskState.UNKNOWN, message=f"{describe_unknown(attempt.run_id)} {decision.message}"
             )
+        else:
+            return self._requeue(error, decision)
+        self._outcomes |= dict.fromkeys(self._list_open(), outcome)
+        return None
+
+    def _requeue(self, error: Exception, decision: Decision) -> None:
         if decision.transition is Transition.HAND_BACK:
             try:
-                self._release(STOPPED)
+                self._release(dict.fromkeys(self._transfers, STOPPED))
             except DatatransError as unwritten:
                 outage = unwritten if isinstance(unwritten, OutageError) else None
                 decision = Decision(Transition.POSTPONE, str(unwritten), 1, outage=outage)
@@ -237,46 +270,59 @@ class Transfer:
         if decision.outage:
             self._connections.close()
         self._lease.requeue(decision)
-        return TaskOutcome(TaskState.QUEUED, message=decision.message or "Handed back.")
+        self._outcomes = dict.fromkeys(
+            self._transfers, TaskOutcome(TaskState.QUEUED, message=decision.message or "Handed back.")
+        )
 
-    def _finish(
-        self,
-        outcome: TaskOutcome,
-        also: Callable[[Db], object] = bool,
-        written_status: str | None = None,
-        is_unsettled: bool = False,
-    ) -> None:
+    def _finish(self, also: Callable[[Db], object] | None = None, is_unsettled: bool = False) -> None:
+        endings = []
+        for transfer in self._transfers:
+            outcome, row = self._outcomes[transfer], transfer.status_row
+            # A row whose table failed without claiming it still shows what the poll saw.
+            seen = row.normalised if row and outcome.state is TaskState.FAILED else None
+            status = find_status(outcome) if transfer.is_claimed else seen
+            endings.append(Ending(transfer.attempt, outcome, None if is_unsettled else status))
+
         def write(db: Db) -> None:
-            also(db)
-            outbox.note_transfer(db, self._context.run, self._attempt.label, outcome)
-            if outcome.state is TaskState.FAILED:
-                table = self._scope.table.placement.target
-                record_events(db, (EventType.TABLE_FAILED, f"{table.schema}.{table.name}"))
+            if also:
+                also(db)
+            for transfer, outcome in self._outcomes.items():
+                outbox.note_transfer(db, self._context.run, transfer.attempt.label, outcome)
+                if outcome.state is TaskState.FAILED:
+                    table = transfer.table.placement.target
+                    record_events(db, (EventType.TABLE_FAILED, f"{table.schema}.{table.name}"))
 
-        self._lease.finish(outcome, write, written_status, is_unsettled)
+        self._lease.finish_all(endings, write, is_unsettled)
 
-    def _record(self, db: Db, outcome: TaskOutcome) -> bool:
-        """Returns whether this attempt was the one to record it."""
-        committed = self._committed
-        if committed and committed.is_idle:
-            note_load(db, self._lease, self._scope.request, committed)
-        is_recorded = leases.record_outcome(db, self._attempt, outcome)
-        if is_recorded and outcome.state is TaskState.COMPLETED:
-            note_commit(db, self._lease, self._scope.request, committed, self._context.run.name)
-        return is_recorded
+    def _record(self, db: Db) -> bool:
+        """Returns whether this attempt was the one to record the outcomes."""
+        outcomes = {transfer: self._outcomes[transfer] for transfer in self._transfers}
+        if not leases.record_outcomes(
+            db, [(transfer.attempt, outcome) for transfer, outcome in outcomes.items()]
+        ):
+            return False
+        idle = {each: each.committed for each in outcomes if each.committed and each.committed.is_idle}
+        note_loads(db, self._lease, self._context, idle)
+        note_commits(
+            db,
+            self._context,
+            [each for each, outcome in outcomes.items() if outcome.state is TaskState.COMPLETED],
+        )
+        return True
 
-    def _handle_unwritten_status(self, outcome: TaskOutcome, error: DatatransError) -> TaskOutcome:
+    def _handle_unwritten_status(self, error: DatatransError) -> None:
         attempt, lease = self._attempt, self._lease
         if attempt.stop and not isinstance(error, PassingError):
-            refusal = f"The repository refuses {self._claim.find_status(outcome) or 'its old status'} for {attempt.label}. {error}"
-            self._finish(outcome, lambda db: runs.add_error(db, attempt.run_id, refusal), is_unsettled=True)
-            return outcome
+            status = find_status(self._outcomes[self._lead]) or "its old status"
+            refusal = f"The repository refuses {status} for {attempt.label}. {error}"
+            self._finish(lambda db: runs.add_error(db, attempt.run_id, refusal), is_unsettled=True)
+            return
         notice = f"Its status is still to be written. {error}"
-        lease.write(lambda db: run_tables.set_notice(db, self._scope.table_id, notice))
+        lease.write(
+            lambda db: run_tables.set_notice(db, [transfer.table_id for transfer in self._transfers], notice)
+        )
         if isinstance(error, OutageError):
-            lease.requeue(Decision(Transition.WAIT_FOR_DATABASE, outcome.message, outage=error))
+            lease.requeue(Decision(Transition.WAIT_FOR_DATABASE, outage=error))
         else:
-            lease.requeue(
-                Decision(Transition.RETRY, outcome.message, fault_policy.find_backoff(attempt.faults))
-            )
-        return TaskOutcome(TaskState.QUEUED, message=notice)
+            lease.requeue(Decision(Transition.RETRY, delay=fault_policy.find_backoff(attempt.faults)))
+        self._outcomes = dict.fromkeys(self._transfers, TaskOutcome(TaskState.QUEUED, message=notice))

@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from datatrans.databases.postgres.catalog.relation import PartitionTree, read_sql
-from datatrans.databases.postgres.session import Query, Session, qualify
+from datatrans.databases.postgres.catalog.relation import PartitionTree, for_each, read_sql
+from datatrans.databases.postgres.session import Query, Session
 from datatrans.model.names import TableName
 
 _USES = """
@@ -58,7 +59,7 @@ _DEPENDENCY = re.sub(
     read_sql("dependency"),
 )
 
-Part = tuple[str, int, int]
+Owner = tuple[str, int, int]
 """Which piece of a definition: its kind, the OID of its table, constraint or index, and a column number."""
 
 
@@ -95,14 +96,14 @@ class DomainCheck(NamedTuple):
 
 @dataclass(frozen=True)
 class Dependencies:
-    by_part: dict[Part, list[Dependency]] = field(default_factory=dict)
+    by_part: dict[Owner, list[Dependency]] = field(default_factory=dict)
 
     def of(self, kind: str, oid: int, number: int = 0) -> list[Dependency]:
         return self.by_part.get((kind, oid, number), [])
 
 
-def ask_dependencies(table: TableName) -> Query:
-    return _USES, qualify(table)
+def uses_query(tables: Iterable[TableName]) -> Query:
+    return for_each(_USES, tables)
 
 
 def read_objects(
@@ -110,13 +111,18 @@ def read_objects(
 ) -> tuple[Dependency, ...]:
     """Each is given as its catalog and OID."""
     known: dict[tuple[str, int], Dependency] = {}
+    wanted = {(catalog, oid) for catalog, oid in objects}
+    results = session.fetch_all(*((_DEPENDENCY, *pair, with_built_ins) for pair in wanted))
+    fetched = dict(zip(wanted, results, strict=True))
 
     def read_all(pairs: list[list[Any]]) -> tuple[Dependency, ...]:
         return tuple(read(catalog, oid) for catalog, oid in pairs)
 
     def read(catalog: str, oid: int) -> Dependency:
         if (catalog, oid) not in known:
-            found = session.fetch_prepared(_DEPENDENCY, catalog, oid, with_built_ins)
+            found = fetched.get((catalog, oid)) or session.fetch_prepared(
+                _DEPENDENCY, catalog, oid, with_built_ins
+            )
             is_plain = found["definition"] and not found["extension"]
             known[catalog, oid] = Dependency(
                 catalog,
@@ -142,19 +148,20 @@ def read_objects(
             )
         return known[catalog, oid]
 
-    session.prefetch(*((_DEPENDENCY, catalog, oid, with_built_ins) for catalog, oid in objects))
     return read_all(objects)
 
 
-def read_dependencies(session: Session, tree: PartitionTree, with_built_ins: bool) -> Dependencies:
-    """An older server may lack some of the built-in functions."""
+def read_dependencies(
+    session: Session, tree: PartitionTree, uses: list[list[Any]] | None, with_built_ins: bool
+) -> Dependencies:
+    """`uses` is the table's result of `uses_query`, if that has been run. An older server may lack some built-in functions."""
     by_part = defaultdict(list)
-    questions = [ask_dependencies(tree.root.name)]
+    queries: list[Query] = [(_USES, tree.root.sql)] if uses is None else []
     if any(column.collation for column in tree.root.columns):
-        questions.append((_COLLATIONS, tree.root.oid))
+        queries.append((_COLLATIONS, tree.root.oid))
     if with_built_ins:
-        questions.append((_BUILT_IN_FUNCTIONS, [table.oid for table in tree.members]))
-    uses = [use for question in questions for use in session.fetch_prepared(*question) or ()]
+        queries.append((_BUILT_IN_FUNCTIONS, [table.oid for table in tree.members]))
+    uses = [use for found in (uses, *session.fetch_all(*queries)) for use in found or ()]
     for use, dependency in zip(
         uses, read_objects(session, [use[3:] for use in uses], with_built_ins), strict=True
     ):

@@ -1,10 +1,11 @@
 """A table's identity and this role's rights on it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from datatrans.databases.postgres.catalog.relation import NamedInSql, to_names
-from datatrans.databases.postgres.session import Query, Session, qualify
+from datatrans.databases.postgres.catalog.relation import NamedInSql, for_each, to_names
+from datatrans.databases.postgres.session import Query, Session
 from datatrans.model.names import TableName
 
 
@@ -47,10 +48,10 @@ def to_handle(found: list[Any]) -> TableHandle:
 _HANDLE = f"SELECT {select_handle('to_regclass($1)')}"
 
 
-def ask_handle(table: TableName) -> Query:
-    return _HANDLE, qualify(table)
+def handles_query(tables: Iterable[TableName]) -> Query:
+    return for_each(_HANDLE, tables)
 
 
 def find_handle(session: Session, table: TableName) -> TableHandle | None:
-    found = session.fetch_prepared(*ask_handle(table))
+    [found] = session.fetch_prepared(*handles_query([table]))
     return to_handle(found) if found else None

@@ -153,7 +153,7 @@ def _mask(
     derived = users["column"] - masks.keys()
     places = ["tableoid", "ctid"] if tree.has_ctid else []
     stored = [
-        f"CAST(({masks[column.name]}\n) AS {find_mask_type(session, column)}) AS {quote(column.name)}"
+        f"CAST(({masks[column.name]}\n) AS {find_mask_type(column)}) AS {quote(column.name)}"
         if column.name in masks
         else quote(column.name)
         for column in root.columns
@@ -188,7 +188,7 @@ def _mask(
     )
 
 
-def find_mask_type(session: Session, column: Column) -> str:
-    base = find_base(session, column)
+def find_mask_type(column: Column) -> str:
+    base = find_base(column)
     family = _UNBOUNDED.get(base.family, base.family) if base.is_builtin else base.element
     return f"{family}[]" if base.is_array else family

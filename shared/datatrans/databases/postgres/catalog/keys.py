@@ -1,21 +1,17 @@
 """The foreign keys from and to a table."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from datatrans.databases.postgres.catalog.handle import TableHandle, select_handle, to_handle
-from datatrans.databases.postgres.catalog.relation import read_sql
-from datatrans.databases.postgres.session import Query, Session, qualify
+from datatrans.databases.postgres.catalog.relation import for_each, read_sql
+from datatrans.databases.postgres.session import Query, Session
 from datatrans.errors import BusyError
 from datatrans.model.names import TableName, quote
 
 _KEYS = re.sub(r"HANDLE\((k\.\w+)\)", lambda call: select_handle(call[1]), read_sql("keys"))
-
-
-_HAS_KEYS = """
-SELECT to_json(true) FROM pg_depend d WHERE refclassid = 'pg_class'::regclass AND refobjid = to_regclass($1)
-  AND classid = 'pg_constraint'::regclass AND (SELECT contype FROM pg_constraint WHERE oid = d.objid) = 'f' LIMIT 1
-"""
 
 
 @dataclass(frozen=True)
@@ -55,19 +51,18 @@ class ForeignKey:
         return f"ALTER TABLE {self.child.sql} DROP CONSTRAINT {quote(self.name)}"
 
 
-def ask_has_keys(table: TableName) -> Query:
-    """A quicker question, which leaves out the keys of partitions."""
-    return _HAS_KEYS, qualify(table)
-
-
-def ask_keys(table: TableName) -> Query:
-    return _KEYS, qualify(table)
+def keys_query(tables: Iterable[TableName]) -> Query:
+    return for_each(_KEYS, tables)
 
 
 def list_keys(session: Session, table: TableName) -> list[ForeignKey]:
-    found = session.fetch_prepared(*ask_keys(table)) or ()
+    return to_keys(session.fetch_prepared(*keys_query([table]))[0])
+
+
+def to_keys(found: list[list[Any]] | None) -> list[ForeignKey]:
     keys = [
-        ForeignKey(oid, to_handle(child), to_handle(parent), *rest) for oid, child, parent, *rest in found
+        ForeignKey(oid, to_handle(child), to_handle(parent), *rest)
+        for oid, child, parent, *rest in found or ()
     ]
     # The server gives no definition for a key that another session drops while the query runs.
     if not all(key.definition for key in keys):

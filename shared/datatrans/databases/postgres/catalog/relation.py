@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from datatrans.databases.postgres.session import Query, Session, qualify
 from datatrans.model.names import TableName
+from datatrans.model.run_table import SMALL_TABLE_BYTES
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Column:
     comment: str | None = None
     compression: str | None = None
     options: list[str] | None = None
+    base: list[Any] | None = None
+    """What a user's type is underneath, which `types.find_base` reads."""
     is_added: bool = False
     """The load is about to add it, so its `type_oid` is still the source's."""
 
@@ -181,6 +184,11 @@ class PartitionTree:
         return sum(member.size for member in self.members)
 
     @property
+    def is_large(self) -> bool:
+        """Otherwise, dropping and rebuilding indexes costs more than it saves. A view's size is not known."""
+        return self.size > SMALL_TABLE_BYTES or self.root.kind == "v"
+
+    @property
     def has_ctid(self) -> bool:
         """Whether its rows have a `ctid` and an `xmin` that this role may read."""
         return self.root.is_readable and all(member.kind in "rpm" for member in self.members)
@@ -216,16 +224,36 @@ def read_sql(name: str) -> str:
     return files(__package__).joinpath(f"{name}.sql").read_text()
 
 
-def ask_tree(table: TableName) -> Query:
-    return read_sql("relation"), qualify(table)
+_TREE = read_sql("relation").replace("BASE_TYPE", read_sql("base_type").replace("$1", "a.atttypid"))
 
 
-def describe(session: Session, table: TableName) -> PartitionTree | None:
-    found = session.fetch_prepared(*ask_tree(table))
+def for_each(sql: str, tables: Iterable[TableName], *more: object) -> Query:
+    """Makes one query for many tables of a query about the table $1. It selects a list, with a result for each."""
+    parameters: tuple[object, ...] = ([qualify(table) for table in tables], *more)
+    return _repeat(sql), *parameters
+
+
+@cache
+def _repeat(sql: str) -> str:
+    return (
+        f"SELECT coalesce(json_agg(({sql.replace('$1', 'batch.table_name')}\n) ORDER BY batch.position), '[]') "
+        "FROM json_array_elements_text($1) WITH ORDINALITY batch(table_name, position)"
+    )
+
+
+def trees_query(tables: Iterable[TableName]) -> Query:
+    return for_each(_TREE, tables)
+
+
+def to_tree(found: list[dict[str, Any]] | None) -> PartitionTree | None:
     if found is None:
         return None
     root, *partitions = map(_relation, found)
     return PartitionTree(root, tuple(partitions))
+
+
+def describe(session: Session, table: TableName) -> PartitionTree | None:
+    return to_tree(session.fetch_prepared(*trees_query([table]))[0])
 
 
 def to_names(pairs: list[list[str]] | None) -> tuple[TableName, ...]:

@@ -40,6 +40,7 @@ SELECT json_agg(json_build_object(
        'name', a.attname,
        'type', format_type(a.atttypid, a.atttypmod),
        'type_oid', a.atttypid::bigint,
+       'base', CASE WHEN a.atttypid >= 10000 THEN (BASE_TYPE) END,
        'not_null', a.attnotnull,
        'collation', CASE WHEN a.attcollation <> t.typcollation THEN a.attcollation::regcollation::text END,
        -- Given a table, pg_get_expr compares all its columns' names with each other. A default needs none.

@@ -39,11 +39,11 @@ def calls_users_code(tree: PartitionTree) -> bool:
 def prepare_path(session: Session, tree: PartitionTree) -> None:
     """The schemas that are added hold operators which the table's keys and checks run anyway."""
     if calls_users_code(tree):
-        session.open_path()
+        session.use_role_search_path()
     has_own_types = any(column.type_oid >= FIRST_USER_OID for column in tree.root.columns)
     if has_own_types or any(map(_BARE_EQUALITY.search, _list_expressions(tree))):
         oids = [table.oid for table in tree.members]
-        session.extend_path(session.fetch_prepared(_OPERATOR_SCHEMAS, oids) or ())
+        session.path.operator_schemas.update(session.fetch_prepared(_OPERATOR_SCHEMAS, oids) or ())
 
 
 def _list_expressions(tree: PartitionTree) -> list[str]:

@@ -1,11 +1,11 @@
 """A table's version, which tells whether row versions can be compared across two loads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from datatrans.databases.postgres.catalog.relation import PartitionTree
+from datatrans.databases.postgres.catalog.relation import PartitionTree, Relation, for_each
 from datatrans.databases.postgres.catalog.types import FIRST_USER_OID
-from datatrans.databases.postgres.session import INCARNATION, Query, Session, qualify
+from datatrans.databases.postgres.session import INCARNATION, Query, Session
 from datatrans.model.names import TableName
 
 # A restore, a failover and a clone all start the server anew, and a rewrite gives the table another file.
@@ -38,11 +38,9 @@ class Version:
     """The transaction in which the load itself wrote the rows."""
 
 
-def ask_version(table: TableName, left_out: Sequence[int] = ()) -> Query:
-    return _VERSION, qualify(table), f"{{{','.join(map(str, left_out))}}}"
+def versions_query(tables: Iterable[TableName], left_out: Sequence[Relation] = ()) -> Query:
+    return for_each(_VERSION, tables, f"{{{','.join(str(partition.oid) for partition in left_out)}}}")
 
 
 def read_version(session: Session, tree: PartitionTree) -> Version:
-    return Version(
-        *session.fetch_prepared(*ask_version(tree.root.name, [partition.oid for partition in tree.left_out]))
-    )
+    return Version(*session.fetch_prepared(*versions_query([tree.root.name], tree.left_out))[0])

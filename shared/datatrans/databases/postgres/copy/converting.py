@@ -10,7 +10,6 @@ from datatrans.databases.portable.prefetch import Prefetcher
 from datatrans.databases.portable.table import PortableTable
 from datatrans.databases.postgres.catalog.dependencies import Dependencies
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
-from datatrans.databases.postgres.catalog.types import BaseType, find_base
 from datatrans.databases.postgres.copy.reader import CopyTarget
 from datatrans.databases.postgres.pipe import copy_in
 from datatrans.databases.postgres.portable.export_table import to_portable_columns
@@ -34,9 +33,6 @@ class ConvertingReader:
     def find_dependencies(self) -> Dependencies:
         return list_sequences(self._request, self._portable.table, self.tree)
 
-    def find_base(self, column: Column) -> BaseType:
-        return find_base(self._target, column)
-
     def quote(self, column: Column) -> str:
         return self._table.quote(self._portable.table.columns[self.tree.root.columns.index(column)].name)
 
@@ -52,7 +48,7 @@ class ConvertingCopier:
         self._table, self._rows = source
         self._column_mapping = ColumnMapping.by_name(
             self._table.columns,
-            to_portable_columns(target, columns),
+            to_portable_columns(columns),
             request.scope.naming.translate,
             request.job.convert,
         )
@@ -78,7 +74,7 @@ class ConvertingCopier:
         stream, columns = Prefetcher(self._rows, loaded, with_checksum), loaded.targets
         with stream as batches:
             blocks = ((encode_batch(batch, columns), batch.rows) for batch in batches)
-            written = copy_in(self._target, self.build_copy_in(into), blocks, progress, into.then or ())
+            written = copy_in(self._target, self.build_copy_in(into), blocks, progress)
         checks.check_counts(stream.rows, written)
         self._checksum = stream.checksum
         return written

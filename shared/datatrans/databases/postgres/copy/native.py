@@ -10,10 +10,9 @@ from datatrans.databases import checks
 from datatrans.databases.postgres import sequences
 from datatrans.databases.postgres.catalog.dependencies import Dependencies, read_dependencies
 from datatrans.databases.postgres.catalog.hiding import find_mask_type
-from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
+from datatrans.databases.postgres.catalog.relation import Column, PartitionTree, read_sql
 from datatrans.databases.postgres.catalog.search_path import is_users_code
-from datatrans.databases.postgres.catalog.types import FIRST_USER_OID, BaseType, ask_bases, find_base
-from datatrans.databases.postgres.catalog.versions import Version, read_version
+from datatrans.databases.postgres.catalog.types import FIRST_USER_OID, BaseType, find_base
 from datatrans.databases.postgres.copy.checksum import HashedTable, compare_tables
 from datatrans.databases.postgres.copy.conversion import (
     INTEGERS,
@@ -41,11 +40,11 @@ SELECT jsonb_build_array(current_setting('server_version_num')::int / 10000, (
 FROM pg_database d WHERE datname = current_database()
 """
 _TEXTS = ("text", "character varying")
-_TYPE_OID = "SELECT to_json(to_regtype($1)::oid::bigint)"
+_NAMED_TYPE = read_sql("base_type").replace("$1", "to_regtype($1)")
 
 
 @dataclass(frozen=True)
-class _Pair:
+class ColumnPair:
     source: Column
     target: Column
     source_base: BaseType
@@ -91,15 +90,14 @@ class NativeReader:
     def __init__(self, request: LoadRequest, table: PostgresTable, target: Session) -> None:
         self._request, self._table, self._target = request, table, target
         self.tree, self.session = table.tree, table.session
-        table.session.prefetch(*ask_bases(self.tree.root.columns))
 
     def find_dependencies(self) -> Dependencies:
         return read_dependencies(
-            self._table.session, self.tree, self._target.version < self._table.session.version
+            self._table.session,
+            self.tree,
+            self._table.uses,
+            self._target.version < self._table.session.version,
         )
-
-    def find_base(self, column: Column) -> BaseType:
-        return find_base(self._table.session, column)
 
     def quote(self, column: Column) -> str:
         return quote(column.name)
@@ -107,16 +105,11 @@ class NativeReader:
     def match(self, columns: Sequence[Column], is_new: bool = False) -> "NativeCopier":
         own, pairs = self.tree.root.columns, []
         positions = checks.match_columns([column.name for column in own], [column.name for column in columns])
-        self._target.prefetch(*ask_bases(column for column in columns if not (is_new or column.is_added)))
         for source, target in zip(own, (columns[position] for position in positions), strict=True):
-            base = self.find_base(source)
-            other = (
-                self._find_new_base(target, base)
-                if is_new or target.is_added
-                else find_base(self._target, target)
-            )
+            base = find_base(source)
+            other = self._find_new_base(target, base) if is_new or target.is_added else find_base(target)
             if source.name in self.tree.masked and base.is_builtin:
-                base = replace(base, element=find_mask_type(self._table.session, source).removesuffix("[]"))
+                base = replace(base, element=find_mask_type(source).removesuffix("[]"))
             cast = choose_cast(source.name, base, other, self._request.job.convert)
             if self._target.version < 17 <= self._table.session.version and other.family.startswith(
                 "interval"
@@ -124,28 +117,28 @@ class NativeReader:
                 cast = refuse_infinity(source.name, cast)
             if source.name in self.tree.masked:
                 cast = replace(cast, hint=" Make its remap_data fit, or widen the target's column.")
-            pairs.append(_Pair(source, target, base, other, cast))
-        self._table.open_path()
+            pairs.append(ColumnPair(source, target, base, other, cast))
+        self._table.use_role_search_path()
         return NativeCopier(self._request, self._table, self._target, pairs)
 
     def _find_new_base(self, column: Column, base: BaseType) -> BaseType:
         """The target may already have a domain of this name, over another type."""
-        oid = column.type_oid >= FIRST_USER_OID and self._target.fetch_prepared(_TYPE_OID, column.type)
-        return find_base(self._target, replace(column, type_oid=oid)) if oid else base
+        found = column.type_oid >= FIRST_USER_OID and self._target.fetch_prepared(_NAMED_TYPE, column.type)
+        return find_base(replace(column, base=found)) if found else base
 
 
 class NativeCopier:
     def __init__(
-        self, request: LoadRequest, table: PostgresTable, target: Session, pairs: list[_Pair]
+        self, request: LoadRequest, table: PostgresTable, target: Session, pairs: list[ColumnPair]
     ) -> None:
-        self._request, self._table, self._target, self._pairs = request, table, target, pairs
+        self._request, self.table, self._target, self._pairs = request, table, target, pairs
         self._source, self._root = table.session, table.tree.root
         self._loaded = [pair for pair in pairs if not pair.target.generated]
         self._is_raw, self._target_encoding = self._source.encoding == "SQL_ASCII", target.encoding
         self.columns = [pair.target for pair in self._loaded]
 
     def check_readable(self) -> None:
-        rows = f"SELECT {', '.join(pair.cast.value for pair in self._pairs)} FROM {self._table.select_rows()}"
+        rows = f"SELECT {', '.join(pair.cast.value for pair in self._pairs)} FROM {self.table.select_rows()}"
         with self._source.savepoint():
             self._source.fetch_value(f"SELECT to_json(count(*)) FROM ({rows} LIMIT 0) nothing")
 
@@ -160,8 +153,8 @@ class NativeCopier:
         if lossy := self.find_lossy_values():
             raise DatatransError(" ".join(lossy))
 
-    def _find_lossy_value(self, pair: _Pair, is_lossy: str) -> str | None:
-        column, rows = quote(pair.source.name), self._table.select_rows(is_lossy)
+    def _find_lossy_value(self, pair: ColumnPair, is_lossy: str) -> str | None:
+        column, rows = quote(pair.source.name), self.table.select_rows(is_lossy)
         where = f"Column {column} does not fit the target's {pair.target.type}"
         try:
             with self._source.savepoint():
@@ -176,29 +169,28 @@ class NativeCopier:
 
     def copy_into(self, into: CopyTarget, progress: Progress) -> int:
         def copy_range(source: Session, target: Session, table: CopyTarget, *conditions: str) -> int:
-            is_last = table.then is not None and not self._table.needs_final_check
-            reading = CopyOut(source, self._build_copy_out(*conditions), then_commit=is_last)
-            written = copy_in(target, self.build_copy_in(table), reading, progress, table.then or ())
+            reading = CopyOut(source, self._build_copy_out(*conditions))
+            written = copy_in(target, self.build_copy_in(table), reading, progress)
             checks.check_counts(reading.rows, written)
             return written
 
         if into.may_split and self.columns:
             parallel = ParallelCopy(
-                self._request, self._table, self._target, self.columns, copy_range, progress
+                self._request, self.table, self._target, self.columns, copy_range, progress
             )
             return parallel.copy_into(into)
         return copy_range(self._source, self._target, into)
 
     def _build_copy_out(self, *more_conditions: str) -> str:
         values = ", ".join(pair.cast.value for pair in self._loaded)
-        root, conditions = self._root, [*self._table.request.conditions, *more_conditions]
+        root, conditions = self._root, [*self.table.request.conditions, *more_conditions]
         plain = all(
             pair.cast.value == quote(pair.source.name) and not pair.source.generated for pair in self._loaded
         )
-        if root.kind == "r" and values and plain and not (conditions or self._table.tree.masking):
+        if root.kind == "r" and values and plain and not (conditions or self.table.tree.masking):
             rows = f"{root.sql} ({values})"
         else:
-            rows = f"(SELECT {values} FROM {self._table.select_rows(*more_conditions)})"
+            rows = f"(SELECT {values} FROM {self.table.select_rows(*more_conditions)})"
         return f"COPY {rows} TO STDOUT ({self._options('SQL_ASCII')})"
 
     def build_copy_in(self, into: CopyTarget) -> str:
@@ -223,17 +215,13 @@ class NativeCopier:
         return "FORMAT binary" if same else "FORMAT text"
 
     def list_needing_checksum(self) -> list[str]:
-        return self._suspects
-
-    @cached_property
-    def _suspects(self) -> list[str]:
         return [
             quote(pair.target.name)
             for pair in self._pairs
             if pair.may_be_reshaped or (pair.target.generated and not self._generates_alike(pair))
         ]
 
-    def _generates_alike(self, pair: _Pair) -> bool:
+    def _generates_alike(self, pair: ColumnPair) -> bool:
         """The same text gives the same values only with built-in functions, on the same version, types and locale."""
         expression = pair.target.default or ""
         return (
@@ -250,9 +238,9 @@ class NativeCopier:
         return [quote(pair.source.name) for pair in self._pairs if pair not in self._summed]
 
     @cached_property
-    def _summed(self) -> list[_Pair]:
+    def _summed(self) -> list[ColumnPair]:
         """A mask that gives other values at each reading cannot be checked by reading again, nor can what is computed from it."""
-        names = {name for name, test in self._table.tree.mask_tests if self._source.fetch_value(test)}
+        names = {name for name, test in self.table.tree.mask_tests if self._source.fetch_value(test)}
         return [
             pair
             for pair in self._pairs
@@ -268,14 +256,14 @@ class NativeCopier:
 
     @property
     def source_zone(self) -> str:
-        return self._source.zone
+        return self._source.find_zone(self.table.path)
 
     def printing_alike(self) -> AbstractContextManager[None]:
         """Within the block, the target prints times as the source does, so that hashes of their text agree."""
-        return self._target.in_zone(self._source.zone)
+        return self._target.in_zone(self.source_zone)
 
     def compare(self, target: PartitionTree) -> Comparison:
-        key = [p for p in self._pairs if p.source in self._root.primary_key] or self._find(
+        key = [p for p in self._pairs if p.source in self._root.primary_key] or self.find_pairs(
             target.root.primary_key
         )
         sides = self._source_side(key), self._target_side(target.select_rows(), key)
@@ -285,51 +273,23 @@ class NativeCopier:
 
     def reading(self, table: OpenTable, columns: Sequence[Column] = ()) -> "NativeCopier":
         assert isinstance(table, PostgresTable)
-        return NativeCopier(self._request, table, self._target, self._find(columns) or self._pairs)
+        return NativeCopier(self._request, table, self._target, self.find_pairs(columns) or self._pairs)
 
     def name_sources(self, columns: Sequence[Column]) -> list[str]:
-        return [pair.source.name for pair in self._find(columns)]
+        return [pair.source.name for pair in self.find_pairs(columns)]
 
     def scan(self, progress: Progress | None = None) -> Scan:
-        return Scan(self._source, self._table.tree, self._table.request.conditions, progress)
-
-    def pick(self, condition: str) -> PostgresTable:
-        """Rows that a scan has found. They have passed the job's filters already."""
-        return replace(self._table, request=replace(self._table.request, conditions=(condition,)))
-
-    def read_version(self) -> Version:
-        return read_version(self._source, self._table.tree)
-
-    @property
-    def has_stable_values(self) -> bool:
-        """Whether a value can only change with its row. Names of objects and parts of composite types can otherwise."""
-        return not self._table.tree.masking and not any(
-            base.has_parts or (base.is_builtin and not base.travels_in_binary) or pair.source.generated == "v"
-            for pair in self._loaded
-            for base in (pair.source_base, pair.target_base)
-        )
-
-    def is_source_key(self, key: Sequence[Column]) -> bool:
-        """Whether this key of the target is loaded from the source's primary key, and is as fine as that."""
-        own = {column.name for column in self._root.primary_key}
-        if own & self._table.tree.masked or not all(pair.keeps_keys_apart for pair in self._find(key)):
-            return False
-        return bool(key) and len(self._find(key)) == len(key) and set(self.name_sources(key)) == own
-
-    def find_integer_key(self, key: Sequence[Column]) -> tuple[str, str] | None:
-        """Its SQL in the source and in the target, if it is one column of whole numbers in both."""
-        [pair, *more] = self._find(key)
-        is_integer = not more and {pair.source_base.sql, pair.target_base.sql} <= set(INTEGERS)
-        return (quote(pair.source.name), quote(pair.target.name)) if is_integer else None
+        return Scan(self._source, self.table.tree, self.table.request.conditions, progress)
 
     def build_hashes(self, seed: int, columns: Sequence[Column] = ()) -> tuple[str, str]:
         """For source and target, SQL for a hash of these columns, or of all that are loaded."""
-        return self._build_hashes(seed, self._find(columns) or self._loaded)
+        return self._build_hashes(seed, self.find_pairs(columns) or self._loaded)
 
-    def _find(self, columns: Sequence[Column]) -> list[_Pair]:
-        return [pair for column in columns for pair in self._loaded if pair.target.name == column.name]
+    def find_pairs(self, columns: Sequence[Column]) -> list[ColumnPair]:
+        by_name = {pair.target.name: pair for pair in self._loaded}
+        return [by_name[column.name] for column in columns if column.name in by_name]
 
-    def _build_hashes(self, seed: int, pairs: Sequence[_Pair]) -> tuple[str, str]:
+    def _build_hashes(self, seed: int, pairs: Sequence[ColumnPair]) -> tuple[str, str]:
         has_same_encoding = self._source.encoding == self._target_encoding
         types = [
             pair.source_base.family
@@ -342,8 +302,10 @@ class NativeCopier:
             types, has_same_encoding, seed
         )
 
-    def _source_side(self, key: Sequence[_Pair], values: Sequence[_Pair] | None = None) -> HashedTable:
-        def show(pair: _Pair) -> str:
+    def _source_side(
+        self, key: Sequence[ColumnPair], values: Sequence[ColumnPair] | None = None
+    ) -> HashedTable:
+        def show(pair: ColumnPair) -> str:
             cast, column = pair.cast, quote(pair.source.name)
             if cast.is_lossy is None:
                 return cast.value
@@ -356,14 +318,14 @@ class NativeCopier:
             encoding = self._request.job.source_encoding or self._target_encoding
         return HashedTable(
             self._source,
-            self._table.select_rows(),
+            self.table.select_rows(),
             [*map(show, self._pairs if values is None else values)],
             [*map(show, key)],
             encoding,
         )
 
     def _target_side(
-        self, rows: str, key: Sequence[_Pair], values: Sequence[_Pair] | None = None
+        self, rows: str, key: Sequence[ColumnPair], values: Sequence[ColumnPair] | None = None
     ) -> HashedTable:
         names = [
             [read_exactly(quote(pair.target.name), pair.target_base) for pair in pairs]
@@ -372,10 +334,10 @@ class NativeCopier:
         return HashedTable(self._target, rows, names[0], names[1])
 
     def read_sequences(self) -> dict[str, list[sequences.TableSequence]]:
-        found = sequences.list_sequences(self._source, self._root.name)
+        found = sequences.to_sequences(self._source, self.table.sequences)
         return {
             pair.target.name: [
-                s for s in found if s.column == pair.source.name and s.column not in self._table.tree.masked
+                s for s in found if s.column == pair.source.name and s.column not in self.table.tree.masked
             ]
             for pair in self._loaded
         }

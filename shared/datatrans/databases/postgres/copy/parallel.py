@@ -17,8 +17,8 @@ from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.copy.reader import CopyTarget
 from datatrans.databases.postgres.copy.scan import PAGE
 from datatrans.databases.postgres.session import Session, literal, qualify
-from datatrans.databases.postgres.snapshots import ASK_IMPORTABLE, SNAPSHOT
-from datatrans.databases.postgres.source import PostgresTable
+from datatrans.databases.postgres.snapshots import IS_IMPORTABLE, SNAPSHOT
+from datatrans.databases.postgres.source import PostgresTable, check_intact
 from datatrans.databases.protocol import Progress
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError, LoginRefusedError
@@ -63,7 +63,7 @@ def can_split(request: LoadRequest, source: PartitionTree, old: PartitionTree | 
         job.degree > 1
         and 0 < job.split_above * 1_000_000 <= source.size
         and source.has_ctid
-        # Several statements would set off triggers several times, and an INSERT would set off rules.
+        # Several statements would fire triggers several times, and an INSERT would fire rules.
         and not job.fire_triggers
         and not (old and old.root.has_rules)
     )
@@ -86,7 +86,7 @@ class ParallelCopy:
         target = self._target
         target.run(*(f"DROP TABLE {table}" for table in list_left_over(target, self._request)))
         may_log_in = target.client.watch.may_log_in and self._table.session.client.watch.may_log_in
-        may_share = may_log_in and self._table.session.fetch_prepared(*ASK_IMPORTABLE)
+        may_share = may_log_in and self._table.session.fetch_prepared(*IS_IMPORTABLE)
         if not (may_share and target.fetch_prepared(_MAY_STAGE, self._request.target.schema)):
             return self._copy_range(self._table.session, target, into)
         snapshot = self._table.session.fetch_prepared("SELECT to_json(pg_export_snapshot())")
@@ -198,13 +198,13 @@ class ParallelCopy:
                 self._target.client.watch.may_log_in &= not isinstance(error, LoginRefusedError)
                 # No range is lost: the other streams take them all.
                 return 0
-            target.open_path()
+            target.use_role_search_path()
             source.wire.withholds_errors = self._table.session.wire.withholds_errors
-            if self._table.session.has_open_path:
-                source.open_path()
+            if self._table.session.path.is_roles:
+                source.use_role_search_path()
             rows = self._copy_ranges(source, target, CopyTarget(self._staging))
-            if source.has_open_path:
+            if source.path.is_roles:
                 # A function may have read a table for these rows alone.
-                self._table.check_intact(source)
+                check_intact(source, [self._table])
             target.commit()
             return rows

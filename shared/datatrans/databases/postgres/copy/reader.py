@@ -6,7 +6,6 @@ from typing import Protocol
 
 from datatrans.databases.postgres.catalog.dependencies import Dependencies
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
-from datatrans.databases.postgres.catalog.types import BaseType
 from datatrans.databases.postgres.sequences import TableSequence
 from datatrans.databases.protocol import OpenTable, Progress
 from datatrans.model.inspection import Comparison
@@ -18,8 +17,6 @@ class CopyTarget:
     freeze: bool = False
     """The table is new or emptied in this transaction. Frozen rows are there even for older snapshots."""
     may_split: bool = False
-    then: Sequence[str] | None = None
-    """If given, the source is not needed after the COPY, and these statements follow it in the same request."""
 
 
 class RowCopier(Protocol):
@@ -76,9 +73,6 @@ class TableReader(Protocol):
 
     def find_dependencies(self) -> Dependencies:
         """The types, sequences and other objects that its definition uses."""
-
-    def find_base(self, column: Column) -> BaseType:
-        """What one of the columns of `tree` is underneath."""
 
     def quote(self, column: Column) -> str:
         """Its name in the source's SQL."""

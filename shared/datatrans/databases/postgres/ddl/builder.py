@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from datatrans.databases.postgres.catalog.dependencies import Dependencies, Dependency
 from datatrans.databases.postgres.catalog.keys import ForeignKey
-from datatrans.databases.postgres.catalog.relation import Column, Relation
+from datatrans.databases.postgres.catalog.relation import Column, Relation, for_each
 from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
-from datatrans.databases.postgres.session import Session, literal, qualify
+from datatrans.databases.postgres.session import Session, literal
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
 from datatrans.model.link import Link
@@ -67,13 +68,19 @@ class DdlBuilder:
         self.target_names: dict[TableName, TableName] = {}
         self.chosen: set[TableName] = set()
         self.result = Definition()
+        self._relations: dict[TableName, Any] = {}
         self.ownerships: list[str] = []
         self.unchecked: set[tuple[TableName, str]] = set()
         self.keys_left_out: set[tuple[TableName, str]] = set()
 
+    def look_up_all(self, names: Sequence[TableName]) -> None:
+        if new := [name for name in names if name not in self._relations]:
+            self._relations.update(zip(new, self.session.fetch_prepared(*for_each(KIND, new)), strict=True))
+
     def look_up(self, name: TableName) -> tuple[str, bool] | None:
         """The kind of the relation that has this name, and whether it is a partition."""
-        found = self.session.fetch_prepared(KIND, qualify(name))
+        self.look_up_all([name])
+        found = self._relations[name]
         return None if found is None or found[2] in self.to_be_dropped else (found[0], found[1])
 
     def choose_name(self, table: Relation, name: str) -> TableName:

@@ -1,19 +1,19 @@
 """What tables share on the target (schemas, types, extensions), created in a transaction of its own."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.dependencies import Dependency
 from datatrans.databases.postgres.ddl.older_servers import describe_too_new
-from datatrans.databases.postgres.session import Query, Session, has_state, literal, qualify
+from datatrans.databases.postgres.session import SearchPath, Session, has_state, literal, qualify
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableName, quote
 from datatrans.scope.scope import Scope
 
 _FINDERS = {"pg_type": "to_regtype", "pg_class": "to_regclass", "pg_collation": "to_regcollation"}
 _NOUNS = {"pg_type": "TYPE", "pg_class": "SEQUENCE", "pg_collation": "COLLATION"}
-_HAS_SCHEMA = "SELECT to_json(true) FROM pg_namespace WHERE nspname = $1"
+HAS_SCHEMA = "SELECT to_json(true) FROM pg_namespace WHERE nspname = $1"
 _EXTENSION_SCHEMA = """
 SELECT json_build_array((SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = $1),
                         EXISTS (SELECT FROM pg_available_extensions WHERE name = $1))
@@ -26,27 +26,24 @@ ALREADY_EXISTS = ("23505", "42P06", "42P07", "42710")
 _NO_PARTITION = "42P01"
 
 
-def ask_schema(schema: str) -> Query:
-    return _HAS_SCHEMA, schema
-
-
 class DependencyPlanner:
     """A planner collects the statements for what is missing, and rewrites the source's SQL to use the target's names."""
 
-    def __init__(self, session: Session, scope: Scope) -> None:
+    def __init__(self, session: Session, scope: Scope, schemas: Iterable[str] = ()) -> None:
+        """`schemas` are known to exist."""
         self._session, self._scope, self._naming = session, scope, scope.naming
         self.operator_schemas: set[str] = set()
         """SQL cannot give every operator its schema, so these have to be on the search path."""
         self.statements: list[str] = []
         self.notes: list[str] = []
         self._missing: dict[Dependency, str | None] = {}
-        self._schemas: set[str] = set()
+        self._schemas = set(schemas)
         self._planned: set[tuple[str, TableName]] = set()
         self._extensions: dict[str, str | None] = {}
         self._renamed: dict[str, str] = {}
 
     def require_schema(self, schema: str) -> None:
-        if schema not in self._schemas and not self._session.fetch_prepared(*ask_schema(schema)):
+        if schema not in self._schemas and not self._session.fetch_prepared(HAS_SCHEMA, schema):
             self.statements.append(f"CREATE SCHEMA {quote(schema)}")
         self._schemas.add(schema)
 
@@ -203,17 +200,22 @@ def add_domain_check(domain: str, name: str, definition: str, comment: str | Non
 
 
 def create_shared_objects(
-    session: Session, name: str, shared: DependencyPlanner, may_lose_race: bool
+    session: Session, name: str, planners: Sequence[DependencyPlanner], may_lose_race: bool
 ) -> None:
     """`may_lose_race` lets another session create or detach one of them first, if the caller will look again at what is missing."""
+    statements = list_shared(planners)
     session.begin(name)
-    session.open_path()
-    session.extend_path(shared.operator_schemas)
+    session.path = SearchPath(True, {schema for planner in planners for schema in planner.operator_schemas})
     try:
-        session.run(*shared.statements)
+        session.run(*statements)
         session.commit()
     except DatatransError as error:
         if has_state(error, "42501"):
-            raise checks.ask_administrator(error, shared.statements) from None
+            raise checks.ask_administrator(error, statements) from None
         if not (may_lose_race and has_state(error, *ALREADY_EXISTS, _NO_PARTITION)):
             raise
+
+
+def list_shared(planners: Sequence[DependencyPlanner]) -> list[str]:
+    """Several tables may lack the same object."""
+    return list(dict.fromkeys(statement for planner in planners for statement in planner.statements))

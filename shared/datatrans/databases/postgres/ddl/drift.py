@@ -7,7 +7,7 @@ from functools import cached_property
 from datatrans.databases import checks
 from datatrans.databases.drift import ALWAYS, Drift, change_columns
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
-from datatrans.databases.postgres.catalog.types import FIRST_USER_OID, BaseType, ask_bases, find_base
+from datatrans.databases.postgres.catalog.types import FIRST_USER_OID, BaseType, find_base
 from datatrans.databases.postgres.copy.conversion import INTEGERS
 from datatrans.databases.postgres.copy.native import NativeReader
 from datatrans.databases.postgres.copy.reader import TableReader
@@ -64,7 +64,6 @@ class DriftFinder:
 
     def _list(self) -> Iterator[Drift[Column]]:
         own, theirs = self._old.columns, self._source.columns
-        self._session.prefetch(*ask_bases(own))
         positions = checks.find_columns([column.name for column in theirs], [column.name for column in own])
         unmatched = [own[position] for position in sorted(set(range(len(own))).difference(positions))]
         for source, position in zip(theirs, positions, strict=True):
@@ -106,7 +105,7 @@ class DriftFinder:
 
     def _compare(self, source: Column, target: Column) -> Iterator[Drift[Column]]:
         if source.type != target.type or source.type_oid != target.type_oid or "." in source.type:
-            ours, theirs = find_base(self._session, target), self._reader.find_base(source)
+            ours, theirs = find_base(target), find_base(source)
             if ours.kind == theirs.kind and ours.is_array == theirs.is_array:
                 yield from self._extend_type(source, ours, theirs)
                 is_plain = ours.sql == target.type and ours.is_builtin and theirs.is_builtin

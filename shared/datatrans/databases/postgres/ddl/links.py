@@ -1,9 +1,10 @@
 """Foreign keys and inheritance between two tables of a run, completed once both are in place."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from datatrans.databases.postgres.catalog.handle import TableHandle, ask_handle, find_handle
-from datatrans.databases.postgres.catalog.relation import to_names
+from datatrans.databases.postgres.catalog.handle import TableHandle, handles_query, to_handle
+from datatrans.databases.postgres.catalog.relation import for_each, to_names
 from datatrans.databases.postgres.locks import Mode, lock_tables
 from datatrans.databases.postgres.session import Session, has_state, literal, qualify
 from datatrans.errors import DatatransError
@@ -14,7 +15,10 @@ from datatrans.model.run_table import RunTable
 _IS_VALID = (
     "SELECT to_json(convalidated) FROM pg_constraint WHERE conrelid = to_regclass($1) AND conname = $2"
 )
-_SIZE = "SELECT to_json(pg_relation_size($1::oid))"
+_KEY_STATE = """
+SELECT json_build_array(pg_relation_size($1::oid), (SELECT convalidated FROM pg_constraint WHERE conrelid = $1::oid AND conname = $2))
+"""
+_UNCHECKED = (" NOT VALID", " NOT ENFORCED")
 # Up to this size, validating a key takes about as long as the commit that would let writers in meanwhile.
 _MAX_QUICK_BYTES = 1024 * 1024
 _INHERITS = "SELECT to_json(true) FROM pg_inherits WHERE inhrelid = $1::oid AND inhparent = $2::oid"
@@ -69,25 +73,65 @@ def list_leaves(session: Session, table: TableName) -> list[TableName]:
     return list(to_names(session.fetch_prepared(_LEAVES, qualify(table))))
 
 
+def complete_small_keys(session: Session, details: Sequence[dict[str, Any]]) -> list[bool]:
+    """In one transaction, add or validate those of the links that are keys of small, plain tables. Returns which those were."""
+    names = list({name for detail in details for name in to_names([detail["child"], detail["parent"]])})
+    [found] = session.begin(queries=[handles_query(names)])
+    tables = {name: to_handle(handle) for name, handle in zip(names, found, strict=True) if handle}
+    plain = {name for name, table in tables.items() if table.kind == "r" and len(table.names) == 1}
+    keys = {
+        at: (tables[child], tables[parent], detail)
+        for at, detail in enumerate(details)
+        for child, parent in [to_names([detail["child"], detail["parent"]])]
+        if "name" in detail and {child, parent} <= plain
+    }
+    # The weaker lock is enough to validate a key, and to learn the sizes.
+    ends = [
+        (table, Mode.SHARE_UPDATE_EXCLUSIVE)
+        for child, parent, _ in keys.values()
+        for table in (child, parent)
+    ]
+    queries = [(_KEY_STATE, child.oid, detail["name"]) for child, _, detail in keys.values()]
+    states = dict(zip(keys, lock_tables(session, ends, queries=queries), strict=True))
+    small = {at: key for at, key in keys.items() if states[at][0] <= _MAX_QUICK_BYTES}
+    wanted, statements = [], []
+    for at, (child, parent, detail) in small.items():
+        is_valid = states[at][1]
+        if is_valid is None and not detail["is_added"]:
+            wanted += [(child, Mode.SHARE_ROW_EXCLUSIVE), (parent, Mode.SHARE_ROW_EXCLUSIVE)]
+            statements += add_key(child.name, detail["name"], detail["definition"], detail["comment"])
+        elif is_valid is False and not detail["definition"].endswith(_UNCHECKED):
+            statements.append(f"ALTER TABLE {child.sql} VALIDATE CONSTRAINT {quote(detail['name'])}")
+    lock_tables(session, wanted)
+    session.use_role_search_path()
+    session.run(*statements)
+    session.commit()
+    return [at in small for at in range(len(details))]
+
+
 def complete_link(session: Session, detail: dict[str, Any]) -> bool:
-    names = to_names([detail["child"], detail["parent"]])
-    session.begin(ask=[*map(ask_handle, names), (_IS_VALID, qualify(names[0]), detail.get("name", ""))])
-    child, parent = (find_handle(session, name) for name in names)
-    session.open_path()
-    if child is None or parent is None:
+    [found] = session.begin(queries=[handles_query(to_names([detail["child"], detail["parent"]]))])
+    session.use_role_search_path()
+    if None in found:
         session.commit()
         return False
+    child, parent = map(to_handle, found)
     if "name" in detail:
         holders = [child.name, *(list_leaves(session, child.name) if child.kind == "p" else ())]
         # A key that was there and is gone has been dropped on purpose.
         if not detail["is_added"] or any(
-            session.fetch_prepared(_IS_VALID, qualify(table), detail["name"]) is not None for table in holders
+            valid is not None for valid in _read_validity(session, holders, detail["name"])
         ):
             _complete_key(session, child, parent, detail)
     else:
         _complete_inheritance(session, child, parent, describe_link(detail))
     session.commit()
     return True
+
+
+def _read_validity(session: Session, tables: Sequence[TableName], key: str) -> list[bool | None]:
+    """None for a table that lacks the key."""
+    return list(session.fetch_prepared(*for_each(_IS_VALID, tables, key)))
 
 
 def _complete_inheritance(session: Session, child: TableHandle, parent: TableHandle, statement: str) -> None:
@@ -109,30 +153,19 @@ def _complete_key(session: Session, child: TableHandle, parent: TableHandle, det
     name, definition, comment = detail["name"], detail["definition"], detail["comment"]
 
     def is_valid(table: TableName) -> bool | None:
-        found: bool | None = session.fetch_prepared(_IS_VALID, qualify(table), name)
-        return found
+        return _read_validity(session, [table], name)[0]
 
-    stays_unchecked = definition.endswith((" NOT VALID", " NOT ENFORCED"))
+    stays_unchecked = definition.endswith(_UNCHECKED)
     if is_valid(child.name) is None and (child.kind != "p" or stays_unchecked):
-        ask_size = _SIZE, child.oid
-        lock_tables(
-            session, [(child, Mode.SHARE_ROW_EXCLUSIVE), (parent, Mode.SHARE_ROW_EXCLUSIVE)], ask=[ask_size]
-        )
-        is_quick = (
-            not stays_unchecked
-            and parent.kind != "p"
-            and session.fetch_prepared(*ask_size) <= _MAX_QUICK_BYTES
-        )
-        if is_quick and _try_adding(session, add_key(child.name, name, definition, comment)):
-            return
+        lock_tables(session, [(child, Mode.SHARE_ROW_EXCLUSIVE), (parent, Mode.SHARE_ROW_EXCLUSIVE)])
         session.defer(
             *add_key(child.name, name, definition if stays_unchecked else f"{definition} NOT VALID", comment)
         )
         # The key guards new rows from here on, even if the old ones fail its validation.
         session.commit()
         detail["is_added"] = True
-        session.begin(ask=[(_IS_VALID, child.sql, name)])
-        session.open_path()
+        session.begin()
+        session.use_role_search_path()
     if stays_unchecked or is_valid(child.name):
         return
     if "p" not in (child.kind, parent.kind):
@@ -153,23 +186,11 @@ def _complete_key(session: Session, child: TableHandle, parent: TableHandle, det
             raise
 
 
-def _try_adding(session: Session, statements: list[str]) -> bool:
-    """Returns False if a row breaks the key."""
-    try:
-        with session.savepoint():
-            session.defer(*statements)
-    except DatatransError as error:
-        if not has_state(error, "23503"):
-            raise
-        return False
-    return True
-
-
 def _add_to_partitions(session: Session, leaves: list[TableName], detail: dict[str, Any]) -> None:
     """Before 18 a partitioned table takes no NOT VALID key, so its partitions guard new rows until the old ones pass."""
     name = detail["name"]
-    session.prefetch(*((_IS_VALID, qualify(leaf), name) for leaf in leaves))
-    for leaf in [leaf for leaf in leaves if session.fetch_prepared(_IS_VALID, qualify(leaf), name) is None]:
-        session.defer(*add_key(leaf, name, f"{detail['definition']} NOT VALID", detail["comment"]))
+    for leaf, is_valid in zip(leaves, _read_validity(session, leaves, name), strict=True):
+        if is_valid is None:
+            session.defer(*add_key(leaf, name, f"{detail['definition']} NOT VALID", detail["comment"]))
     session.commit()
     detail["is_added"] = True

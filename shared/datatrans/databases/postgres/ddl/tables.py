@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree, Relation
 from datatrans.databases.postgres.ddl.builder import (
-    KIND,
     DdlBuilder,
     Definition,
     check_length,
@@ -12,7 +11,6 @@ from datatrans.databases.postgres.ddl.builder import (
 )
 from datatrans.databases.postgres.ddl.columns import adapt_column, define_column
 from datatrans.databases.postgres.ddl.constraints import add_foreign_key, define_check
-from datatrans.databases.postgres.ddl.dependencies import ask_schema
 from datatrans.databases.postgres.ddl.indexes import add_indexes
 from datatrans.databases.postgres.ddl.links import build_inherit_link
 from datatrans.databases.postgres.ddl.partitions import map_partitions
@@ -31,7 +29,7 @@ class TableBuilder(DdlBuilder):
         below = {tree.root.name: request.run_table.placement.ancestors}
         self.target_names[tree.root.name] = request.target
         created = [tree.root]
-        self._prefetch_names(tree)
+        self._look_up_names(tree)
         for part in parts:
             if part.name in request.run_table.placement.excluded or part.parents[0] not in below:
                 continue
@@ -78,7 +76,7 @@ class TableBuilder(DdlBuilder):
         self.result.after += (*self.ownerships, *self.result.comments)
         return self.result
 
-    def _prefetch_names(self, tree: PartitionTree) -> None:
+    def _look_up_names(self, tree: PartitionTree) -> None:
         """Ask in one round trip whether the names that will be wanted are free."""
         wanted = []
         for table, name in zip(
@@ -96,9 +94,7 @@ class TableBuilder(DdlBuilder):
                 for sequence in self.dependencies.of(kind, table.oid, column.number)
                 if sequence.name
             )
-        self.session.prefetch(
-            *((KIND, qualify(name)) for name in wanted), ask_schema(self.request.target.schema)
-        )
+        self.look_up_all(wanted)
 
     def _can_adopt(self, target_name: TableName) -> bool:
         found = self.look_up(target_name)

@@ -1,1 +1,1 @@
-"""Planning and running one table's load into PostgreSQL."""
+"""What the methods share: getting past keys and triggers, receipts, and checks of what was written."""

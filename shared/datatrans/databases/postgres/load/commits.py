@@ -4,13 +4,13 @@ import json
 
 from datatrans.databases.postgres.catalog.relation import describe
 from datatrans.databases.postgres.catalog.search_path import prepare_path
-from datatrans.databases.postgres.session import INCARNATION, Query, Session, has_state
+from datatrans.databases.postgres.session import INCARNATION, Session, has_state
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableName
 
-ASK_MARK: Query = (f"SELECT to_json(json_build_array(pg_current_xact_id()::text, {INCARNATION})::text)",)
-"""It selects the transaction's commit mark."""
+COMMIT_XID = f"SELECT to_json(json_build_array(pg_current_xact_id()::text, {INCARNATION})::text)"
+"""It selects the transaction's id, with what tells this life of the server from others."""
 
 _STATUS = f"SELECT json_build_array(pg_xact_status($1::xid8), {INCARNATION})"
 _HAS_CHANGED = """
@@ -19,9 +19,9 @@ WHERE oid IN (SELECT value::oid FROM json_array_elements_text($1)) AND xmin = xi
 """
 
 
-def has_committed(session: Session, table: TableName, mark: str) -> bool | None:
+def has_committed(session: Session, table: TableName, commit_xid: str) -> bool | None:
     """Returns None if the server no longer knows."""
-    xid, incarnation = json.loads(mark)
+    xid, incarnation = json.loads(commit_xid)
     try:
         with session.savepoint():
             status, current = session.fetch_prepared(_STATUS, xid)

@@ -4,10 +4,13 @@ They have to survive a crash, so their table is logged. A publication of all tab
 subscribers that lack it, and so stop them. There each receipt is the comment of an empty large object, which none sends.
 """
 
+from typing import NamedTuple
+
+from datatrans.databases import checks
 from datatrans.databases.postgres.session import Query, Session, literal, qualify
 from datatrans.databases.protocol import RECEIPTS
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import DatatransError
+from datatrans.errors import DatatransError, PassingError
 from datatrans.model.names import TableName
 
 _ACCESS = """
@@ -26,34 +29,39 @@ WHERE classoid = 'pg_largeobject'::regclass
 """
 
 
-def locate_receipts(request: LoadRequest) -> str:
-    return qualify(TableName(request.target.schema, RECEIPTS))
+class Access(NamedTuple):
+    may_use: bool | None
+    """None if the schema has no table of receipts."""
+    would_be_published: bool
 
 
-def define_receipts(request: LoadRequest) -> str:
-    columns = "target text PRIMARY KEY, transfer text NOT NULL, at timestamptz NOT NULL DEFAULT now()"
-    return f"CREATE TABLE {locate_receipts(request)} ({columns})"
+def _locate(schema: str) -> str:
+    return qualify(TableName(schema, RECEIPTS))
 
 
-def ask_access(request: LoadRequest) -> Query:
-    return _ACCESS, locate_receipts(request), request.target.schema
+def access_query(schema: str) -> Query:
+    return _ACCESS, _locate(schema), schema
 
 
-def plan_receipts(session: Session, request: LoadRequest) -> list[str]:
+def plan_table(request: LoadRequest, access: Access) -> list[str]:
     """The statement that creates the table, if it is missing and would be in no subscriber's way."""
-    is_allowed, would_be_published = session.fetch_prepared(*ask_access(request))
-    if is_allowed is False:
-        raise DatatransError(
-            f"{request.action.name} needs SELECT, INSERT and UPDATE on {locate_receipts(request)}."
-        )
-    return [] if is_allowed or would_be_published else [define_receipts(request)]
+    receipts = _locate(request.target.schema)
+    if access.may_use is False:
+        raise DatatransError(f"{request.action.name} needs SELECT, INSERT and UPDATE on {receipts}.")
+    columns = "target text PRIMARY KEY, transfer text NOT NULL, at timestamptz NOT NULL DEFAULT now()"
+    return [] if access.may_use or access.would_be_published else [f"CREATE TABLE {receipts} ({columns})"]
 
 
-def write_receipt(session: Session, request: LoadRequest) -> bool:
+def write_first_receipt(session: Session, request: LoadRequest, access: Access) -> None:
+    if not write_receipt(session, request, access):
+        raise PassingError(checks.ALREADY_ADDED)
+
+
+def write_receipt(session: Session, request: LoadRequest, access: Access) -> bool:
     """Waits for any attempt that is writing one. False if this transfer's is there already, under whatever key."""
-    if session.fetch_prepared(*ask_access(request))[0] is None:
+    if access.may_use is None:
         return _write_comment(session, request)
-    receipts = locate_receipts(request)
+    receipts = _locate(request.target.schema)
     return bool(
         session.fetch_prepared(
             f"INSERT INTO {receipts} AS r (target, transfer) SELECT $1::text, $2::text "

@@ -27,11 +27,11 @@ WHERE indrelid = $1::oid AND indisvalid AND indexprs IS NULL AND indpred IS NULL
 _ON_DELETE = {"c": "ON DELETE CASCADE", "n": "ON DELETE SET NULL"}
 
 
-def to_portable_columns(session: Session, columns: Sequence[Column]) -> list[portable.Column]:
+def to_portable_columns(columns: Sequence[Column]) -> list[portable.Column]:
     return [
         portable.Column(
             column.name,
-            to_portable_type(find_base(session, column)),
+            to_portable_type(find_base(column)),
             column.not_null,
             has_default=column.default is not None and not column.generated,
             is_identity=bool(column.identity),
@@ -82,7 +82,7 @@ def to_portable_table(session: Session, table: Relation) -> portable.Table:
     )
     return portable.Table(
         table.name,
-        tuple(to_portable_columns(session, table.columns)),
+        tuple(to_portable_columns(table.columns)),
         tuple(keys),
         tuple(indexes),
         tuple(foreign_keys),

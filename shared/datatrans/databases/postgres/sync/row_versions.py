@@ -37,7 +37,7 @@ def find_newer(then: Version, now: Version, is_standby: bool = False) -> str | N
 
 
 def write_is_newer(then: Version) -> str:
-    """The condition alone. It means nothing until `find_newer` has given it too."""
+    """SQL for the rows written since `then`. It is valid only if `find_newer` accepts the two versions."""
     oldest = _Snapshot.parse(then.snapshot).oldest % 2**32
     return f"(age(xmin) BETWEEN {_MIN_AGE} AND (SELECT age('{oldest}'::xid)) AND xmin <> '{int(then.writer)}'::xid)"
 

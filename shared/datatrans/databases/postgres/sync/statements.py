@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.catalog.types import FIRST_USER_OID
-from datatrans.databases.postgres.sync.staging import INCOMING, join_by
-from datatrans.errors import DatatransError
+from datatrans.databases.postgres.sync.staging import StagingNames, join_by
+from datatrans.databases.requests import LoadRequest
+from datatrans.errors import DatatransError, name_some
 from datatrans.model.names import quote
 
-_UNPAIRED = "pg_temp.datatrans_unpaired"
 _CONSTANT = re.compile(r"""(-?[0-9.]+|true|false|NULL|'([^']|'')*')(::[\w ."]+(\([0-9,]+\))?(\[\])?)*""")
 
 
@@ -20,16 +20,13 @@ class ChangeStatements:
     def __init__(self, table: PartitionTree, loaded: Sequence[Column], deletes: bool) -> None:
         self.table, self.deletes, self._root = table, deletes, table.root
         names, key = [column.name for column in loaded], table.root.primary_key
-        if not deletes:
-            checks.check_merge_key([column.name for column in key], names)
-        if any(member.has_rules for member in table.members):
-            raise DatatransError("Writing single rows would set off the target's rules. Use TRUNCATE.")
+        self.staging = StagingNames(table)
         self.key = key if all(column.name in names for column in key) else []
         self._loaded, self._joined = loaded, join_by(self.key, "t", "s")
         others = [
             column for column in table.root.columns if column.name not in names and not column.generated
         ]
-        # As after TRUNCATE, the target's own columns go back to their defaults. A row keeps the number that it has drawn.
+        # As after TRUNCATE, the target's own columns go back to their defaults. Serial and identity values that it generated are kept.
         self._reset = [c for c in others if deletes and not (c.identity or "nextval(" in (c.default or ""))]
         self._kept = [column for column in others if column not in self._reset]
         self._identities = [c for c in loaded if c.identity == "a" and c not in self.key]
@@ -51,19 +48,21 @@ class ChangeStatements:
         repeats = f"SELECT {key} FROM {staged} s GROUP BY {key} HAVING count(*) > 1"
         if stale_condition:
             changed = f"SELECT {_list(self.key, 't.')} FROM {self._root.only} t WHERE {stale_condition}"
-            repeats += f" UNION ALL (SELECT {key} FROM {INCOMING} s, {self._root.only} t WHERE {self._joined} EXCEPT {changed})"
+            repeats += f" UNION ALL (SELECT {key} FROM {self.staging.incoming} s, {self._root.only} t WHERE {self._joined} EXCEPT {changed})"
         return f"SELECT to_json(min(s::text)) FROM ({repeats}) s"
 
     def select_changed_identity(self) -> str | None:
         """UPDATE cannot write such a column."""
         if not (self._identities and self.key):
             return None
-        rows = f"{self._root.only} t, {INCOMING} s WHERE {self._joined} AND {_differ(self._identities)}"
+        rows = f"{self._root.only} t, {self.staging.incoming} s WHERE {self._joined} AND {_differ(self._identities)}"
         return f"SELECT to_json(count(*) > 0) FROM {rows}"
 
     @property
     def merged_rows(self) -> str:
-        return f"{self._root.only} t WHERE EXISTS (SELECT FROM {INCOMING} s WHERE {self._joined})"
+        return (
+            f"{self._root.only} t WHERE EXISTS (SELECT FROM {self.staging.incoming} s WHERE {self._joined})"
+        )
 
     def define_pairing(self, stale_condition: str) -> list[str]:
         """Without a key, the nth copy of a stale row is paired with the nth copy of a staged one."""
@@ -81,10 +80,10 @@ class ChangeStatements:
             "t", self.find_off_default("t."), f"{self._root.only} t WHERE {stale_condition}{self._in_scope}"
         )
         return [
-            f"CREATE TEMP TABLE {_UNPAIRED} ON COMMIT DROP AS SELECT t.relation, t.tid, s.tid AS staged "
-            f"FROM {stale} FULL JOIN {number('s', 'false', f'{INCOMING} s')} USING (content, copy) "
+            f"CREATE TEMP TABLE {self.staging.unpaired} ON COMMIT DROP AS SELECT t.relation, t.tid, s.tid AS staged "
+            f"FROM {stale} FULL JOIN {number('s', 'false', f'{self.staging.incoming} s')} USING (content, copy) "
             "WHERE t.tid IS NULL OR s.tid IS NULL",
-            f"ANALYZE {_UNPAIRED}",
+            f"ANALYZE {self.staging.unpaired}",
         ]
 
     def select_deleted(self, stale_condition: str) -> str:
@@ -92,17 +91,15 @@ class ChangeStatements:
         if not self.deletes:
             return f"{self._root.only} t WHERE false"
         if not self.key:
-            return (
-                f"{self._root.only} t WHERE (t.tableoid, t.ctid) IN (SELECT relation, tid FROM {_UNPAIRED})"
-            )
-        return f"{self._root.only} t WHERE {stale_condition}{self._in_scope} AND NOT EXISTS (SELECT FROM {INCOMING} s WHERE {self._joined})"
+            return f"{self._root.only} t WHERE (t.tableoid, t.ctid) IN (SELECT relation, tid FROM {self.staging.unpaired})"
+        return f"{self._root.only} t WHERE {stale_condition}{self._in_scope} AND NOT EXISTS (SELECT FROM {self.staging.incoming} s WHERE {self._joined})"
 
     def select_updated(self, only_in: Sequence[str] = ()) -> str:
         """The rows that are updated; with `only_in`, those in which these columns may change."""
         columns = [column for column in self._loaded if column.name in only_in]
         differs = _differ(columns) if only_in and len(columns) == len(only_in) else self._differs
         pairs = f"{self._joined} AND {differs}" if self.key else "false"
-        return f"{self._root.only} t, {INCOMING} s WHERE {pairs}"
+        return f"{self._root.only} t, {self.staging.incoming} s WHERE {pairs}"
 
     def build_change(self, stale_condition: str, deletes: bool, reinserts: bool = False) -> str:
         """It selects the numbers of deleted, updated and inserted rows.
@@ -118,7 +115,9 @@ class ChangeStatements:
             else "SELECT WHERE false"
         )
         parts = [f"deleted AS ({deleting})"]
-        changed = f"{INCOMING} s WHERE {self._joined} AND {self._differs} AND {_after('deleted')}"
+        changed = (
+            f"{self.staging.incoming} s WHERE {self._joined} AND {self._differs} AND {_after('deleted')}"
+        )
         # The key is among them, since equal keys can be written differently: 1.0 and 1.00, or in a case-blind collation.
         values = [f"{quote(c.name)} = s.{quote(c.name)}" for c in self._loaded if c.identity != "a"]
         values += (f"{quote(column.name)} = DEFAULT" for column in self._reset)
@@ -135,12 +134,12 @@ class ChangeStatements:
             )
         else:
             parts.append("updated AS (SELECT WHERE false)")
-        is_new = f"s.ctid IN (SELECT staged FROM {_UNPAIRED})"
+        is_new = f"s.ctid IN (SELECT staged FROM {self.staging.unpaired})"
         if self.key:
             is_new = f"NOT EXISTS (SELECT FROM {table.only} t WHERE {self._joined})"
         parts.append(
             f"inserted AS (INSERT INTO {table.sql} {columns and f'({columns})'} OVERRIDING SYSTEM VALUE SELECT {columns} "
-            f"FROM {INCOMING} s WHERE {is_new} AND {_after('deleted')} AND {_after('updated')} RETURNING 1)"
+            f"FROM {self.staging.incoming} s WHERE {is_new} AND {_after('deleted')} AND {_after('updated')} RETURNING 1)"
         )
         counts = ", ".join(f"(SELECT count(*) FROM {part})" for part in ("deleted", "updated", "inserted"))
         return f"WITH {', '.join(parts)} SELECT json_build_array({counts})"
@@ -148,6 +147,27 @@ class ChangeStatements:
     @property
     def _differs(self) -> str:
         return f"({_differ(self._loaded)} OR {self.find_off_default('t.')})"
+
+
+def plan_changes(
+    request: LoadRequest, source: PartitionTree, target: PartitionTree, loaded: Sequence[Column]
+) -> ChangeStatements:
+    """Raises for a table that SYNC or MERGE cannot keep right."""
+    root, names, deletes = target.root, [column.name for column in loaded], request.action.deletes
+    if deletes and root.children and not source.root.children:
+        raise DatatransError(
+            f"The target keeps rows in {name_some(root.children)}, which inherit from it. Use TRUNCATE."
+        )
+    if not deletes:
+        checks.check_merge_key([column.name for column in root.primary_key], names)
+    if any(member.has_rules for member in target.members):
+        raise DatatransError("Writing single rows would fire the target's rules. Use TRUNCATE.")
+    if deletes and request.keeps_marks:
+        # A key that the target computes from the loaded columns is supplied with them.
+        checks.check_key_is_supplied(
+            "SYNC", [column.name for column in root.primary_key if not column.generated], names
+        )
+    return ChangeStatements(target, loaded, deletes)
 
 
 def _list(columns: Sequence[Column], alias: str = "") -> str:

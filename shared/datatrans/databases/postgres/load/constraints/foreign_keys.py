@@ -1,10 +1,11 @@
 """How a load gets past foreign keys: it drops those that are in its way, and adds them back in the same transaction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from datatrans.actions import Method
+from datatrans.databases.postgres.catalog.handle import TableHandle
 from datatrans.databases.postgres.catalog.keys import ForeignKey, list_keys
 from datatrans.databases.postgres.ddl.links import add_key, build_key_link, label_key, list_leaves
 from datatrans.databases.postgres.locks import Mode, lock_tables
@@ -23,9 +24,13 @@ _BYTES_PER_ROW = 200
 class KeyChoice:
     dropped: list[ForeignKey] = field(default_factory=list)
     checked_later: list[ForeignKey] = field(default_factory=list)
-    """These stay in place. A load that locks out readers does not set them off, and checks each with one query."""
+    """These stay in place. A load that locks out readers does not fire them, and checks each with one query."""
     replaced: list[ForeignKey] = field(default_factory=list)
     """The table's own keys to others, which go when it is dropped."""
+
+    def refresh(self, current: Mapping[tuple[int, str], ForeignKey]) -> "KeyChoice":
+        """The same choice of the keys as they now stand, which are given by their identity."""
+        return KeyChoice(*([current[key.identity] for key in keys] for keys in vars(self).values()))
 
 
 def find_peer(request: LoadRequest, key: ForeignKey) -> RunTable | None:
@@ -79,6 +84,25 @@ def choose_keys(
     ):
         return KeyChoice(dropped + to_itself, others)
     return KeyChoice(dropped + in_the_way)
+
+
+def list_locks(
+    request: LoadRequest, keys: list[ForeignKey], choice: KeyChoice
+) -> list[tuple[TableHandle, Mode]]:
+    """The locks that a load needs at both ends of its table's keys."""
+    method, wanted = request.action.method, []
+    for key in keys:
+        if key in choice.dropped or method is Method.CREATE:
+            mode = Mode.ACCESS_EXCLUSIVE
+        elif method is Method.APPLY_CHANGES and request.lock_wait.since and find_peer(request, key):
+            # It may have met that table's load, with each in the other's way. Now the two take turns.
+            mode = Mode.SHARE_UPDATE_EXCLUSIVE
+        elif method is Method.APPLY_CHANGES or (key.is_outgoing and key not in choice.checked_later):
+            mode = Mode.ROW_SHARE
+        else:
+            continue
+        wanted += [(key.child, mode), (key.parent, mode)]
+    return wanted
 
 
 def check_droppable(request: LoadRequest, key: ForeignKey) -> None:
@@ -149,8 +173,8 @@ def restore_key(session: Session, request: LoadRequest, key: ForeignKey) -> Link
         # The rows do not agree yet, so the partitions hold the key in their table's place.
         for child in list_leaves(session, key.child.name):
             session.run(*add_key(child, key.name, f"{key.definition} NOT VALID", key.comment))
-    ours, theirs = request.run_table.target_key, peer.target_key
-    keys = (ours, theirs) if key.is_outgoing else (theirs, ours)
+    own, other = request.run_table.target_key, peer.target_key
+    keys = (own, other) if key.is_outgoing else (other, own)
     return build_key_link(
         *keys, key.child.name, key.parent.name, key.name, key.definition, key.comment, is_added=True
     )

@@ -1,9 +1,12 @@
-"""Loading under foreign keys that stay in place, without setting them off for each row.
+"""Loading under foreign keys that stay in place, without firing them for each row.
 
 The parents need no lock. A delete from one looks for children in the table being loaded, and so waits for the commit.
 """
 
+from collections.abc import Sequence
+
 from datatrans.databases.postgres.catalog.keys import ForeignKey
+from datatrans.databases.postgres.catalog.relation import for_each
 from datatrans.databases.postgres.load.constraints import foreign_keys
 from datatrans.databases.postgres.load.suspend import Suspension
 from datatrans.databases.postgres.session import Query, Session, has_state, qualify
@@ -25,9 +28,9 @@ SELECT to_json(bool_and(
 """
 
 
-def ask_unaffected(table: TableName) -> Query:
+def unaffected_query(tables: Sequence[TableName]) -> Query:
     """Whether the suspension would change nothing but the foreign keys."""
-    return _IS_UNAFFECTED, qualify(table)
+    return for_each(_IS_UNAFFECTED, tables)
 
 
 def may_suspend(session: Session) -> bool:
@@ -79,7 +82,7 @@ def _select_violation(request: LoadRequest, key: ForeignKey) -> str:
 
 
 def check_keys(
-    session: Session, request: LoadRequest, keys: list[ForeignKey], unchecked: set[str]
+    session: Session, request: LoadRequest, keys: Sequence[ForeignKey], unchecked: set[str]
 ) -> list[ForeignKey]:
     """Raises if a row breaks a key for good. Keys whose parents may yet arrive are dropped, and returned."""
     waiting = []

@@ -92,7 +92,7 @@ def suspend_domain_checks(session: Session, table: PostgresTable, loaded: Sequen
 
 
 def _breaks_domain(table: PostgresTable, column: Column) -> bool:
-    table.session.open_path()
+    table.session.use_role_search_path()
     try:
         table.narrow(f"({quote(column.name)}::text::{column.type})::text IS NULL").count_rows()
     except DatatransError as error:

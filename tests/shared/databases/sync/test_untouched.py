@@ -1,9 +1,8 @@
-"""Small tables that have not changed are found in batches, and nothing else is taken for one."""
+"""Among many small tables, those that neither end has touched are left alone, and nothing else is taken for one."""
 
 import pytest
 
-from datatrans.databases.postgres.load.load import PostgresLoad
-from datatrans.databases.postgres.sync import sweep
+from datatrans.databases.postgres.methods.method import PostgresMethod
 from datatrans.operations.events import list_events
 
 CHANGES = {
@@ -22,15 +21,14 @@ SEQUENCES = "SELECT sequencename, last_value FROM pg_sequences ORDER BY 1"
 
 @pytest.fixture
 def nights(source, copy, monkeypatch):
-    """Returns a function that runs a SYNC, and returns the tables that got a load of their own."""
-    monkeypatch.setattr(sweep, "_BATCH", 4)
+    """Returns a function that runs a SYNC, and returns the tables that had anything to publish."""
     for table in (*CHANGES, "calm1", "calm2"):
         source.run(
             f"CREATE TABLE {table} (id serial PRIMARY KEY, v text); INSERT INTO {table} (v) VALUES ('a'), ('b')"
         )
-    loaded, begin = [], PostgresLoad.begin
+    loaded, publish = [], PostgresMethod.publish
     monkeypatch.setattr(
-        PostgresLoad, "begin", lambda load: loaded.append(load._request.target.name) or begin(load)
+        PostgresMethod, "publish", lambda load: loaded.append(load.request.target.name) or publish(load)
     )
 
     def run(**parameters):

@@ -1,30 +1,36 @@
-"""One transfer's place in its run: what it loads, and what it needs to know of the other tables."""
+"""One transfer of a task: what it loads, how far it has got, and what it needs to know of the run's other tables."""
 
 from dataclasses import replace
 from functools import cache, cached_property, partial
 
 from datatrans.actions import Action, Recovery, choose_action
+from datatrans.databases.protocol import Loaded
 from datatrans.databases.requests import LoadRequest, PeerState
 from datatrans.errors import DatatransError
 from datatrans.model.layout import Layout, Remembered
 from datatrans.model.names import TableReference
 from datatrans.model.run_table import RunTable
 from datatrans.model.snapshot import Snapshot
+from datatrans.model.status_row import StatusRow
 from datatrans.scope import partitions
 from datatrans.store.runs import links, run_tables, slots, unsettled
 from datatrans.store.runs.layouts import find_layouts
 from datatrans.store.runs.loaded_columns import find_loaded_columns
-from datatrans_workers.tasks.lease import Lease
+from datatrans_workers.tasks.lease import Counter, Lease
 from datatrans_workers.tasks.run_context import RunContext
 
 
-class TransferScope:
-    def __init__(self, lease: Lease, context: RunContext) -> None:
-        attempt = lease.attempt
+class Transfer:
+    def __init__(self, lease: Lease, context: RunContext, counter: Counter) -> None:
+        self._lease, self._context, self.counter = lease, context, counter
+        self.attempt = attempt = counter.attempt
         assert attempt.run_table_id is not None
-        self._lease, self._context, self._attempt = lease, context, attempt
         self.table_id, self.table = attempt.run_table_id, context.tables[attempt.run_table_id]
         self.snapshot = Snapshot.from_json(attempt.snapshot) if context.job.reads_one_instant else None
+        self.status_row = StatusRow(*attempt.status_row) if attempt.status_row else None
+        """The row as the poll saw it."""
+        self.is_claimed = attempt.claimed
+        self.committed: Loaded | None = None
         self._peer_states: dict[str, PeerState] = {}
 
     @property
@@ -34,14 +40,14 @@ class TransferScope:
         return self._request
 
     @cached_property
-    def _is_catching_up(self) -> bool:
+    def is_catching_up(self) -> bool:
         is_later = self.snapshot is not None and self.snapshot.number > 1
         return is_later and self._lease.read(lambda db: run_tables.has_completed(db, self.table_id))
 
     @property
     def _action(self) -> Action:
         return choose_action(
-            self._context.job.choose_rules(self.table.placement.names).table_action, self._is_catching_up
+            self._context.job.choose_rules(self.table.placement.names).table_action, self.is_catching_up
         )
 
     def _list_layouts(self, table: Layout) -> list[Remembered]:
@@ -62,24 +68,13 @@ class TransferScope:
         loaded_before = cache(
             partial(self._lease.read, lambda db: find_loaded_columns(db, context.job, table.placement))
         )
-        token, attempt = self._attempt.token, self._attempt.attempt
+        attempt = self.attempt
         request = LoadRequest(
-            context.job,
-            table,
-            context.scope,
-            tuple(separate),
-            token,
-            attempt,
-            receipt_key,
-            self,
-            loaded_before,
-            self._list_layouts if context.checks_hiding else None,
-            self._lease.lock_wait,
-            self.snapshot,
-            self._is_catching_up,
-            self._attempt.run_id,
-            self._attempt.accepted,
-        )
+            context.job, table, context.scope, tuple(separate), attempt.token, attempt.attempt, receipt_key,
+            rest_of_run=self, list_loaded_before=loaded_before, list_layouts=self._list_layouts if context.checks_hiding else None,
+            lock_wait=self._lease.lock_wait, snapshot=self.snapshot, is_catching_up=self.is_catching_up,
+            run_id=attempt.run_id, is_accepted=attempt.accepted,
+        )  # fmt: skip
         # `retry` will ask for the receipt of a transfer that ended unknown, so later ones must not overwrite it.
         if request.recovery is Recovery.RECEIPT and (
             unknown := self._lease.read(lambda db: unsettled.find_last_unknown(db, table.target_key))
@@ -114,8 +109,9 @@ class TransferScope:
             return PeerState.PENDING
         if self.snapshot and self.snapshot.name and self.snapshot.number == 1:
             return PeerState.FINAL
-        # A later attempt may be the result of trusting a table that looked done.
-        return PeerState.PENDING if self._attempt.attempt > 1 else PeerState.LOADED
+        # On a retry, assume that the other table may still change: a foreign key may have failed the last attempt.
+        is_retry = self.attempt.attempt > (2 if self.attempt.batch_size > 1 else 1)
+        return PeerState.PENDING if is_retry else PeerState.LOADED
 
     def has_open_link(self, label: str) -> bool:
         return label in self._open_links
@@ -126,7 +122,7 @@ class TransferScope:
 
     def borrow_slots(self) -> int:
         return self._lease.write_under_locks(
-            lambda db: slots.borrow_slots(db, self._attempt.run_id, self._attempt.id)
+            lambda db: slots.borrow_slots(db, self.attempt.run_id, self._lease.attempt.id)
         )
 
     def _is_loaded(self, other: RunTable) -> bool:
@@ -134,4 +130,4 @@ class TransferScope:
 
     @cached_property
     def _loaded_ids(self) -> set[int]:
-        return self._lease.read(lambda db: run_tables.list_loaded(db, self._attempt.run_id))
+        return self._lease.read(lambda db: run_tables.list_loaded(db, self.attempt.run_id))

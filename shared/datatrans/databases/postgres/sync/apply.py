@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from datatrans.databases.postgres.catalog.handle import TableHandle
 from datatrans.databases.postgres.catalog.keys import ForeignKey
+from datatrans.databases.postgres.catalog.relation import PartitionTree
 from datatrans.databases.postgres.load import suspend
 from datatrans.databases.postgres.load.constraints.foreign_keys import (
     check_droppable,
@@ -11,11 +12,9 @@ from datatrans.databases.postgres.load.constraints.foreign_keys import (
     find_peer,
     may_drop,
 )
-from datatrans.databases.postgres.load.plan import LoadPlan
 from datatrans.databases.postgres.load.written_rows import RowCounts, WrittenRows
 from datatrans.databases.postgres.locks import Mode, lock_tables
-from datatrans.databases.postgres.session import Session, get_constraint_name, has_state
-from datatrans.databases.postgres.sync.staging import INCOMING, STALE
+from datatrans.databases.postgres.session import CHECK_NOW, Session, get_constraint_name, has_state
 from datatrans.databases.postgres.sync.statements import ChangeStatements
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError, PassingError, name_some
@@ -26,14 +25,18 @@ _MAX_SCANNED_PAGES = 500_000
 # A hash join that spills to disk yields its rows in no order, and each page would be written again and again.
 _MAX_HASHED_ROWS = 200_000
 # The rows are written in a subtransaction, whose id only a row shows.
-_WRITER = f"INSERT INTO {STALE} DEFAULT VALUES RETURNING to_json(xmin::text)"
+_WRITER = "INSERT INTO {} DEFAULT VALUES RETURNING to_json(xmin::text)"
 
 
-class Applied(NamedTuple):
+class Written(NamedTuple):
     deleted: int = 0
     updated: int = 0
     inserted: int = 0
     writer: str = "0"
+
+    @property
+    def total(self) -> int:
+        return self.deleted + self.updated + self.inserted
 
 
 class _CascadeError(DatatransError):
@@ -45,26 +48,28 @@ class _CascadeError(DatatransError):
 
 class ChangeApplier:
     def __init__(
-        self,
-        session: Session,
-        request: LoadRequest,
-        plan: LoadPlan,
-        handle: TableHandle,
-        keys: list[ForeignKey],
-    ) -> None:
-        assert plan.changes is not None
-        self._session, self._request, self._plan, self._handle = session, request, plan, handle
-        self._sql: ChangeStatements = plan.changes
-        self._kept = list(keys)
-        self._checks = plan.unchecked
+        self, session: Session, request: LoadRequest, sql: ChangeStatements, source: PartitionTree, handle: TableHandle,
+        keys: list[ForeignKey], unchecked: suspend.Suspension,
+    ) -> None:  # fmt: skip
+        """The `unchecked` checks are NOT VALID at both ends, and are dropped for a moment if the changes break them."""
+        self._session, self._request, self._sql, self._source, self._handle = (
+            session,
+            request,
+            sql,
+            source,
+            handle,
+        )
+        self._kept, self._checks = list(keys), unchecked
+        self._restoring: list[str] = []
+        self.dropped_keys: list[ForeignKey] = []
 
-    def apply(self, stale_condition: str, staged_rows: int) -> Applied:
+    def apply(self, stale_condition: str, staged_rows: int) -> Written:
         session, sql = self._session, self._sql
         key = ", ".join(quote(column.name) for column in sql.key)
         # The table has just been scanned, so its pages are likely in memory. The planner would rather scan it again.
         session.run(
             "SET LOCAL random_page_cost = 1",
-            f"ANALYZE {INCOMING} {key and f'({key})'}, {STALE}",
+            f"ANALYZE {sql.staging.incoming} {key and f'({key})'}, {sql.staging.stale}",
             *sql.define_pairing(stale_condition),
         )
         if sql.key and staged_rows > _MAX_HASHED_ROWS:
@@ -83,24 +88,26 @@ class ChangeApplier:
             )
             try:
                 with session.savepoint():
-                    session.run("SET CONSTRAINTS ALL IMMEDIATE")
+                    session.defer(CHECK_NOW)
                     written = WrittenRows(session, sql.table, self._kept)
                     counts = RowCounts(
                         *session.fetch_value(sql.build_change(stale_condition, deletes, reinserts))
                     )
-                    session.run("SET LOCAL enable_hashjoin TO DEFAULT")
+                    session.defer("SET LOCAL enable_hashjoin TO DEFAULT")
                     self._check_written(written, counts, reinserts)
-                    return Applied(*counts, session.fetch_value(_WRITER))
+                    writer = session.fetch_value(_WRITER.format(sql.staging.stale))
+                session.defer(*self._restoring)
+                return Written(counts.deleted, counts.updated, counts.inserted, writer)
             except _CascadeError as cascade:
                 self._drop([self._check_droppable(key) for key in cascade.keys])
             except DatatransError as error:
                 if has_state(error, "23505", "23P01") and sql.key and not reinserts:
                     reinserts = True
                 else:
-                    self._make_way(error)
+                    self._drop_obstacle(error)
 
     def _check_written(self, written: WrittenRows, counts: RowCounts, reinserts: bool) -> None:
-        """A key can act on rows that no question beforehand has found, such as those that the same statement writes."""
+        """A key can act on rows that no query beforehand has found, such as those that the same statement writes."""
         deleted, updated, inserted = counts
         meant = RowCounts(deleted + updated, 0, inserted + updated) if reinserts else counts
         unmeant = written.list_unmeant(meant)
@@ -129,7 +136,7 @@ class ChangeApplier:
         for rows, acts in leaving:
             values = f"SELECT {', '.join(f't.{quote(name)}' for name in key.parent_columns)} FROM {rows}"
             if acts or key.unindexed_pages:
-                # The row locks keep others from adding children between the question and the change.
+                # The row locks keep others from adding children between the query and the change.
                 scans += self._count(f"({values} FOR UPDATE OF t) r")
             # A role that cannot ask leaves it to the counts.
             children = f"{key.child.only} c WHERE EXISTS (SELECT FROM ({values}) p WHERE {key.condition})"
@@ -149,12 +156,12 @@ class ChangeApplier:
     def _count(self, rows: str) -> int:
         return int(self._session.fetch_value(f"SELECT to_json(count(*)) FROM {rows}"))
 
-    def _make_way(self, error: DatatransError) -> None:
+    def _drop_obstacle(self, error: DatatransError) -> None:
         """Drop what has refused the rows, if it is to be checked later or not at all. Otherwise raise the error."""
         if has_state(error, "23514", "23502") and self._checks.before:
             lock_tables(self._session, [(self._handle, Mode.ACCESS_EXCLUSIVE)], self._request.lock_wait)
             self._session.run(*self._checks.before)
-            self._plan.after += self._checks.after
+            self._restoring = self._checks.after
             self._checks = suspend.Suspension()
             return
         if not has_state(error, "23503"):
@@ -162,7 +169,7 @@ class ChangeApplier:
         name = get_constraint_name(error)
         # A key to a partitioned table is reported under another name.
         suspects = [key for key in self._kept if key.name == name] or self._kept
-        unchecked = self._plan.source.root.list_unchecked()
+        unchecked = self._source.root.list_unchecked()
         if keys := [
             key
             for key in suspects
@@ -178,5 +185,5 @@ class ChangeApplier:
 
     def _drop(self, keys: list[ForeignKey]) -> None:
         if keys:
-            self._plan.dropped_keys += drop_in_mid_load(self._session, self._request, keys)
+            self.dropped_keys += drop_in_mid_load(self._session, self._request, keys)
             self._kept = [key for key in self._kept if key not in keys]

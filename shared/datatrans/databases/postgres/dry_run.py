@@ -1,0 +1,154 @@
+"""What `plan` can tell about a load into PostgreSQL."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, partial
+
+from datatrans.actions import Method
+from datatrans.databases import checks
+from datatrans.databases.drift import add_advice, list_problems
+from datatrans.databases.postgres.ddl.drift import NULL_VIOLATION
+from datatrans.databases.postgres.load.constraints import key_checks
+from datatrans.databases.postgres.load.constraints.foreign_keys import choose_keys
+from datatrans.databases.postgres.methods.apply_changes import ApplyChanges
+from datatrans.databases.postgres.methods.choice import plan_method
+from datatrans.databases.postgres.methods.create import Create
+from datatrans.databases.postgres.methods.existing import ExistingTableMethod
+from datatrans.databases.postgres.methods.facts import read_facts
+from datatrans.databases.postgres.methods.method import PostgresMethod
+from datatrans.databases.postgres.session import Session, qualify
+from datatrans.databases.postgres.source import PostgresTable
+from datatrans.databases.protocol import OpenTable
+from datatrans.databases.requests import LoadRequest
+from datatrans.model.inspection import TablePlan
+from datatrans.model.names import quote
+
+_MAY = """
+SELECT json_build_object(
+    'database', has_database_privilege(current_database(), 'CREATE'),
+    'temporary', has_database_privilege(current_database(), 'TEMPORARY'),
+    'schema', (SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = $1),
+    'INSERT', bool_and(has_column_privilege($2::oid, name, 'INSERT')), 'TRUNCATE', has_table_privilege($2::oid, 'TRUNCATE'),
+    'SELECT', bool_and(has_column_privilege($2::oid, name, 'SELECT')), 'DELETE', has_table_privilege($2::oid, 'DELETE'),
+    'UPDATE', bool_and(has_column_privilege($2::oid, name, 'UPDATE')), 'hides_rows', row_security_active($2::oid))
+FROM json_array_elements_text($3) c(name)
+"""
+_IS_READ_BY = """
+SELECT to_json(true) FROM pg_locks WHERE pid = $1::int AND relation = $2::oid
+  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+"""
+_LACKS_KEY = """
+SELECT to_json(to_regclass($1) IS NOT NULL AND NOT EXISTS (
+    SELECT FROM pg_index WHERE indrelid = to_regclass($1) AND indisunique AND indpred IS NULL AND indexprs IS NULL
+      AND (SELECT jsonb_agg(attname) <@ $2::jsonb AND count(*) = jsonb_array_length($2::jsonb) FROM pg_attribute
+           WHERE attrelid = indrelid AND attnum = ANY (indkey[:indnkeyatts - 1]))))
+"""
+
+
+def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: TablePlan) -> None:
+    may_suspend_keys = cache(partial(key_checks.may_suspend, session))
+    facts = read_facts(
+        session,
+        [request],
+        lambda queries: session.begin(mode="READ ONLY", queries=queries),
+        may_suspend_keys,
+        is_dry=True,
+    )
+    method = plan_method(session, request, table, facts)
+    old, keys = method.inputs.old, method.keys
+    result.statements = method.describe()
+    result.notes = [f"Not carried over: {note}" for note in method.result.notes]
+    if isinstance(method, ApplyChanges):
+        result.notes.append(
+            "Where the rows that differ can be found beforehand, only those are copied and compared."
+        )
+        result.notes += (
+            f"If the changes break or fire foreign key {key.name}, "
+            + (
+                "it is dropped and added again."
+                if key.is_droppable
+                else f"the table fails, since this role does not own {key.child.name}."
+            )
+            for key in keys
+        )
+    elif (
+        old
+        and choose_keys(request, keys, lambda: old.handle.is_lockable).checked_later
+        and not may_suspend_keys()
+    ):
+        result.notes.append(key_checks.advise_grant(session))
+
+    result.problems += _find_missing_privileges(method)
+    if isinstance(method, ExistingTableMethod):
+        required = (
+            c.name for c in method.target.root.columns if c.not_null and not (c.default or c.identity)
+        )
+        relaxed = {
+            drift.error[1]
+            for drift in (*method.followed, *method.unfollowed)
+            if drift.error[0] == NULL_VIOLATION
+        }
+        result.problems += checks.list_unfilled_columns(
+            (name for name in required if f'"{name}"' not in relaxed), method.result.columns
+        )
+    result.problems += _find_missing_parent_keys(method)
+    method.copier.check_readable()
+    if old and request.read.conditions and isinstance(table, PostgresTable) and not request.action.keeps_rows:
+        pid = table.session.fetch_prepared("SELECT to_json(pg_backend_pid())")
+        # The savepoint of that check has ended, but its locks are still held.
+        if session.fetch_prepared(_IS_READ_BY, pid, old.handle.oid):
+            result.problems.append(checks.FILTER_READS_TARGET)
+    result.problems += (add_advice(lossy, method.unfollowed) for lossy in method.copier.find_lossy_values())
+    result.problems += list_problems(table, method.unfollowed)
+
+
+def _find_missing_parent_keys(method: PostgresMethod) -> Iterator[str]:
+    request, linked = (
+        method.request,
+        {link.detail.get("name"): link.detail["parent"] for link in method.result.links},
+    )
+    for key in method.source.root.constraints:
+        peer = request.scope.find_by_source(*key.other)
+        if (
+            key.name not in linked
+            or not peer
+            or replace(request, run_table=peer).action.method is Method.CREATE
+        ):
+            continue
+        if method.session.fetch_prepared(_LACKS_KEY, qualify(linked[key.name]), key.other_columns):
+            columns = ", ".join(map(quote, key.other_columns or ()))
+            yield f"Foreign key {key.name} needs a key that the target lacks: ALTER TABLE {qualify(linked[key.name])} ADD UNIQUE ({columns});"
+
+
+def _find_missing_privileges(method: PostgresMethod) -> list[str]:
+    name, action, old, missing = method.request.target, method.request.action, method.inputs.old, []
+    creates, applies_changes = isinstance(method, Create), isinstance(method, ApplyChanges)
+    columns = [column.name for column in method.copier.columns if not column.is_added]
+    may = method.session.fetch_prepared(
+        _MAY, name.schema, old.handle.oid if old and not creates else 0, columns
+    )
+    if may["schema"] is None and not may["database"]:
+        missing.append("CREATE on the database")
+    if may["schema"] is False and (
+        creates or any(sql.startswith("CREATE") for sql in method.inputs.shared.statements)
+    ):
+        missing.append(f"CREATE on schema {name.schema}")
+    if applies_changes and not may["temporary"]:
+        missing.append("TEMPORARY on the database")
+    if old and creates and not old.handle.is_owned:
+        missing.append(f"ownership of {name}")
+    needs = {
+        "INSERT": True,
+        "SELECT": applies_changes,
+        "UPDATE": applies_changes,
+        "TRUNCATE": action.empties,
+        "DELETE": action.deletes,
+    }
+    missing += (
+        f"{privilege} on {name}"
+        for privilege, is_needed in needs.items()
+        if is_needed and may[privilege] is False
+    )
+    if may["hides_rows"]:
+        missing.append(f"BYPASSRLS, since {name} has row-level security")
+    return [f"The target's role lacks {privilege}." for privilege in missing]

@@ -1,0 +1,1 @@
+"""How one table is loaded into PostgreSQL, with a file for each method."""

@@ -1,0 +1,64 @@
+"""What an error in a load means. Some only say that another table of the run has to go first."""
+
+from functools import partial
+
+from datatrans.databases.drift import add_advice
+from datatrans.databases.postgres.ddl.dependencies import ALREADY_EXISTS
+from datatrans.databases.postgres.load import statistics
+from datatrans.databases.postgres.load.constraints.foreign_keys import explain_violation, may_agree_later
+from datatrans.databases.postgres.methods.apply_changes import ApplyChanges
+from datatrans.databases.postgres.methods.existing import ExistingTableMethod
+from datatrans.databases.postgres.methods.method import PostgresMethod
+from datatrans.databases.postgres.session import get_constraint_name, has_state, lacks_partition
+from datatrans.errors import BusyError, DatatransError, PassingError, name_some
+from datatrans.model.names import quote
+
+
+def explain_error(method: PostgresMethod, error: DatatransError) -> DatatransError:
+    constraint = get_constraint_name(error)
+    if (
+        not method.inputs.old
+        and has_state(error, *ALREADY_EXISTS)
+        and "pg_class_relname" in (constraint or "")
+    ):
+        return BusyError(str(error))
+    if (
+        has_state(error, "23503")
+        and isinstance(method, ExistingTableMethod)
+        and (meant := _explain_key(method, error))
+    ):
+        return meant
+    if has_state(error, "23514") and lacks_partition(error):
+        return DatatransError(f"{error} Add the partition to the target.")
+    if has_state(error, *statistics.UNDEFINED) and statistics.may_lack_path(
+        method.session, method.definition
+    ):
+        return error.reword(f"{str(error).rstrip('.')}. {statistics.SET_PATH}")
+    # The server names only the check that a row breaks.
+    columns = [
+        quote(column.name)
+        for table in method.definition.members
+        for check in table.constraints
+        for column in table.columns
+        if has_state(error, "23514") and check.name == constraint and column.number in check.columns
+    ]
+    message = f"{error}, on column {name_some(dict.fromkeys(columns))}" if columns else str(error)
+    return error.reword(add_advice(message, method.unfollowed, partial(has_state, error)))
+
+
+def _explain_key(method: ExistingTableMethod, error: DatatransError) -> DatatransError | None:
+    request, keys = method.request, method.keys
+    if isinstance(method, ApplyChanges):
+        advice = "The other table must be loaded first, unless this role owns the child."
+        return PassingError(f"{error} {advice}") if keys else error
+    kept = [
+        key
+        for key in keys
+        if key.is_outgoing and key not in method.dropped_keys and may_agree_later(request, key)
+    ]
+    if any(key.is_droppable for key in kept):
+        return BusyError(str(error))
+    if kept:
+        return PassingError(f"{error}. Only the table's owner can load it ahead of its parent.")
+    broken = [key for key in keys if key.name == get_constraint_name(error)]
+    return explain_violation(request, broken[0], error) if broken else None

@@ -1,0 +1,285 @@
+"""What all methods have in common. A method plans its steps once, and they are then either printed or run."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from datatrans.actions import Method, Recovery
+from datatrans.databases import checks
+from datatrans.databases.drift import Drift
+from datatrans.databases.incremental import Increment
+from datatrans.databases.postgres.catalog.keys import ForeignKey
+from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
+from datatrans.databases.postgres.catalog.search_path import calls_users_code
+from datatrans.databases.postgres.copy.parallel import can_split
+from datatrans.databases.postgres.copy.reader import CopyTarget, RowCopier, TableReader
+from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
+from datatrans.databases.postgres.ddl.drift import list_parts
+from datatrans.databases.postgres.ddl.extension_rows import plan_extension_rows
+from datatrans.databases.postgres.ddl.links import describe_link
+from datatrans.databases.postgres.load import receipts, statistics
+from datatrans.databases.postgres.load.constraints import key_checks, unchecked
+from datatrans.databases.postgres.load.constraints.foreign_keys import define_restore, may_drop, restore_key
+from datatrans.databases.postgres.load.hooks import run_hook
+from datatrans.databases.postgres.load.suspend import Suspension
+from datatrans.databases.postgres.methods.facts import SchemaFacts, TableFacts, plan_own_tables
+from datatrans.databases.postgres.sequences import SequenceMoves, TableSequence, list_sequences
+from datatrans.databases.postgres.session import CHECK_NOW, Session, qualify
+from datatrans.databases.postgres.source import PostgresTable
+from datatrans.databases.postgres.sync.state import SyncTracker
+from datatrans.databases.protocol import Loaded, OpenTable, Progress
+from datatrans.databases.requests import LoadRequest
+from datatrans.job import Verify
+from datatrans.model.changes import Changes
+
+
+class Call(NamedTuple):
+    """A step that has to look at the server's answers."""
+
+    run: Callable[[], object]
+    statements: Sequence[str] = ()
+    """What `plan` prints for it."""
+    is_copy: bool = False
+    """The statements before it can travel with its own."""
+
+
+Step = str | Call
+
+
+@dataclass(frozen=True)
+class Inputs:
+    session: Session
+    request: LoadRequest
+    table: OpenTable
+    reader: TableReader
+    schema: SchemaFacts
+    old: TableFacts | None
+    shared: DependencyPlanner
+    """What other tables may need too. It is committed first, in a transaction of its own."""
+
+
+class PostgresMethod(ABC):
+    """A subclass sets the attributes below and then calls `_plan`, which freezes the steps that it lists."""
+
+    source: PartitionTree
+    copier: RowCopier
+    _progress: Progress
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs, self.session, self.request = inputs, inputs.session, inputs.request
+        self.result = Loaded()
+        self.keys = inputs.old.keys if inputs.old else []
+        dropped = inputs.old.choice.dropped if inputs.old else []
+        self.dropped_keys = [
+            key for key in dropped if may_drop(self.request, key, inputs.reader.tree.root.list_unchecked())
+        ]
+        """These are added back at the end. The rows may call for more."""
+        self.unfollowed: list[Drift[Column]] = []
+        """Changes in the source that matter only if some row needs them."""
+        self.followed_first: list[str] = []
+        """The shared statements that follow the source's definition."""
+        self.may_split = False
+        self._path = self.session.path
+
+    @property
+    @abstractmethod
+    def target(self) -> PartitionTree:
+        """The table that takes the rows. One that is created can only be asked for once it is there."""
+
+    @property
+    def definition(self) -> PartitionTree:
+        """A table that is defined as the target's will be."""
+        return self.target
+
+    @abstractmethod
+    def _plan_stage(self) -> Iterator[Step]: ...
+
+    @abstractmethod
+    def _plan_publish(self) -> Iterator[Step]: ...
+
+    def describe(self) -> list[str]:
+        steps = (*self._stage, *self._publish)
+        return [
+            *self.inputs.shared.statements,
+            # On a table that exists, it has run before the plan was made.
+            *(checks.list_hooks(self.request, qualify(self.request.target))[0] if self.inputs.old else ()),
+            *(sql for step in steps for sql in ([step] if isinstance(step, str) else step.statements)),
+            *(describe_link(link.detail) for link in self.result.links),
+        ]
+
+    def stage(self, progress: Progress) -> int:
+        self._progress = progress
+        self.use_source()
+        self._run(self._stage)
+        return self.result.rows
+
+    def use_source(self) -> None:
+        """Give the source's session this table's search path, which another table of a batch may have replaced."""
+        if isinstance(table := self.inputs.table, PostgresTable):
+            table.session.path = table.path
+
+    def publish(self) -> Loaded:
+        self._run(self._publish)
+        return self.result
+
+    def _run(self, steps: Sequence[Step]) -> None:
+        """Statements wait for the next step that needs an answer, so that those of many tables share a round trip."""
+        session = self.session
+        session.path = self._path
+        session.use_role_search_path()
+        for step in steps:
+            if isinstance(step, str):
+                session.defer(step)
+                continue
+            if not step.is_copy:
+                session.run()
+            step.run()
+
+    def _plan(self, key: Sequence[Column]) -> None:
+        """`key` is what pairs the target's rows with the source's."""
+        inputs, request, result, shared = self.inputs, self.request, self.result, self.inputs.shared
+        self._suspects, self._domains = self.copier.list_needing_checksum(), Suspension()
+        self._needs_checksum = request.rules.verify is Verify.CHECKSUM or bool(self._suspects)
+        if isinstance(inputs.table, PostgresTable):
+            plan_extension_rows(inputs.table.session, self.session, inputs.table.tree.root.columns, shared)
+            self._domains = unchecked.suspend_domain_checks(self.session, inputs.table, self.copier.columns)
+        self._path.operator_schemas |= shared.operator_schemas
+        self._tracker = self._plan_tracker(key) if request.keeps_marks else None
+        shared.statements += plan_own_tables(request, inputs.schema, keeps_state=self._tracker is not None)
+        result.notes += dict.fromkeys(shared.notes)
+        result.notes += (
+            f"the rows of {child}, which inherits from it and is not in this run"
+            for child in inputs.reader.tree.root.children
+            if not request.scope.find_by_source(child)
+        )
+        result.columns = sorted(column.name for column in self.copier.columns)
+        result.parts += list_parts(self.source)
+        self._stage, self._publish = tuple(self._plan_stage()), tuple(self._plan_publish())
+
+    def _plan_tracker(self, key: Sequence[Column]) -> SyncTracker | None:
+        increment = Increment.find(self.request, self.inputs.table)
+        if increment and not (key or self.inputs.old):
+            self.result.notes.append(checks.NO_INCREMENTAL_KEY)
+        elif increment:
+            increment = increment.for_key(key)
+        tracker = SyncTracker(self.session, self.request, self.copier, increment)
+        if tracker.is_useful and (obstacle := self.inputs.schema.states.describe_obstacle(self.request)):
+            self.result.notes.append(obstacle)
+            return None
+        return tracker if tracker.is_useful else None
+
+    def _begin(self) -> Iterator[Step]:
+        if self.request.recovery is Recovery.RECEIPT:
+            yield Call(
+                partial(receipts.write_first_receipt, self.session, self.request, self.inputs.schema.receipts)
+            )
+        if self._tracker:
+            yield Call(self._tracker.note_source)
+
+    def _copy(self, freeze: bool = False, adds_rows: bool = False) -> Iterator[Step]:
+        """All of the source's rows, straight into the table."""
+        request, old = self.request, self.inputs.old
+        # A key of the table to itself is checked after each statement, so its rows must come in one.
+        has_own_key = any(
+            key.is_incoming and key.is_outgoing and key not in self.dropped_keys for key in self.keys
+        )
+        # Other sessions would not see that a domain's check is dropped.
+        self.may_split = can_split(request, self.source, old.tree if old else None) and not (
+            has_own_key or self._domains.before
+        )
+        into = CopyTarget(qualify(request.target), freeze, self.may_split)
+
+        def copy() -> None:
+            before = self._sum_target(self.target.select_rows()) if self._needs_checksum and adds_rows else 0
+            self.result.rows = self.copier.copy_into(into, self._progress)
+            if request.action.method is Method.APPLY_CHANGES:
+                self.result.changes = Changes.of_first_load(self.result.rows)
+            if self._needs_checksum:
+                self._check_sum(self._sum_source() + before, self.target.select_rows())
+
+        yield Call(copy, [self.copier.build_copy_in(into)], is_copy=True)
+
+    def _sum_source(self) -> int:
+        self.result.notes += (
+            f"the checksum of column {name} (its mask gives other values at each reading)"
+            for name in self.copier.list_unrepeatable()
+        )
+        return self.copier.sum_source()
+
+    def _sum_target(self, from_clause: str) -> int:
+        # How these types print depends on the search path.
+        prints_names = any(column.type.startswith("reg") for column in self.source.root.columns)
+        self._path.is_roles = not prints_names or calls_users_code(self.source)
+        total = self.copier.sum_target(from_clause)
+        self._path.is_roles = True
+        return total
+
+    def _check_sum(self, expected: int, from_clause: str) -> None:
+        checks.check_sums(expected, self._sum_target(from_clause), self._suspects)
+
+    def _move_sequences(self, known: list[TableSequence] | None, is_replaced: bool) -> Iterator[Step]:
+        """The target's sequences are not `known` if the load itself may create some."""
+        if known == []:
+            return
+        sources = self.copier.read_sequences()
+
+        def plan(targets: list[TableSequence]) -> Iterator[Step]:
+            moves = SequenceMoves(
+                self.target.root.only, is_replaced and not self.target.left_out, notes=self.result.notes
+            )
+            moves.plan(targets, sources, self.request.scope.naming.map_schema)
+            yield from moves.statements
+            if moves.without_source:
+                yield Call(partial(moves.follow_rows, self.session))
+
+        if known:
+            yield from plan(known)
+        else:
+            yield Call(lambda: self._run(list(plan(list_sequences(self.session, self.request.target)))))
+
+    def _analyze(self, is_all_new: bool, is_needed: Callable[[], bool] | None = None) -> Iterator[Step]:
+        session, notes = self.session, self.result.notes
+        statement = statistics.plan_analyze(
+            session, self.request, self.source, self.definition, is_all_new, notes
+        )
+
+        def analyze(sql: str) -> None:
+            if is_needed is None or is_needed():
+                statistics.analyze(session, self.definition, sql, notes)
+
+        if statement and (is_needed or statistics.may_lack_path(session, self.definition)):
+            yield Call(partial(analyze, statement), [statement])
+        elif statement:
+            yield statement
+
+    def _restore_keys(self, checked: Sequence[ForeignKey] = ()) -> Iterator[Step]:
+        """The `checked` keys have stayed in place without firing. One whose parents may yet arrive is dropped after all."""
+        session, request, names = self.session, self.request, self.source.root.list_unchecked()
+
+        def check() -> None:
+            self.dropped_keys += key_checks.check_keys(session, request, checked, names)
+
+        def restore() -> None:
+            self.result.links += filter(
+                None, (restore_key(session, request, key) for key in self.dropped_keys)
+            )
+
+        if checked:
+            yield Call(
+                check, list(filter(None, (key_checks.define_check(request, key, names) for key in checked)))
+            )
+        if self.keys:
+            yield Call(restore, [sql for key in self.dropped_keys for sql in define_restore(request, key)])
+
+    def _end(self) -> Iterator[Step]:
+        if tracker := self._tracker:
+            yield Call(lambda: tracker.save(self.target, self.result.rows))
+        if self.request.rules.post_sql:
+            yield self._hook("post_sql")
+            yield CHECK_NOW
+
+    def _hook(self, key: str) -> Call:
+        sql = checks.fill_hook(getattr(self.request.rules, key), qualify(self.request.target))
+        return Call(partial(run_hook, self.session, self.request, key), [sql])
