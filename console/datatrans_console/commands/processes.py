@@ -9,6 +9,9 @@ from typing import Annotated
 
 import typer
 
+from datatrans.monitoring.health import Address
+from datatrans.monitoring.logs import configure_logging
+from datatrans.parsing.durations import parse_seconds
 from datatrans_console.commands.options import LOOPBACK, HealthPort, Host, LogJson, LogLevel, Port, open_store
 
 app = typer.Typer()
@@ -32,19 +35,14 @@ def worker(
     child_of: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Copy tables and call scheduled functions. Takes Celery's flags, such as --concurrency and --autoscale."""
-    from datatrans.monitoring.health import Address
-    from datatrans.monitoring.logs import configure_logging
-    from datatrans.parsing.durations import parse_seconds
     from datatrans_workers.environment import restoring_celery_variables
     from datatrans_workers.runtime.main_process import die_with, run_worker
 
     if child_of:
         die_with(child_of)
     configure_logging(log_level, log_json)
-    seconds, health = (
-        parse_seconds(drain).total_seconds(),
-        Address(host, port) if port and not child_of else None,
-    )
+    seconds = parse_seconds(drain).total_seconds()
+    health = Address(host, port) if port and not child_of else None
     has_crashed = not run_worker(open_store(wait=True), owner, context.args, seconds, health)
     if has_crashed and not child_of:
         time.sleep(1)
@@ -57,8 +55,6 @@ def flower(
     port: Port = 5555, host: Host = LOOPBACK, log_level: LogLevel = "INFO", log_json: LogJson = False
 ) -> None:
     """Show a cluster's workers and tasks. Beyond loopback it needs DATATRANS_LOGIN=USER:PASSWORD."""
-    from datatrans.monitoring.health import Address
-    from datatrans.monitoring.logs import configure_logging
     from datatrans.settings import Settings
     from datatrans_console.web.flower import run_flower
 
@@ -75,8 +71,6 @@ def web(
     log_json: LogJson = False,
 ) -> None:
     """Serve the page of tables, runs and schedules. Beyond loopback it needs DATATRANS_LOGIN=USER:PASSWORD."""
-    from datatrans.monitoring.health import Address
-    from datatrans.monitoring.logs import configure_logging
     from datatrans_console.web.login import read_login
     from datatrans_console.web.server import WebServer, listen
 

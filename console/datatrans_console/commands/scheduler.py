@@ -6,6 +6,9 @@ from typing import Annotated
 import typer
 
 from datatrans.errors import UsageError
+from datatrans.monitoring.health import Address
+from datatrans.monitoring.logs import configure_logging
+from datatrans.parsing.durations import parse_seconds
 from datatrans_console.commands.options import LOOPBACK, HealthPort, Host, LogJson, LogLevel, open_store
 from datatrans_console.commands.processes import Actions
 
@@ -24,8 +27,6 @@ def scheduler(
     log_json: LogJson = False,
 ) -> None:
     """Fire schedules, read events, and hand runs to the workers. Any number may run at once."""
-    from datatrans.monitoring.health import Address
-    from datatrans.monitoring.logs import configure_logging
     from datatrans_console.local.serve import make_scheduler, serve_scheduler
 
     configure_logging(log_level, log_json)
@@ -49,9 +50,6 @@ def up(
     log_json: LogJson = False,
 ) -> None:
     """Run a scheduler, workers and the web page together on this machine."""
-    from datatrans.monitoring.health import Address
-    from datatrans.monitoring.logs import configure_logging
-    from datatrans.parsing.durations import parse_seconds
     from datatrans_console.local.serve import make_scheduler, serve_together
     from datatrans_console.local.worker_group import WorkerGroup
     from datatrans_console.web.login import read_login

@@ -8,6 +8,7 @@ from datatrans.errors import name_some
 from datatrans.model.states import TaskState
 from datatrans.operations import reports
 from datatrans.operations.reports import RunRecord
+from datatrans.parsing.durations import format_duration
 from datatrans.results import TransferResult
 from datatrans.store import Store
 from datatrans_console.display.output import COLOURS, count, describe_missing_roles, one_line, say
@@ -58,8 +59,6 @@ class Bars(Lines):
         from rich.progress_bar import ProgressBar
         from rich.table import Column, Table
         from rich.text import Text
-
-        from datatrans.parsing.durations import format_duration
 
         table = Table.grid(
             Column(no_wrap=True),

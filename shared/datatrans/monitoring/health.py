@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 from datatrans.errors import PassingError, UsageError
@@ -38,6 +37,7 @@ def serve_health(
     address: Address, find_trouble: Callable[[], str | None], read_metrics: Callable[[], bytes]
 ) -> None:
     """Answer from threads of their own, until the process ends."""
+    from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10

@@ -30,7 +30,6 @@ from datatrans_workers.runtime.celery_app import make_app
 from datatrans_workers.runtime.pool import make_pool_class
 from datatrans_workers.runtime.pool_status import PoolStatus
 from datatrans_workers.runtime.worker import TableFailedError, Worker
-from datatrans_workers.tasks.run_job import run_stored_job
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +55,8 @@ def build_app(store: Store, owner: str | None, pool_status: PoolStatus) -> Celer
 
     @app.task(name="datatrans.run_job", throws=(UsageError,), shared=False)
     def run_job(name: str) -> int:
+        from datatrans_workers.tasks.run_job import run_stored_job
+
         return run_stored_job(store, name)
 
     return app
