@@ -35,8 +35,9 @@ def worker(
     child_of: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Copy tables and call scheduled functions. Takes Celery's flags, such as --concurrency and --autoscale."""
+    from datatrans_console.local.worker_group import die_with
     from datatrans_workers.environment import restoring_celery_variables
-    from datatrans_workers.runtime.main_process import die_with, run_worker
+    from datatrans_workers.runtime.main_process import run_worker
 
     if child_of:
         die_with(child_of)

@@ -19,6 +19,8 @@ from datatrans_console.display.output import count, say
 from datatrans_console.display.progress import ProgressReporter
 from datatrans_console.local.signals import count_signals
 from datatrans_console.local.worker_group import WorkerGroup
+from datatrans_scheduler.loop import Loop
+from datatrans_scheduler.pool import Pool
 
 _POLL_EVERY, _SHOW_EVERY = 0.1, 0.25
 _ON_SIGNAL = (
@@ -38,11 +40,6 @@ def launch(
     """Returns the run's id once it has ended, or after `patience` seconds."""
     if store.settings.broker and owner is None:
         return follow(store, begin(None), file, patience)
-    from datatrans_scheduler.loop import Loop
-    from datatrans_scheduler.pool import Pool
-    from datatrans_scheduler.pruning import Pruner
-    from datatrans_scheduler.runs.service import RunService
-
     process = Process(Role.COMMAND, owner) if owner else Process(Role.COMMAND)
     with ExitStack() as stack:
         # One more than the degree, so that a frozen worker cannot keep its successor from starting.
@@ -51,6 +48,10 @@ def launch(
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         workers.start()
         stack.callback(workers.kill)
+        # These load while the workers start.
+        from datatrans_scheduler.pruning import Pruner
+        from datatrans_scheduler.runs.service import RunService
+
         # After the fork, so that the lock goes when this process does.
         fcntl.flock(stack.enter_context(open(folder / "lock", "w")), fcntl.LOCK_EX)
         with store.write() as db:
@@ -71,7 +72,6 @@ def launch(
 @contextmanager
 def _alerting(store: Store, job: str) -> Iterator[None]:
     from datatrans_scheduler.alerting import Alerter
-    from datatrans_scheduler.loop import Loop
 
     loop = Loop("alerting", (alerter := Alerter(store)).step)
     loop.start()

@@ -5,11 +5,13 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from typing import NoReturn
 
 from datatrans.errors import DatatransError
+from datatrans.monitoring.logs import configure_logging
 from datatrans.store import Store
 
 log = logging.getLogger(__name__)
@@ -27,16 +29,14 @@ class WorkerGroup:
         self._replacement: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
-        """Call this before any thread starts. Forking saves the worker its own second of imports."""
-        from datatrans_workers.runtime import main_process
-
+        """Call this before any thread starts. The fork inherits the library, and imports only Celery and the tasks."""
         self._store.close()
         sys.stdout.flush()
         parent, self._started = os.getpid(), time.monotonic()
         self._pid = os.fork()
         if self._pid == 0:
             try:
-                main_process.die_with(parent)
+                die_with(parent)
                 self._become_worker()
             finally:
                 os._exit(1)
@@ -92,16 +92,27 @@ class WorkerGroup:
         )
 
     def _become_worker(self) -> NoReturn:
-        from datatrans.monitoring.logs import configure_logging
-        from datatrans_workers.runtime.main_process import run_worker
-
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         if output := self._open_log():
             os.dup2(output, 1)
             os.dup2(output, 2)
             configure_logging("WARNING")
         try:
+            from datatrans_workers.runtime.main_process import run_worker
+
             run_worker(self._store, self._owner, self._concurrency, self._drain)
         except Exception:
             log.exception("The worker failed")
         os._exit(0)
+
+
+def die_with(parent: int) -> None:
+    """Lead a process group of its own, out of the terminal's reach, that ends when `parent` does."""
+    os.setsid()
+
+    def watch_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch_parent, name="parent", daemon=True).start()

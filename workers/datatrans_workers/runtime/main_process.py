@@ -4,7 +4,6 @@ import gc
 import logging
 import multiprocessing
 import os
-import signal
 import tempfile
 import threading
 import time
@@ -183,15 +182,3 @@ def _start_celery(app: Celery, pool: int | Sequence[str], has_heartbeat: bool) -
     else:
         flags = [f"--hostname={name}", *(f"--without-{step}" for step in unused), *pool]
         app.worker_main(["--quiet", "worker", *flags])
-
-
-def die_with(parent: int) -> None:
-    """Lead a process group of its own, out of the terminal's reach, that ends when `parent` does."""
-    os.setsid()
-
-    def watch_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.1)
-        os.killpg(0, signal.SIGKILL)
-
-    threading.Thread(target=watch_parent, name="parent", daemon=True).start()
