@@ -1,5 +1,6 @@
 """Commands that start, watch and stop runs."""
 
+import gc
 import os
 import sys
 import time
@@ -27,6 +28,8 @@ _CANCEL_LEASES = 5
 @app.command(hidden=True)
 def run(words: Words, as_json: AsJson = False, quiet: Quiet = False) -> None:
     """Run a job and show its progress."""
+    # Start-up makes almost no garbage. `follow` and the workers enable the collector again.
+    gc.disable()
     from datatrans.job import Until
     from datatrans.operations.runs import start_job
     from datatrans_console.commands.parameters import read_invocation

@@ -1,6 +1,7 @@
 """Sees one run through. Without a broker it brings its own scheduler and workers."""
 
 import fcntl
+import gc
 import shutil
 import sys
 import time
@@ -90,6 +91,8 @@ def follow(
     store: Store, run_id: int, file: TextIO, patience: float | None,
     on_tick: Callable[[], None] = lambda: None, measure_write_outage: Callable[[], float] = float,
 ) -> int:  # fmt: skip
+    gc.freeze()
+    gc.enable()
     reporter, handled, shown = ProgressReporter(store, file), 0, 0.0
     signals, began = count_signals(limit=len(_ON_SIGNAL)), time.monotonic()
     run, run_read_at, away_since = None, began, None

@@ -14,6 +14,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+from billiard.util import get_pdeathsig  # type: ignore[attr-defined]
 from celery import Celery, signals
 from celery.exceptions import SecurityWarning
 from celery.utils.log import current_process_index  # type: ignore[attr-defined]
@@ -156,10 +157,13 @@ def run_worker(
         main.serve_health(health)
     # The pool would make a folder for one file that it unlinks at once, and every killed worker would leave that behind.
     multiprocessing.current_process()._config["tempdir"] = tempfile.gettempdir()  # type: ignore[attr-defined]
-    # Once here, and not in each process of the pool.
+    # Once here, and not in each process of the pool. billiard's prctl calls load cffi's C parser.
     import_module("datatrans.databases.postgres.target")
+    with suppress(OSError):
+        get_pdeathsig()
     # What is loaded by now stays for good. Collections would only walk it, and copy its pages in each fork.
     gc.freeze()
+    gc.enable()
     with warnings.catch_warnings():
         # Root is the user's choice, and the danger that Celery means is pickle, which is not accepted here.
         warnings.simplefilter("ignore", SecurityWarning)
