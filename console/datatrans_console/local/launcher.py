@@ -121,7 +121,7 @@ def follow(
                     f"store is back, start this command again or run `datatrans cancel {run_id}`."
                 )
             on_tick()
-            time.sleep(min(_POLL_EVERY, 0.01 + (time.monotonic() - began) / 50))
+            time.sleep(min(_POLL_EVERY, 0.005 + (time.monotonic() - began) / 100))
     return run_id
 
 

@@ -23,7 +23,7 @@ from datatrans_scheduler.runs.polling import Poller
 log = logging.getLogger(__name__)
 _BUSY_PAUSE, _IDLE_PAUSE, _RECOVERY_PAUSE = 0.05, 0.25, 1
 # A command's first second is all that a small job takes, so pauses count most there.
-_YOUNG_SECONDS, _YOUNG_PAUSE = 1, 0.015
+_YOUNG_SECONDS, _YOUNG_PAUSE = 1, 0.005
 # With thousands of runs to end, a round stops after this long so that new ones are not kept waiting.
 _MAX_ROUND_SECONDS = 0.5
 # A message counts as lost this long after it was sent: soon if the queue is empty, late if it is only short.
