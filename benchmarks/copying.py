@@ -136,29 +136,42 @@ def memory(rig):
 
 
 def tiny(rig):
-    imports = []
+    work, release, old = "one tiny table", "9718e43", rig.make_folder()
+    rig.run_shell(f"mkdir {old}; git -C {ROOT} archive {release} | tar -x -C {old}")
 
-    def time_imports():
+    def make_copier(tree):
+        packages = [str(tree / name) for name in ("shared", "scheduler", "workers", "console")]
+        subprocess.run([sys.executable, "-m", "compileall", "-q", *packages], check=True)
+
+        def copy(source, target):
+            installation = rig.make_installation(PYTHONPATH=":".join(packages))
+            command = installation.start(source=source, target=target, schemas="public")
+            assert command.process.wait() == 0, command.output
+
+        return copy
+
+    copiers, rounds = {"datatrans": make_copier(ROOT), release: make_copier(old)}, []
+    for _ in range(rig.rounds * 2 + 1):
         start = time.perf_counter()
         subprocess.run(
             [sys.executable, "-c", "from celery import Celery; import sqlalchemy, psycopg"], check=True
         )
-        imports.append(time.perf_counter() - start)
-
-    wholes = []
-    for _ in range(rig.rounds * 2 + 1):
-        time_imports()
-        wholes.append(
-            rig.race("one tiny table", rig.make_source(10), {"datatrans": rig.run_datatrans}, rounds=1)[
-                "datatrans"
-            ]
-        )
-    whole, bare = statistics.median(wholes), statistics.median(imports)
+        imports = time.perf_counter() - start
+        rounds.append((imports, *rig.race(work, rig.make_source(10), copiers, rounds=1).values()))
+    # The chart is of races against peers.
+    del rig.races[work]
+    bare, whole, before = map(statistics.median, zip(*rounds, strict=True))
     yield Figure(
-        "one tiny table",
+        work,
         f"**{whole:.2f} s**; the bare imports take {bare:.2f} s",
         f"at most 1.5 times the imports plus 1 s = {1.5 * bare + 1:.2f} s",
         whole <= 1.5 * bare + 1,
+    )
+    yield Figure(
+        work,
+        f"{whole:.2f} s; commit {release} {before:.2f} s: **{whole / before:.2f}**",
+        "at most 0.70",
+        whole <= 0.7 * before,
     )
 
 
