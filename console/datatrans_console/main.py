@@ -22,6 +22,7 @@ from datatrans_console.commands import (
 )
 
 _TAKE_PARAMETERS = ("run", "plan", "verify", "doctor", "submit")
+_HELP_WORDS = {"help=y", "help=yes"}
 app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
     rich_markup_mode=None,
@@ -67,9 +68,7 @@ def main() -> None:
     if "_DATATRANS_COMPLETE" in os.environ:
         app(prog_name="datatrans")
     arguments = sys.argv[1:] or ["--help"]
-    if any(word.lower().replace(" ", "") in ("help=y", "help=yes") for word in arguments) or arguments == [
-        "help"
-    ]:
+    if arguments == ["help"] or {word.lower().replace(" ", "") for word in arguments} & _HELP_WORDS:
         arguments = ["--help"]
     first = next((word for word in arguments if not word.startswith("-")), None)
     if first is None:
