@@ -49,12 +49,12 @@ def launch(
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         workers.start()
         stack.callback(workers.kill)
+        # After the fork, so that the lock goes when this process does.
+        fcntl.flock(stack.enter_context(open(folder / "lock", "w")), fcntl.LOCK_EX)
         # These load while the workers start.
         from datatrans_scheduler.pruning import Pruner
         from datatrans_scheduler.runs.service import RunService
 
-        # After the fork, so that the lock goes when this process does.
-        fcntl.flock(stack.enter_context(open(folder / "lock", "w")), fcntl.LOCK_EX)
         with store.write() as db:
             processes.write_heartbeat(db, process, store.settings.lease)
         run_id = begin(process.id)
@@ -92,7 +92,7 @@ def follow(
     on_tick: Callable[[], None] = lambda: None, measure_write_outage: Callable[[], float] = float,
 ) -> int:  # fmt: skip
     gc.freeze()
-    gc.enable()
+    gc.enable()  # The `run` command starts without it.
     reporter, handled, shown = ProgressReporter(store, file), 0, 0.0
     signals, began = count_signals(limit=len(_ON_SIGNAL)), time.monotonic()
     run, run_read_at, away_since = None, began, None
