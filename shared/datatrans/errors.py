@@ -84,6 +84,11 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {by_case[near[0]]}?" if near else ""
 
 
+def describe_omission(what: str, why: str | None = None) -> str:
+    """A sentence about something of the source's that a load leaves out."""
+    return f"The target does not get {what}, since {why}." if why else f"The target does not get {what}."
+
+
 def name_some(names: Iterable[object], limit: int = 10) -> str:
     """The first few names, and how many more there are."""
     words = [str(name) for name in names]

@@ -18,7 +18,7 @@ import sqlalchemy as sa
 from datatrans.databases.postgres import intact
 from datatrans.databases.postgres.target import PostgresTarget
 from datatrans.databases.postgres.transaction import PostgresTransaction
-from datatrans.drivers.postgres import Client
+from datatrans.drivers.postgres import PostgresConnection
 from datatrans.store.runs import leases
 from datatrans.store.schema.runs import tasks
 from datatrans_console.main import main
@@ -96,7 +96,9 @@ def remove_asking():
 
 
 def remove_clean_up():
-    Client.end_backend = PostgresTarget.end_attempts = PostgresTarget.end_dead_attempts = lambda *_: None
+    PostgresConnection.end_backend = PostgresTarget.end_attempts = PostgresTarget.end_dead_attempts = (
+        lambda *_: None
+    )
 
 
 def remove_read_check():

@@ -116,13 +116,15 @@ def cancel(
     from datatrans_console.display.runs import print_summary
 
     store = open_store()
-    run_id, patience = (
+    run_id, wait_limit = (
         reports.find_run(store, run).id,
         None if finish else _CANCEL_LEASES * store.settings.lease,
     )
     began = time.monotonic()
-    cancel_run(store, run_id, finish, force, _make_launcher(_progress_file(as_json), patience=patience))
-    has_ended = reports.wait_for_end(store, run_id, patience and max(0, began + patience - time.monotonic()))
+    cancel_run(store, run_id, finish, force, _make_launcher(_progress_file(as_json), wait_limit=wait_limit))
+    has_ended = reports.wait_for_end(
+        store, run_id, wait_limit and max(0, began + wait_limit - time.monotonic())
+    )
     result = reports.report_run(store, run_id)
     print_json(result) if as_json else print_summary(result)
     if not has_ended:
@@ -162,13 +164,13 @@ def _progress_file(as_json: bool) -> TextIO:
     return sys.stderr if as_json else sys.stdout
 
 
-def _make_launcher(file: TextIO, owner: str | None = None, patience: float | None = None) -> "Launcher":
-    """The launcher serves the run in this process, shows its progress, and returns when it has ended or `patience` is over."""
+def _make_launcher(file: TextIO, owner: str | None = None, wait_limit: float | None = None) -> "Launcher":
+    """The launcher serves the run in this process, shows its progress, and returns when it has ended or `wait_limit` is over."""
     from datatrans.monitoring.logs import configure_logging
     from datatrans_console.local.launcher import launch
 
     configure_logging("WARNING")
-    return partial(launch, file=file, owner=owner, patience=patience)
+    return partial(launch, file=file, owner=owner, wait_limit=wait_limit)
 
 
 def _report_and_exit(

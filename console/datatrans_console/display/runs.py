@@ -1,6 +1,5 @@
 """A run and its transfers, in words."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -14,7 +13,6 @@ from datatrans_console.display.output import count, format_size, one_line, print
 if TYPE_CHECKING:
     from datatrans.operations.runs import Retried
 
-_REASON = re.compile(r"^.*? \(the target lacks (.*)\)$")
 _SUMMED = (TaskState.COMPLETED, TaskState.FAILED, TaskState.SKIPPED)
 
 
@@ -93,26 +91,22 @@ def _group_by_message(transfers: Sequence[TransferResult]) -> list[tuple[str, st
 
 
 def _print_notes(run_id: int, notes: Mapping[str, Sequence[str]], limit: int) -> None:
-    """What many tables lack for one reason takes one line."""
-    by_reason: dict[str, dict[str, None]] = defaultdict(dict)
+    """What is said of many tables takes one line."""
+    tables_of: dict[str, list[str]] = defaultdict(list)
     for table, own in notes.items():
         for note in own:
-            by_reason[_REASON.sub(r"what needs \1, which the target lacks", note)][table] = None
-    common = {reason: tables for reason, tables in by_reason.items() if len(tables) > limit}
-    lines = [
-        f"{len(tables):,} tables ({name_some(tables, 3)}): {reason}" for reason, tables in common.items()
-    ]
+            tables_of[note].append(table)
+    common = {note: tables for note, tables in tables_of.items() if len(tables) > limit}
+    lines = [f"{len(tables):,} tables ({name_some(tables, 3)}): {note}" for note, tables in common.items()]
     is_cut = bool(lines)
     for table, own in notes.items():
-        if rest := [
-            note for note in own if _REASON.sub(r"what needs \1, which the target lacks", note) not in common
-        ]:
-            lines.append(f"{table}: {'; '.join(rest[:limit])}")
+        if rest := [note for note in own if note not in common]:
+            lines.append(f"{table}: {' '.join(rest[:limit])}")
             is_cut |= len(rest) > limit
     for line in lines[: 4 * limit]:
-        say(one_line(f"  Not carried over to {line}"))
+        say(one_line(f"  {line}"))
     if is_cut or len(lines) > 4 * limit:
-        say(f"  `datatrans status {run_id}` lists all that was not carried over.")
+        say(f"  `datatrans status {run_id}` lists all notes.")
 
 
 def print_transfers(run: RunResult) -> None:

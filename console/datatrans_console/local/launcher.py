@@ -36,11 +36,11 @@ def launch(
     degree: int,
     file: TextIO,
     owner: str | None = None,
-    patience: float | None = None,
+    wait_limit: float | None = None,
 ) -> int:
-    """Returns the run's id once it has ended, or after `patience` seconds."""
+    """Returns the run's id once it has ended, or after `wait_limit` seconds."""
     if store.settings.broker and owner is None:
-        return follow(store, begin(None), file, patience)
+        return follow(store, begin(None), file, wait_limit)
     process = Process(Role.COMMAND, owner) if owner else Process(Role.COMMAND)
     with ExitStack() as stack:
         # One more than the degree, so that a frozen worker cannot keep its successor from starting.
@@ -67,7 +67,7 @@ def launch(
         stack.callback(pruning.stop, wait=5)
         if (run := reports.get_run(store, run_id)).notifies or run.deadline:
             stack.enter_context(_alerting(store, run.name))
-        return follow(store, run_id, file, patience, workers.keep_alive, lambda: service.store_silence)
+        return follow(store, run_id, file, wait_limit, workers.keep_alive, lambda: service.store_silence)
 
 
 @contextmanager
@@ -88,7 +88,7 @@ def _alerting(store: Store, job: str) -> Iterator[None]:
 
 
 def follow(
-    store: Store, run_id: int, file: TextIO, patience: float | None,
+    store: Store, run_id: int, file: TextIO, wait_limit: float | None,
     on_tick: Callable[[], None] = lambda: None, measure_write_outage: Callable[[], float] = float,
 ) -> int:  # fmt: skip
     gc.freeze()
@@ -97,7 +97,7 @@ def follow(
     signals, began = count_signals(limit=len(_ON_SIGNAL)), time.monotonic()
     run, run_read_at, away_since = None, began, None
     with closing(reporter.display):
-        while patience is None or time.monotonic() - began < patience:
+        while wait_limit is None or time.monotonic() - began < wait_limit:
             try:
                 if handled < len(signals):
                     stop, remark = _ON_SIGNAL[handled]

@@ -36,22 +36,28 @@ def compare(source: Side, target: Side) -> Comparison:
         def sum_both(prefixes: list[str]) -> list[Mapping[str, Sequence[int]]]:
             return list(pool.map(lambda side: side.sum_buckets(prefixes), (source, target)))
 
-        ours, theirs = sum_both([""])
-        source_rows, target_rows = (sum(count for count, _ in sums.values()) for sums in (ours, theirs))
-        is_equal = ours == theirs
-        while unequal := sorted(p for p in {*ours, *theirs} if ours.get(p) != theirs.get(p))[:_MAX_SAMPLES]:
-            size = sum(sums.get(prefix, (0,))[0] for sums in (ours, theirs) for prefix in unequal)
+        in_source, in_target = sum_both([""])
+        source_rows, target_rows = (
+            sum(count for count, _ in sums.values()) for sums in (in_source, in_target)
+        )
+        is_equal = in_source == in_target
+        while unequal := sorted(p for p in {*in_source, *in_target} if in_source.get(p) != in_target.get(p))[
+            :_MAX_SAMPLES
+        ]:
+            size = sum(sums.get(prefix, (0,))[0] for sums in (in_source, in_target) for prefix in unequal)
             if size <= MAX_LISTED_ROWS or len(unequal[0]) >= _MAX_PREFIX:
                 listed = pool.map(lambda side: side.list_rows(unequal), (source, target))
                 return Comparison(source_rows, target_rows, False, _list_differences(*listed))
-            ours, theirs = sum_both(unequal)
+            in_source, in_target = sum_both(unequal)
     return Comparison(source_rows, target_rows, is_equal)
 
 
 def _list_differences(source: list[HashedRow], target: list[HashedRow]) -> list[Difference]:
     keys = {row.key_hash: row.key for row in (*target, *source)}
-    ours, theirs = (Counter({row[:2]: row.copies for row in rows}) for rows in (source, target))
-    missing, extra = ({key_hash for key_hash, _ in surplus} for surplus in (ours - theirs, theirs - ours))
+    in_source, in_target = (Counter({row[:2]: row.copies for row in rows}) for rows in (source, target))
+    missing, extra = (
+        {key_hash for key_hash, _ in surplus} for surplus in (in_source - in_target, in_target - in_source)
+    )
     kinds = {
         **dict.fromkeys(missing, DifferenceKind.MISSING),
         **dict.fromkeys(extra, DifferenceKind.EXTRA),

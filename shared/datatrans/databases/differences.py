@@ -1,4 +1,4 @@
-"""Finds the rows that only one of two tables has, from each row's hash and place. Duplicates count.
+"""Finds the rows that only one of two tables has, from each row's hash and `ctid`. Duplicates count.
 
 The hashes go to temporary files, sorted by their first byte, so memory holds only a part of them at a time.
 """
@@ -17,7 +17,7 @@ from datatrans.errors import PassingError
 
 Numbers = NDArray[np.uint64]
 Hashed = tuple[Numbers, Numbers]
-"""Some rows' hashes, and the places at which the rows can be found again."""
+"""Some rows' hashes, and the `ctid` or ROWID by which each can be found again."""
 
 _PARTS = 256
 _IN_MEMORY = 1 << 20
@@ -30,10 +30,10 @@ class HashFile:
         self.rows = 0
         self._bounds: list[NDArray[np.int64]] = []
 
-    def add(self, hashes: Numbers, places: Numbers) -> int:
+    def add(self, hashes: Numbers, ctids: Numbers) -> int:
         parts = (hashes >> np.uint64(56)).astype(np.uint8)
         order = np.argsort(parts, kind="stable")
-        self._file.write(np.column_stack((hashes[order], places[order])).data)
+        self._file.write(np.column_stack((hashes[order], ctids[order])).data)
         self._bounds.append(
             self.rows + np.concatenate(([0], np.cumsum(np.bincount(parts, minlength=_PARTS))))
         )
@@ -58,15 +58,15 @@ def _sort(data: bytearray) -> Hashed:
     return pairs[order, 0], pairs[order, 1]
 
 
-def _list_unmatched(ours: Hashed, theirs: Hashed) -> Numbers:
+def _list_unmatched(side: Hashed, other: Hashed) -> Numbers:
     """The nth copy of a hash is matched if the other side has at least n."""
-    (hashes, places), others = ours, theirs[0]
+    (hashes, ctids), others = side, other[0]
     if not len(others):
-        return places
+        return ctids
     at = np.searchsorted(others, hashes)
     if (hashes[1:] == hashes[:-1]).any():
         at += np.arange(len(hashes)) - np.searchsorted(hashes, hashes)
-    unmatched: Numbers = places[(at >= len(others)) | (others[np.minimum(at, len(others) - 1)] != hashes)]
+    unmatched: Numbers = ctids[(at >= len(others)) | (others[np.minimum(at, len(others) - 1)] != hashes)]
     return unmatched
 
 
@@ -78,36 +78,39 @@ class Differences:
     def estimate_share(self) -> float:
         """The share of the source's rows that the target lacks."""
         parts = max(1, min(_PARTS, _PARTS * 20_000 // max(self.source_rows, 1)))
-        unmatched = sum(len(places) for places, _ in self._compare(0, parts))
+        unmatched = sum(len(ctids) for ctids, _ in self._compare(0, parts))
         return unmatched * _PARTS / parts / max(self.source_rows, 1)
 
-    def list_places(self) -> Iterator[tuple[Numbers, Numbers]]:
-        """In batches, the sorted places of the source's and of the target's unmatched rows."""
+    def list_ctids(self) -> Iterator[tuple[Numbers, Numbers]]:
+        """In batches, the sorted ctids of the source's and of the target's unmatched rows."""
         step = max(1, min(_PARTS, _PARTS * _ROWS_AT_ONCE // max(self.source_rows, self.target_rows, 1)))
-        ours = theirs = np.empty(0, np.uint64)
+        in_source = in_target = np.empty(0, np.uint64)
         for first in range(0, _PARTS, step):
             for missing, extra in self._compare(first, min(first + step, _PARTS)):
-                ours, theirs = np.concatenate((ours, missing)), np.concatenate((theirs, extra))
-                if len(ours) + len(theirs) > _ROWS_AT_ONCE:
-                    yield np.sort(ours), np.sort(theirs)
-                    ours = theirs = np.empty(0, np.uint64)
-        yield np.sort(ours), np.sort(theirs)
+                in_source, in_target = (
+                    np.concatenate((in_source, missing)),
+                    np.concatenate((in_target, extra)),
+                )
+                if len(in_source) + len(in_target) > _ROWS_AT_ONCE:
+                    yield np.sort(in_source), np.sort(in_target)
+                    in_source = in_target = np.empty(0, np.uint64)
+        yield np.sort(in_source), np.sort(in_target)
 
     def _compare(self, first: int, end: int) -> Iterator[tuple[Numbers, Numbers]]:
         """Pieces are paired as they come. That may leave equal rows unmatched, but never matches unequal ones."""
         limit = 2 * max(_ROWS_AT_ONCE, self.source_rows // _PARTS, self.target_rows // _PARTS)
         sources, targets = self._source.read(first, end, limit), self._target.read(first, end, limit)
         nothing = _sort(bytearray())
-        for ours, theirs in zip_longest(sources, targets, fillvalue=nothing):
-            yield _list_unmatched(ours, theirs), _list_unmatched(theirs, ours)
+        for in_source, in_target in zip_longest(sources, targets, fillvalue=nothing):
+            yield _list_unmatched(in_source, in_target), _list_unmatched(in_target, in_source)
 
 
 @contextmanager
 def find_differences(source: Iterable[Hashed], target: Iterable[Hashed]) -> Iterator[Differences]:
     try:
         with SpooledTemporaryFile(_IN_MEMORY) as one, SpooledTemporaryFile(_IN_MEMORY) as other:
-            ours, theirs = HashFile(one), HashFile(other)
-            run_together((ours.add(*some) for some in source), (theirs.add(*some) for some in target))
-            yield Differences(ours, theirs)
+            in_source, in_target = HashFile(one), HashFile(other)
+            run_together((in_source.add(*some) for some in source), (in_target.add(*some) for some in target))
+            yield Differences(in_source, in_target)
     except OSError as error:
         raise PassingError(f"The worker cannot keep row hashes in its TMPDIR: {error.strerror}.") from None

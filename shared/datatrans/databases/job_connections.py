@@ -9,7 +9,7 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 from datatrans.databases.protocol import Source, Target
-from datatrans.errors import ConnectionLimitError, DatatransError, UsageError, name_some
+from datatrans.errors import ConnectionLimitError, DatatransError, UsageError
 from datatrans.job import Job
 from datatrans.job.job import PER_TABLE
 from datatrans.model.connections import Connection, Engine
@@ -125,9 +125,10 @@ class JobConnections:
             return []
         sequences = self.target.carry_sequences(self.source, self.job, Scope([], self.naming), is_dry)
         if sequences.notes:
-            self.left_out = (
-                f"{self.left_out or ''} Not carried over: {name_some(sequences.notes, 5)}.".lstrip()
+            more = (
+                [f"There are {len(sequences.notes) - 5} more such notes."] if len(sequences.notes) > 5 else []
             )
+            self.left_out = " ".join(filter(None, (self.left_out, *sequences.notes[:5], *more)))
         return sequences.carried
 
     def check_no_overlap(self, placements: list[Placement]) -> None:

@@ -38,7 +38,7 @@ class Loaded:
     skipped: str | None = None
     """Why nothing was loaded."""
     notes: list[str] = field(default_factory=list)
-    """What was not carried over."""
+    """Whole sentences about what was left out."""
     links: list[Link] = field(default_factory=list)
     columns: list[str] = field(default_factory=list)
     """The target's columns that got values."""
@@ -92,7 +92,7 @@ class OpenTable(Protocol):
 
     @property
     def notes(self) -> Sequence[str]:
-        """What the reading does not carry over."""
+        """Whole sentences about what the reading leaves out."""
 
     def to_portable(self) -> PortableTable:
         """The definition and the rows, for a target of any engine."""

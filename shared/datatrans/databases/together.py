@@ -10,9 +10,9 @@ _Result = TypeVar("_Result")
 
 def call_together(source: Callable[[], _Result], target: Callable[[], _Result]) -> tuple[_Result, _Result]:
     with ThreadPoolExecutor(1, "source") as thread:
-        ours = thread.submit(source)
-        theirs = target()
-        return ours.result(), theirs
+        from_source = thread.submit(source)
+        from_target = target()
+        return from_source.result(), from_target
 
 
 def run_together(source: Iterable[object], target: Iterable[object]) -> None:

@@ -13,7 +13,7 @@ from datatrans.databases.job_connections import ROLES, open_source, open_target
 from datatrans.doctor import probes
 from datatrans.doctor.findings import Finding, NotTriedError, Outcome
 from datatrans.doctor.probes import Probe
-from datatrans.doctor.scratch import Scratch, Side
+from datatrans.doctor.scratch import Scratch, ScratchSchema
 from datatrans.doctor.server import STALL_TIMEOUT, Server
 from datatrans.errors import DatatransError, UsageError, did_you_mean
 from datatrans.job import Job
@@ -82,7 +82,7 @@ def examine(examination: Examination, is_stopped: Callable[[], bool]) -> Generat
 def _examine(
     examination: Examination, is_stopped: Callable[[], bool], private: dict[str, str]
 ) -> Generator[Finding, None, None]:
-    sides: dict[str, Side] = {}
+    sides: dict[str, ScratchSchema] = {}
     with ExitStack() as stack:
         for role, connection in examination.connections.items():
             if is_stopped():
@@ -94,7 +94,7 @@ def _examine(
                 )
                 private[server.login] = "login"
                 if role != "repository" and (schemas := _find_schemas(server, examination.scratch_schemas)):
-                    sides[role] = Side(server, schemas)
+                    sides[role] = ScratchSchema(server, schemas)
             except DatatransError as error:
                 yield Finding("using it in this role", Outcome.FAIL, describe_error(error), role)
         if examination.scratch_schemas and not sides:
@@ -162,7 +162,7 @@ def _find_schemas(server: Server, words: Iterable[Identifier]) -> list[str]:
     return list(dict.fromkeys(filter(None, (*(matches[0] for matches in found), server.own_schema))))
 
 
-def _list_pairings(sides: Mapping[str, Side]) -> Iterator[tuple[str, Side, Side]]:
+def _list_pairings(sides: Mapping[str, ScratchSchema]) -> Iterator[tuple[str, ScratchSchema, ScratchSchema]]:
     is_one_login = len({side.server.connection.key for side in sides.values()}) == 1
     for role, side in list(sides.items())[-1:] if is_one_login else sides.items():
         yield f"within the {role}", side, side
@@ -171,7 +171,7 @@ def _list_pairings(sides: Mapping[str, Side]) -> Iterator[tuple[str, Side, Side]
 
 
 def _try_pairing(
-    origin: Side, destination: Side, is_stopped: Callable[[], bool]
+    origin: ScratchSchema, destination: ScratchSchema, is_stopped: Callable[[], bool]
 ) -> Generator[Finding, None, None]:
     def check() -> None:
         if is_stopped():

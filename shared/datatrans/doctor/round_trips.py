@@ -28,8 +28,8 @@ def _expect_values(
 ) -> None:
     found, columns = scratch.read(table), scratch.describe(table).columns[1:]
     expect(f"rows {when}", len(found), len(rows))
-    for ours, theirs in zip(rows, found, strict=True):
-        for type_, column, value, arrived in zip(sample.columns, columns, ours, theirs[1:], strict=True):
+    for sent, read_back in zip(rows, found, strict=True):
+        for type_, column, value, arrived in zip(sample.columns, columns, sent, read_back[1:], strict=True):
             normalise, wanted = find_normaliser(column.type), value and value.expected
             wanted = normalise(wanted) if normalise and wanted else wanted
             if column.type.kind is Kind.ZONED and isinstance(wanted, str) and arrived:

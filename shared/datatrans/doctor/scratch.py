@@ -27,7 +27,7 @@ Row = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
-class Side:
+class ScratchSchema:
     server: Server
     schemas: Sequence[str]
 
@@ -44,7 +44,7 @@ class _Naming(Naming):
 class Scratch:
     """`close` removes all that was made."""
 
-    def __init__(self, origin: Side, destination: Side, check: Callable[[], None]) -> None:
+    def __init__(self, origin: ScratchSchema, destination: ScratchSchema, check: Callable[[], None]) -> None:
         """`check` raises if the doctor is to stop."""
         self.origin, self.destination, self.check = origin, destination, check
         self.source: Source = open_source(origin.server.connection, STALL_TIMEOUT)

@@ -62,5 +62,5 @@ def translating_errors(engine: Engine, role: str, prefix: str = "") -> Iterator[
         driver = load_driver(engine)
         if not isinstance(error, driver.Error):
             raise
-        ours = driver.translate_error(error)
-        raise ours.reword(f"{prefix}{ours}", role) from None
+        translated = driver.translate_error(error)
+        raise translated.reword(f"{prefix}{translated}", role) from None

@@ -67,7 +67,7 @@ FROM pg_attribute WHERE attrelid = %s::regclass AND attname = (parse_ident(%s))[
 _Result = TypeVar("_Result")
 
 
-class Server(NamedTuple):
+class ServerFacts(NamedTuple):
     """What a connection learns as it is made."""
 
     pid: int
@@ -83,11 +83,11 @@ class StalledError(psycopg.OperationalError):
     pass
 
 
-class Client(psycopg.Connection[Any]):
+class PostgresConnection(psycopg.Connection[Any]):
     """A connection whose every wait is watched for a stall."""
 
     watch: StallWatch
-    server: Server
+    server: ServerFacts
     is_pooled: bool
     """Whether a pooler stands between, so that each transaction may get another backend."""
     backend: tuple[int, str | None] | None = None
@@ -135,7 +135,9 @@ class Client(psycopg.Connection[Any]):
 
     def _is_server_working(self) -> bool:
         """A backend that waits for its client, while its client waits for it, will wait for ever."""
-        return bool(self.backend and self._ask_about_backend("wait_event_type IS DISTINCT FROM 'Client'"))
+        return bool(
+            self.backend and self._ask_about_backend("wait_event_type IS DISTINCT FROM 'PostgresConnection'")
+        )
 
     def _ask_about_backend(self, value: str) -> Any:
         assert self.backend is not None
@@ -152,7 +154,7 @@ class Client(psycopg.Connection[Any]):
         return row and row[0]
 
 
-def connect(connection: Connection, role: str, stall_timeout: float) -> Client:
+def connect(connection: Connection, role: str, stall_timeout: float) -> PostgresConnection:
     client = _open(connection, role, stall_timeout)
     try:
         client.autocommit = True
@@ -163,7 +165,7 @@ def connect(connection: Connection, role: str, stall_timeout: float) -> Client:
         if isinstance(error, StalledError):
             raise explain_failure(Failure(_UNANSWERED), connection, role, ConnectionLimitError) from None
         raise explain_failure(Failure(str(error), error.sqlstate), connection, role) from None
-    client.server = server = Server(*about)
+    client.server = server = ServerFacts(*about)
     client.is_pooled = server.pid != client.info.backend_pid
     client.backend = None if client.is_pooled else (server.pid, None)
     return client
@@ -171,14 +173,14 @@ def connect(connection: Connection, role: str, stall_timeout: float) -> Client:
 
 def _open(
     connection: Connection, role: str, stall_timeout: float, connect_timeout: int | None = None
-) -> Client:
+) -> PostgresConnection:
     parameters: dict[str, Any] = {**_DEFAULTS, **connection.parameters, "client_encoding": "UTF8"}
     if role == "target" and "tcp_user_timeout" not in connection.parameters:
         # It would also end a COPY that the server is slow to read.
         del parameters["tcp_user_timeout"]
     if connect_timeout and "connect_timeout" not in connection.parameters:
         parameters["connect_timeout"] = connect_timeout
-    client = Client(log_in(parameters, connection, role))
+    client = PostgresConnection(log_in(parameters, connection, role))
     # Prepared statements do not survive a pooler.
     client.prepare_threshold = None
     client.watch, client._origin = (
@@ -218,7 +220,7 @@ def _shows_row(diagnosis: psycopg.errors.Diagnostic) -> bool:
     return diagnosis.source_function != "ExecFindPartition"
 
 
-def begin(session: Client, opening: Opening) -> psycopg.ClientCursor[Any]:
+def begin(session: PostgresConnection, opening: Opening) -> psycopg.ClientCursor[Any]:
     session.autocommit, cursor = True, psycopg.ClientCursor(session)
     mode = "ISOLATION LEVEL REPEATABLE READ, READ ONLY" if opening.is_snapshot else ""
     script = [f"BEGIN {mode}", _select_limits(opening.statement_seconds, opening.idle_seconds, is_local=True)]
@@ -248,19 +250,19 @@ def execute(cursor: psycopg.ClientCursor[Any], sql: str, values: Mapping[str, ob
     cursor.execute(named, values)
 
 
-def set_timezone(session: Client, name: str) -> None:
+def set_timezone(session: PostgresConnection, name: str) -> None:
     """The server reports this setting, so PgBouncer keeps it for each client."""
     session.execute("SELECT pg_catalog.set_config('TimeZone', %s, false)", [name])
     session.commit()
 
 
-def limit_transaction(session: Client, statement: float, idle: float) -> None:
+def limit_transaction(session: PostgresConnection, statement: float, idle: float) -> None:
     [(pid, began, *_)] = session.execute(_select_limits(statement, idle, is_local=True))
     if session.is_pooled:
         session.backend = pid, began
 
 
-def limit_session(session: Client, statement: float, idle: float) -> None:
+def limit_session(session: PostgresConnection, statement: float, idle: float) -> None:
     """The same for a connection that is not pooled, which from then on reads without a transaction."""
     session.autocommit = True
     # A plan that was kept from when no task was open would read them all, once there are thousands.
@@ -290,7 +292,7 @@ def find_broken_check(cursor: psycopg.ClientCursor[Any], table: str, column: str
     return next((f"check {name} does not allow it" for name in broken), None)
 
 
-def read_log_position(session: Client) -> LogPosition:
+def read_log_position(session: PostgresConnection) -> LogPosition:
     [row] = session.execute(
         "SELECT system_identifier::text, CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() "
         "ELSE pg_current_wal_lsn() END::text FROM pg_control_system()"

@@ -35,22 +35,22 @@ def rebase(job: Job, then: Job, now: Job) -> Job:
         if key in _WITH_RULES:
             merged[key] = _rebase_rules(key, *(_index_rules(key, each.get(key)) for each in given)) or None
         else:
-            ours, old, new = (getattr(each, key) for each in jobs)
+            of_run, old, new = (getattr(each, key) for each in jobs)
             # A live run is given new passwords, which are no override.
-            is_overridden = _identify(ours) not in (_identify(old), _identify(new))
+            is_overridden = _identify(of_run) not in (_identify(old), _identify(new))
             merged[key] = given[0 if is_overridden or old == new else 2].get(key)
     return Job(**merged)
 
 
 def _rebase_rules(
-    key: str, ours: Mapping[object, str], old: Mapping[object, str], new: Mapping[object, str]
+    key: str, of_run: Mapping[object, str], old: Mapping[object, str], new: Mapping[object, str]
 ) -> list[str]:
-    rules = dict(ours)
+    rules = dict(of_run)
     for subject in {**old, **new}:
         must_hide = (
-            key in _HIDING and subject in new and (subject not in ours or new[subject] != old.get(subject))
+            key in _HIDING and subject in new and (subject not in of_run or new[subject] != old.get(subject))
         )
-        if must_hide or ours.get(subject) == old.get(subject):
+        if must_hide or of_run.get(subject) == old.get(subject):
             rules[subject] = new.get(subject, "")
     return [text for text in rules.values() if text]
 

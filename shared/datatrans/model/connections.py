@@ -136,9 +136,9 @@ def _translate_jdbc(url: str) -> str:
     options = [
         next(
             (
-                ours + option[len(theirs) :]
-                for theirs, ours in _JDBC_OPTIONS.items()
-                if option.startswith(theirs)
+                libpq_name + option[len(jdbc_name) :]
+                for jdbc_name, libpq_name in _JDBC_OPTIONS.items()
+                if option.startswith(jdbc_name)
             ),
             option,
         )

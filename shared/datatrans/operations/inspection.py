@@ -30,7 +30,7 @@ _ENDS = ("source", "target")
 
 
 def plan_job(
-    job: Job, store: Store | None = None, note: Callable[[str], object] = str
+    job: Job, store: Store | None = None, note: Callable[[str], object] | None = None
 ) -> Iterator[TablePlan]:
     """`note` is called with what there is to say of the job as a whole."""
     check_urls(job)
@@ -42,12 +42,15 @@ def plan_job(
         unwritable = _describe_unwritable(connections) + (
             connections.repository.list_refusals() if connections.repository else []
         )
-        if sequences := connections.carry_sequences(is_dry=True):
-            note(f"Sequences that no table uses are carried too: {name_some(sequences, 5)}.")
+        sequences = connections.carry_sequences(is_dry=True)
+        carried = (
+            f"Sequences that no table uses are carried too: {name_some(sequences, 5)}." if sequences else None
+        )
         shares_snapshot = job.reads_one_instant and len(requests) > 1
         caveat = connections.source.describe_snapshot_caveat() if shares_snapshot else None
-        for remark in filter(None, (connections.left_out, caveat, *describe_job(job))):
-            note(redact_sql(remark))
+        for remark in filter(None, (carried, connections.left_out, caveat, *describe_job(job))):
+            if note:
+                note(redact_sql(remark))
         for request, plan in zip(
             requests, connections.map_in_parallel(_plan, requests, job.degree, _ENDS), strict=True
         ):
@@ -137,7 +140,7 @@ def _dry_run(connections: JobConnections, request: LoadRequest, plan: TablePlan)
     with connections.source.open_table(request.read_for(exists)) as table:
         check_hiding(request, table)
         connections.target.dry_run(request, table, plan)
-        plan.notes += (f"Not carried over: {note}" for note in table.notes)
+        plan.notes += table.notes
         plan.notes += describe_rules(request.job, request.run_table.placement.names, request.rules)
         if request.rules.min_rows or guards.needs_old_rows(request):
             old_rows = (

@@ -79,7 +79,7 @@ class Store:
             db.commit()
 
     def write_with_retry(
-        self, change: Callable[[Db], _Result], give_up: Callable[[], bool] = bool
+        self, change: Callable[[Db], _Result], give_up: Callable[[], bool] | None = None
     ) -> _Result:
         """Make a change that is safe to repeat, waiting out an outage unless it is time to `give_up`."""
 
@@ -107,14 +107,14 @@ class Store:
                 return upgrade.read_installation_id(db, self.cipher)
 
 
-def wait_for_store(action: Callable[[], _Result], give_up: Callable[[], bool] = bool) -> _Result:
+def wait_for_store(action: Callable[[], _Result], give_up: Callable[[], bool] | None = None) -> _Result:
     """Repeat the action for as long as the store is unavailable."""
     pause = 0.1
     while True:
         try:
             return action()
         except StoreUnavailableError as error:
-            if give_up():
+            if give_up and give_up():
                 raise
             log.warning("%s", error)
             time.sleep(pause)
@@ -163,7 +163,7 @@ def _open_postgres(connection: Connection, lease: float) -> sa.Engine:
 
     has_connected = False
 
-    def connect() -> driver.Client:
+    def connect() -> driver.PostgresConnection:
         nonlocal has_connected
         try:
             # A stall must be noticed in time to renew a lease over a new connection.
@@ -185,7 +185,7 @@ def _open_postgres(connection: Connection, lease: float) -> sa.Engine:
 
     def begin(db: Db) -> None:
         client = db.connection.driver_connection
-        if isinstance(client, driver.Client) and client.is_pooled:
+        if isinstance(client, driver.PostgresConnection) and client.is_pooled:
             try:
                 driver.limit_transaction(client, *limits)
             except psycopg.Error as error:

@@ -172,12 +172,12 @@ class Lease:
         """The same while a transaction is open elsewhere, so the wait is bounded."""
         return self.store.write_with_retry(change, lambda: self._find_reason_to_stop() is not None)
 
-    def read(self, question: Callable[[Db], _Result]) -> _Result:
-        def ask() -> _Result:
+    def read(self, query: Callable[[Db], _Result]) -> _Result:
+        def read() -> _Result:
             with self.store.read() as db:
-                return question(db)
+                return query(db)
 
-        return wait_for_store(ask, lambda: self._find_reason_to_stop() is not None)
+        return wait_for_store(read, lambda: self._find_reason_to_stop() is not None)
 
     def confirm(self) -> None:
         """Raise LeaseLostError if another attempt has taken over."""

@@ -57,7 +57,7 @@ def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: Ta
     method = plan_method(session, request, table, facts)
     old, keys = method.inputs.old, method.keys
     result.statements = method.describe()
-    result.notes = [f"Not carried over: {note}" for note in method.result.notes]
+    result.notes = list(method.result.notes)
     if isinstance(method, ApplyChanges):
         result.notes.append(
             "Where the rows that differ can be found beforehand, only those are copied and compared."

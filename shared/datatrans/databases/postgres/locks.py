@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from datatrans.databases.postgres.catalog.handle import TableHandle
 from datatrans.databases.postgres.session import Query, Session, qualify
-from datatrans.drivers.postgres import Client
+from datatrans.drivers.postgres import PostgresConnection
 from datatrans.errors import BusyError, DatatransError, LockWaitError, LoginRefusedError, name_some
 from datatrans.model.states import LockWait
 
@@ -179,7 +179,7 @@ class _BlockerWatch:
                 with suppress(AssertionError):
                     self._look(second, session.client)
 
-    def _look(self, second: Session, client: Client) -> None:
+    def _look(self, second: Session, client: PostgresConnection) -> None:
         if not (backend := client.backend) or not client.watch.may_log_in:
             return
         try:

@@ -4,7 +4,7 @@ from datatrans.databases.postgres.catalog.dependencies import read_objects
 from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner, create_shared_objects
 from datatrans.databases.postgres.sequences import Position, move_forward
 from datatrans.databases.postgres.session import Session, qualify
-from datatrans.errors import DatatransError, PassingError
+from datatrans.errors import DatatransError, PassingError, describe_omission
 from datatrans.job import Job
 from datatrans.model.inspection import SchemaSequences
 from datatrans.model.names import TableName
@@ -48,7 +48,7 @@ def carry_sequences(
         except PassingError:
             raise
         except DatatransError as error:
-            result.notes.append(f"sequence {name} ({error})")
+            result.notes.append(f"{describe_omission(f'sequence {name}')} {str(error).rstrip('.')}.")
         finally:
             source.rollback()
             target.rollback()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from datatrans.databases.postgres.catalog.relation import for_each, read_sql
 from datatrans.databases.postgres.session import Query, Session, literal, qualify
+from datatrans.errors import describe_omission
 from datatrans.model.names import TableName, quote
 
 
@@ -91,7 +92,7 @@ class SequenceMoves:
             is_only = len(offered) == 1 and sum(other.column == sequence.column for other in targets) == 1
             source = next(iter(namesakes or (offered if is_only else ())), None)
             if not (sequence.is_writable and sequence.position):
-                self._note(sequence, "it needs SELECT and UPDATE")
+                self._note(sequence, "that needs SELECT and UPDATE on it")
             elif source and source.position:
                 if sequence.name not in planned:
                     self._move(sequence, source.position, [s for s in targets if s.name == sequence.name])
@@ -135,7 +136,7 @@ class SequenceMoves:
         )
 
     def _note(self, sequence: TableSequence, why: str) -> None:
-        if (note := f"the position of sequence {sequence.name} ({why})") not in self.notes:
+        if (note := describe_omission(f"the position of sequence {sequence.name}", why)) not in self.notes:
             self.notes.append(note)
 
 

@@ -91,7 +91,7 @@ class Session:
         return self._wire
 
     @property
-    def client(self) -> driver.Client:
+    def client(self) -> driver.PostgresConnection:
         return self.wire.client
 
     @property

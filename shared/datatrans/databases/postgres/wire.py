@@ -1,4 +1,4 @@
-"""Requests and answers on one connection, through libpq directly."""
+"""Requests and results on one connection, through libpq directly."""
 
 import hashlib
 import select
@@ -29,7 +29,7 @@ class Statement(NamedTuple):
 class Wire:
     """Its methods raise psycopg's errors. Call them within `translating_errors`."""
 
-    def __init__(self, client: driver.Client, role: str) -> None:
+    def __init__(self, client: driver.PostgresConnection, role: str) -> None:
         self.client, self.pgconn, self._role = client, client.pgconn, role
         self._prepared: dict[str, bytes] = {}
         self.withholds_errors = False
@@ -125,13 +125,13 @@ class Wire:
         try:
             yield
         except psycopg.Error as error:
-            ours = driver.translate_error(error)
+            translated = driver.translate_error(error)
             if self.withholds_errors and error.sqlstate:
-                ours = ours.reword(withhold(f"{type(error).__name__} ({error.sqlstate})"))
+                translated = translated.reword(withhold(f"{type(error).__name__} ({error.sqlstate})"))
                 error.args = ()
-            if self.pgconn.status != pq.ConnStatus.OK and not isinstance(ours, OutageError):
-                ours = PassingError(str(ours))
-            if isinstance(ours, ReadOnlyError) and self._role == "source":
+            if self.pgconn.status != pq.ConnStatus.OK and not isinstance(translated, OutageError):
+                translated = PassingError(str(translated))
+            if isinstance(translated, ReadOnlyError) and self._role == "source":
                 # It is we who forbid writing there, and a user's filter or view that tries.
-                ours = DatatransError(str(ours))
-            raise ours.reword(f"The {self._role} says: {ours}", self._role) from error
+                translated = DatatransError(str(translated))
+            raise translated.reword(f"The {self._role} says: {translated}", self._role) from error

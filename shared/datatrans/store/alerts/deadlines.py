@@ -72,11 +72,11 @@ def list_schedules_of(db: Db, job: str) -> list[ScheduleRecord]:
 
 def list_loads(db: Db, job: str, since: float) -> dict[str, float]:
     """When each table was last loaded or skipped by any run of the job, if that was after `since`."""
-    ours = sa.select(runs.c.id).where(
+    own_runs = sa.select(runs.c.id).where(
         runs.c.name == job, sa.or_(runs.c.finished_at.is_(None), runs.c.finished_at > since)
     )
     found = sa.select(tasks.c.label, sa.func.max(tasks.c.finished_at)).where(
-        tasks.c.run_id.in_(ours),
+        tasks.c.run_id.in_(own_runs),
         tasks.c.finished_at > since,
         tasks.c.state.in_((TaskState.COMPLETED, TaskState.SKIPPED)),
     )

@@ -56,11 +56,14 @@ def save_links(db: Db, run_id: int, target_keys: list[str], new: Iterable[Link])
 
 def adopt_links(db: Db, run_id: int) -> None:
     """Take over what ended runs left incomplete on this run's tables."""
-    ours = sa.select(run_tables.c.target_key).where(run_tables.c.run_id == run_id)
+    target_keys = sa.select(run_tables.c.target_key).where(run_tables.c.run_id == run_id)
     live = sa.select(runs.c.id).where(runs.c.state == RunState.RUNNING)
     db.execute(
         links.update()
-        .where(links.c.run_id.not_in(live), sa.or_(links.c.child_key.in_(ours), links.c.parent_key.in_(ours)))
+        .where(
+            links.c.run_id.not_in(live),
+            sa.or_(links.c.child_key.in_(target_keys), links.c.parent_key.in_(target_keys)),
+        )
         .values(run_id=run_id, changes=links.c.changes + 1, error=None)
     )
 

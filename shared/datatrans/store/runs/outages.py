@@ -97,7 +97,7 @@ def retry_now(db: Db, run_id: int) -> None:
 
 
 def is_unhindered(task: sa.FromClause) -> sa.ColumnElement[bool]:
-    """Whether no outage keeps the task from starting. One that is only to be settled may not need that database."""
+    """Whether no outage keeps the task from starting. A task that only writes its status or checks its commit may run during another database's outage."""
     role, c = outages.c.role, task.c
     is_stopping = (
         sa.exists().where(runs.c.id == outages.c.run_id, runs.c.stop.is_not(None)).correlate(outages)

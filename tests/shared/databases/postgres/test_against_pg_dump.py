@@ -20,11 +20,11 @@ SEEDS = range(int(os.environ.get("DATATRANS_TEST_SCHEMAS", 3 * PER_SEED)) // PER
 # For a part of a dump, a pattern for the note that accounts for it.
 EXCUSES = (
     (r"^CREATE (TRIGGER|POLICY|STATISTICS) (\w+\.)?(?P<name>\w+)", r"{table}: .*\b{name}\b"),
-    (r"^CREATE RULE", r"{table}: rules"),
-    (r"^GRANT", r"{table}: grants"),
-    (r"ROW LEVEL SECURITY", r"{table}: row-level security"),
+    (r"^CREATE RULE", r"{table}: .* get rules"),
+    (r"^GRANT", r"{table}: .* get the grants"),
+    (r"ROW LEVEL SECURITY", r"{table}: .* get row-level security"),
     (r"^CREATE VIEW", r"no tables: views"),
-    (r"(CONSTRAINT|INDEX) (?P<name>k\d+) .*lacking", r"(check|index) {name} .*lacks function"),
+    (r"(CONSTRAINT|INDEX) (?P<name>k\d+) .*lacking", r"(check|index) {name}\b.*lacks function"),
     (r"^CREATE TYPE \w+\.(?P<name>y\d+).*subtype_diff", r"subtype_diff of type \w+\.{name}\b"),
 )
 
@@ -53,7 +53,9 @@ def find_silent(lost, added, notes):
     silent, expected = [], set()
     for part in lost:
         column = re.match(r"(.* / (c\d+) integer) (DEFAULT|GENERATED).*lacking", part)
-        if column and is_noted(r'{table}: the (default|expression) of column "{name}"', part, name=column[2]):
+        if column and is_noted(
+            r'{table}: .* get the (default|expression) of column "{name}"', part, name=column[2]
+        ):
             expected.add(column[1])
         elif not any(
             (found := re.search(shape, part)) and is_noted(note, part, **found.groupdict())
@@ -62,7 +64,7 @@ def find_silent(lost, added, notes):
             silent.append(f"lost: {part}")
     for part in added - expected:
         is_inherited = re.search(r"^CREATE TABLE .* / CONSTRAINT k\d+ CHECK .* < 99", part)
-        if not (is_inherited and is_noted("{table}: .*what it inherits is also its own", part)):
+        if not (is_inherited and is_noted("{table}: .*What the table inherits becomes local", part)):
             silent.append(f"added: {part}")
     return sorted(silent)
 
@@ -86,7 +88,9 @@ def test_no_difference_is_silent(source, target, copy, seed):
     notes = [str(run.warnings)]
     for transfer in run.transfers:
         for note in transfer.notes:
-            notes.append(re.sub(r"^\S+ on (\S+), ", r"\1: ", f"{transfer.table}: {note}"))
+            notes.append(
+                re.sub(r"^\S+ (.*) of partition (s_\d+\.\w+)", r"\2: \1", f"{transfer.table}: {note}")
+            )
     first = list_parts(target)
     if SOURCE_VERSION == TARGET_VERSION:
         theirs = list_parts(source)

@@ -269,4 +269,6 @@ def test_replace_does_not_take_one_key_for_another_from_the_same_column(source, 
     before = dump_schema(target)
     [replaced] = copy(tables="public.child", table_action="REPLACE").transfers
     assert dump_schema(target) == before
-    assert list(replaced.notes) == ["foreign key never_copied (public.other is not in this run)"]
+    assert list(replaced.notes) == [
+        "The target does not get foreign key never_copied, since public.other is not in this run."
+    ]

@@ -31,7 +31,7 @@ CASES = {
     "virtual column": Case(
         18,
         f"{T}, v int GENERATED ALWAYS AS (a * 2) VIRTUAL, s int GENERATED ALWAYS AS (a * 3) STORED); INSERT INTO t VALUES (1, 5)",
-        "being virtual",
+        "the virtual form",
     ),
     "NOT NULL NOT VALID": Case(
         18,

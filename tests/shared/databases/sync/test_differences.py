@@ -14,7 +14,7 @@ def list_unmatched(source, target):
             yield some, np.arange(start, start + len(some), dtype=np.uint64)
 
     with find_differences(in_chunks(source), in_chunks(target)) as found:
-        batches = list(found.list_places())
+        batches = list(found.list_ctids())
     return [
         Counter(hashes[place] for batch in batches for place in batch[side].tolist())
         for side, hashes in enumerate((source, target))

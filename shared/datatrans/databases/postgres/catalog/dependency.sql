@@ -20,7 +20,7 @@ SELECT json_build_object(
   'is_unlogged', o.catalog = 'pg_class'::regclass AND (SELECT relpersistence = 'u' FROM pg_class WHERE oid = o.oid),
   'traits', array_remove(ARRAY[
      (SELECT 'the subtype_diff' FROM pg_range WHERE rngtypid = t.oid AND rngsubdiff::oid >= 16384),
-     CASE WHEN t.typacl IS NOT NULL THEN 'grants' END], NULL),
+     CASE WHEN t.typacl IS NOT NULL THEN 'the grants' END], NULL),
   'attribute_comments', ARRAY(SELECT json_build_array(attname, description) FROM pg_description JOIN pg_attribute
      ON attrelid = objoid AND attnum = objsubid WHERE objoid = t.typrelid AND classoid = 'pg_class'::regclass),
   'definition', CASE

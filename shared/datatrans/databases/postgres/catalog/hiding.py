@@ -9,7 +9,7 @@ from datatrans.databases.postgres.catalog.relation import Column, PartitionTree,
 from datatrans.databases.postgres.catalog.types import find_base
 from datatrans.databases.postgres.session import Session
 from datatrans.databases.requests import ReadRequest
-from datatrans.errors import DatatransError
+from datatrans.errors import DatatransError, describe_omission
 from datatrans.model.layout import Layout, Referenced
 from datatrans.model.names import TableName, quote
 
@@ -84,7 +84,7 @@ def hide_columns(
         tree = _map_tables(tree, lambda table: _leave_out(table, (), dangling))
     if hidden.masks:
         tree = _mask(session, tree, hidden.masks, request.conditions)
-    return tree, [f"{note} (it depends on a hidden column)" for note in notes], bool(hidden)
+    return tree, [describe_omission(note, "it depends on a hidden column") for note in notes], bool(hidden)
 
 
 def list_names(session: Session, table: Relation) -> tuple[TableName, ...]:
@@ -151,7 +151,7 @@ def _mask(
 ) -> PartitionTree:
     root, users = tree.root, _find_users(session, tree, masks, with_ancestors=True)
     derived = users["column"] - masks.keys()
-    places = ["tableoid", "ctid"] if tree.has_ctid else []
+    system_columns = ["tableoid", "ctid"] if tree.has_ctid else []
     stored = [
         f"CAST(({masks[column.name]}\n) AS {find_mask_type(column)}) AS {quote(column.name)}"
         if column.name in masks
@@ -159,7 +159,7 @@ def _mask(
         for column in root.columns
         if column.name not in derived
     ]
-    masking = f"SELECT {', '.join([*stored, *places])} FROM {tree.select_rows(conditions)}"
+    masking = f"SELECT {', '.join([*stored, *system_columns])} FROM {tree.select_rows(conditions)}"
     if computed := [
         f"({column.default})::{column.type} AS {quote(column.name)}"
         for column in root.columns

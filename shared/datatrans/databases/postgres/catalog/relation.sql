@@ -24,10 +24,10 @@ SELECT json_agg(json_build_object(
   'has_row_security', c.relrowsecurity OR c.relforcerowsecurity,
   'traits', array_remove(ARRAY[
      CASE WHEN c.relacl IS NOT NULL OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attacl IS NOT NULL)
-          THEN 'grants' END,
+          THEN 'the grants' END,
      CASE WHEN c.reltablespace <> 0 THEN 'the tablespace' END,
      CASE WHEN c.relam > 2 THEN 'the access method' END,
-     CASE WHEN c.reloftype <> 0 THEN 'being a typed table' END], NULL),
+     CASE WHEN c.reloftype <> 0 THEN 'the type of the typed table' END], NULL),
   'attachments', ARRAY(SELECT pg_describe_object(classid, objid, 0) FROM pg_depend
      WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid AND deptype = 'a'
        AND classid IN ('pg_policy'::regclass, 'pg_statistic_ext'::regclass, 'pg_publication_rel'::regclass) GROUP BY 1),

@@ -107,20 +107,22 @@ def compare_tables(
             scan.session.fetch_value(f"SELECT json_build_array(count(*), {total}) FROM {scan.select_rows()}")
         )
 
-    ours, theirs = call_together(partial(add_up, scans[0], hashes[0]), partial(add_up, scans[1], hashes[1]))
-    if ours == theirs:
-        return Comparison(ours[0], theirs[0], True)
+    source_sums, target_sums = call_together(
+        partial(add_up, scans[0], hashes[0]), partial(add_up, scans[1], hashes[1])
+    )
+    if source_sums == target_sums:
+        return Comparison(source_sums[0], target_sums[0], True)
     if all(scan.tree.has_ctid for scan in scans):
         from datatrans.databases.differences import find_differences
 
         with find_differences(
             *(scan.read_hashes(row_hash) for scan, row_hash in zip(scans, hashes, strict=True))
         ) as found:
-            places, *more = islice(found.list_places(), 2)
+            ctids, *more = islice(found.list_ctids(), 2)
         if not more:
             source, target = (
                 side.only(scan.tree.select_rows([scan.is_at(some)]))
-                for side, scan, some in zip(sides, scans, places, strict=True)
+                for side, scan, some in zip(sides, scans, ctids, strict=True)
             )
             sides = source, target
-    return replace(compare(*sides), source_rows=ours[0], target_rows=theirs[0])
+    return replace(compare(*sides), source_rows=source_sums[0], target_rows=target_sums[0])

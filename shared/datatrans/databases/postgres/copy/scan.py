@@ -50,34 +50,34 @@ class Scan:
             first = -1 if is_last else end
 
     def read_hashes(self, row_hash: str) -> Iterator["Hashed"]:
-        """A place is the partition's number, the page and the item, in 16, 32 and 16 bits."""
+        """Each ctid is packed as the partition's number, the page and the item, in 16, 32 and 16 bits."""
         import numpy as np
 
         numbers = {member.oid: number for number, member in enumerate(self.tree.members)}
         table, group = ("tableoid", "GROUP BY 1") if len(numbers) > 1 else (f"{self.tree.root.oid}::oid", "")
         select = f"SELECT {table}, string_agg(int8send({row_hash}), ''), string_agg(tidsend(ctid), '') FROM"
-        for oid, hashes, places in self.read_ranges(select, group):
-            tids: Any = np.frombuffer(places, _TID)
+        for oid, hashes, ctids in self.read_ranges(select, group):
+            tids: Any = np.frombuffer(ctids, _TID)
             in_table = tids["page"].astype(np.uint64) << np.uint64(16) | tids["item"]
             if hashes:
                 yield np.frombuffer(hashes, "<u8"), in_table | np.uint64(numbers[int.from_bytes(oid)] << 48)
 
-    def select_places(self, places: "Numbers") -> str:
-        """SQL that lists each place's `tableoid` and `ctid`."""
+    def select_ctids(self, ctids: "Numbers") -> str:
+        """SQL that lists each row's `tableoid` and `ctid`."""
         oids = [member.oid for member in self.tree.members]
-        tables = ",".join(str(oids[place >> 48]) for place in places.tolist())
-        return f"SELECT * FROM unnest('{{{tables}}}'::oid[], {_write_tids(places)})"
+        tables = ",".join(str(oids[packed >> 48]) for packed in ctids.tolist())
+        return f"SELECT * FROM unnest('{{{tables}}}'::oid[], {_write_tids(ctids)})"
 
-    def is_at(self, places: "Numbers") -> str:
-        """A condition that is true of the rows at these places."""
+    def is_at(self, ctids: "Numbers") -> str:
+        """A condition that is true of the rows at these ctids."""
         if len(self.tree.members) == 1:
-            return f"ctid = ANY ({_write_tids(places)})"
-        return f"(tableoid, ctid) IN ({self.select_places(places)})"
+            return f"ctid = ANY ({_write_tids(ctids)})"
+        return f"(tableoid, ctid) IN ({self.select_ctids(ctids)})"
 
 
-def _write_tids(places: "Numbers") -> str:
+def _write_tids(ctids: "Numbers") -> str:
     return (
         "'{"
-        + ",".join(f'"({place >> 16 & 0xFFFFFFFF},{place & 0xFFFF})"' for place in places.tolist())
+        + ",".join(f'"({packed >> 16 & 0xFFFFFFFF},{packed & 0xFFFF})"' for packed in ctids.tolist())
         + "}'::tid[]"
     )

@@ -10,7 +10,7 @@ from datatrans.databases.postgres.catalog.relation import Column, Relation, for_
 from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
 from datatrans.databases.postgres.session import Session, literal
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import DatatransError
+from datatrans.errors import DatatransError, describe_omission
 from datatrans.model.link import Link
 from datatrans.model.names import TableName
 from datatrans.scope.naming import choose_free_name, follow_rename
@@ -98,11 +98,12 @@ class DdlBuilder:
     def has_all(self, dependencies: list[Dependency], what: str, table: Relation, sql: str) -> bool:
         missing = self.planner.find_missing(dependencies, sql)
         if missing:
-            self.note(table, f"{what} ({missing})")
+            self.note(table, what, missing)
         return missing is None
 
-    def note(self, table: Relation, what: str) -> None:
-        self.result.notes.append(what if table.name == self.request.source else f"on {table.name}, {what}")
+    def note(self, table: Relation, what: str, why: str | None = None) -> None:
+        where = "" if table.name == self.request.source else f" of partition {table.name}"
+        self.result.notes.append(describe_omission(what + where, why))
 
     def comment(self, what: str, comment: str | None) -> None:
         if comment:

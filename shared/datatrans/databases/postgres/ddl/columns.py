@@ -29,7 +29,7 @@ def adapt_column(builder: DdlBuilder, table: Relation, column: Column, is_root: 
         column = replace(column, default=None, generated="")
     if column.generated == "v" and builder.session.version < 18:
         builder.note(
-            table, f"column {name} being virtual ({describe_need(18, 'VIRTUAL', builder.session.version)})"
+            table, f"the virtual form of column {name}", describe_need(18, "VIRTUAL", builder.session.version)
         )
         column = replace(column, generated="s")
     return column if is_root else replace(column, identity="")
@@ -39,7 +39,7 @@ def _create_serial(builder: DdlBuilder, table: Relation, column: str, sequence: 
     assert sequence.name is not None
     target_name = builder.target_names[table.name]
     name = TableName(target_name.schema, sequence.name.name)
-    # Another table of the run may draw from the same sequence, and have created it.
+    # Another table of the run may use the same sequence, and have created it.
     found = builder.session.fetch_prepared(KIND, qualify(name))
     is_shared = found and found[0] == "S" and found[2] == found[3]
     if target_name.name != table.name.name or not is_shared:

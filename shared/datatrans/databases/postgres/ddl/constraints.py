@@ -23,7 +23,8 @@ def define_check(builder: DdlBuilder, table: Relation, check: Constraint) -> str
             if check.comment or not _USUAL_NAME.search(check.name):
                 builder.note(
                     table,
-                    f"constraint {check.name} ({describe_need(18, 'a name for NOT NULL', builder.session.version)})",
+                    f"constraint {check.name}",
+                    describe_need(18, "a name for NOT NULL", builder.session.version),
                 )
             return None
         definition = _NOT_NULL.sub(r"CHECK (\1 IS NOT NULL)", definition)
@@ -47,7 +48,7 @@ def add_foreign_key(builder: DdlBuilder, table: Relation, key: Constraint) -> No
         return
     if table.kind == "p" and not key.is_valid and builder.session.version < 18:
         need = describe_need(18, "NOT VALID on a partitioned table", builder.session.version)
-        builder.note(table, f"foreign key {key.name}, which its partitions get instead ({need})")
+        builder.note(table, f"foreign key {key.name}", f"{need}. Its partitions get the key instead")
         builder.keys_left_out.add((table.name, key.name))
         return
     if key.other[0] in builder.target_names:
@@ -79,7 +80,7 @@ def add_foreign_key(builder: DdlBuilder, table: Relation, key: Constraint) -> No
             build_key_link(*keys, target_name, other, key.name, _refer_to(key, other), key.comment)
         )
     else:
-        builder.note(table, f"foreign key {key.name} ({key.other[0]} is not in this run)")
+        builder.note(table, f"foreign key {key.name}", f"{key.other[0]} is not in this run")
 
 
 def _refer_to(key: Constraint, parent: TableName) -> str:

@@ -7,7 +7,7 @@ from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.dependencies import Dependency
 from datatrans.databases.postgres.ddl.older_servers import describe_too_new
 from datatrans.databases.postgres.session import SearchPath, Session, has_state, literal, qualify
-from datatrans.errors import DatatransError
+from datatrans.errors import DatatransError, describe_omission
 from datatrans.model.names import TableName, quote
 from datatrans.scope.scope import Scope
 
@@ -144,10 +144,13 @@ class DependencyPlanner:
         planner.find_missing(dependency.dependencies)
         self.notes += (
             *planner.notes,
-            *(f"{trait} of {dependency.kind} {dependency.sql}" for trait in dependency.traits),
+            *(
+                describe_omission(f"{trait} of {dependency.kind} {dependency.sql}")
+                for trait in dependency.traits
+            ),
         )
         self.notes += (
-            f"check {check.name} of domain {dependency.sql} ({missing})"
+            describe_omission(f"check {check.name} of domain {dependency.sql}", missing)
             for check in dependency.checks
             if (missing := planner.find_missing(check.dependencies, check.definition))
         )

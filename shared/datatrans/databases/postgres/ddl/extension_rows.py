@@ -6,11 +6,12 @@ from datatrans.databases.postgres.catalog.relation import Column
 from datatrans.databases.postgres.catalog.types import FIRST_USER_OID
 from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
 from datatrans.databases.postgres.session import Session, literal
+from datatrans.errors import describe_omission
 from datatrans.model.names import quote
 
 _MAX_ROWS = 10_000
 # For the extensions that the types $1 come from, by way of arrays and domains.
-_THEIRS = """
+_IN_SOURCE = """
 WITH RECURSIVE part(oid) AS (
     SELECT value::oid FROM json_array_elements_text($1)
     UNION SELECT unnest(ARRAY[typbasetype, typelem]) FROM part JOIN pg_type USING (oid))
@@ -21,7 +22,7 @@ FROM pg_extension e, unnest(extconfig, extcondition) WITH ORDINALITY u(oid, cond
 WHERE relkind = 'r' AND e.oid IN (
     SELECT refobjid FROM part JOIN pg_depend ON classid = 'pg_type'::regclass AND objid = part.oid AND deptype = 'e')
 """
-_OURS = """
+_IN_TARGET = """
 SELECT json_build_array(c.oid::regclass, has_table_privilege(c.oid, 'SELECT') AND has_table_privilege(c.oid, 'INSERT'))
 FROM pg_extension JOIN pg_class c ON c.oid = ANY (extconfig) WHERE extname = $1 AND relname = $2
 """
@@ -32,24 +33,25 @@ def plan_extension_rows(
 ) -> None:
     """An extension that is still to be created gets them when the load is planned again. No row is ever changed."""
     types = [column.type_oid for column in columns if column.type_oid >= FIRST_USER_OID]
-    for extension, name, theirs, condition, is_readable, key in (
-        types and source.fetch_prepared(_THEIRS, types)
+    for extension, name, source_table, condition, is_readable, key in (
+        types and source.fetch_prepared(_IN_SOURCE, types)
     ) or ():
-        ours, is_writable = target.fetch_prepared(_OURS, extension, name) or (None, False)
-        if ours is None:
+        target_table, is_writable = target.fetch_prepared(_IN_TARGET, extension, name) or (None, False)
+        if target_table is None:
             continue
-        added = (
-            f"SELECT (t.*)::text AS line FROM (SELECT * FROM {theirs} {condition} LIMIT {_MAX_ROWS + 1}) t"
-        )
+        added = f"SELECT (t.*)::text AS line FROM (SELECT * FROM {source_table} {condition} LIMIT {_MAX_ROWS + 1}) t"
         rows = (
             source.fetch_value(f"SELECT pg_catalog.json_agg(line) FROM ({added}) a") if is_readable else None
         )
         if not is_readable or len(rows or ()) > _MAX_ROWS or (rows and not is_writable):
             shared.notes.append(
-                f"the rows added to {theirs} (it needs SELECT and INSERT, and at most {_MAX_ROWS:,} of them)"
+                describe_omission(
+                    f"the rows added to {source_table}",
+                    f"that needs SELECT and INSERT, and at most {_MAX_ROWS:,} of them",
+                )
             )
         elif rows:
-            _add_missing(target, ours, rows, key, shared)
+            _add_missing(target, target_table, rows, key, shared)
 
 
 def _add_missing(
@@ -67,7 +69,7 @@ def _add_missing(
             f"INSERT INTO {table} SELECT (line::{table}).* FROM (VALUES {', '.join(missing)}) l(line)"
         )
     shared.notes += (
-        f"the row {row[:60]} of {table} (the target has another under its key)"
+        describe_omission(f"the row {row[:60]} of {table}", "it has another under that key")
         for row in rows
         if found[row] is False
     )

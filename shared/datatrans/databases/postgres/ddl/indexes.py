@@ -31,11 +31,12 @@ def add_indexes(builder: DdlBuilder, table: Relation) -> None:
         index, key = _adapt_index(builder, table, index)
         uses = builder.dependencies.of("index", index.oid)
         if not index.is_valid:
-            builder.note(table, f"index {index.name} (it is not valid)")
+            builder.note(table, f"index {index.name}", "it is not valid")
         elif key and key.kind == "x" and table.kind == "p" and builder.session.version < 17:
             builder.note(
                 table,
-                f"constraint {key.name} ({describe_need(17, 'EXCLUDE on a partitioned table', builder.session.version)})",
+                f"constraint {key.name}",
+                describe_need(17, "EXCLUDE on a partitioned table", builder.session.version),
             )
         elif builder.has_all(uses, f"index {index.name}", table, key.definition if key else index.method):
             name = builder.choose_name(table, index.name)
@@ -77,7 +78,8 @@ def _adapt_index(builder: DdlBuilder, table: Relation, index: Index) -> tuple[In
         return index, key
     builder.note(
         table,
-        f"in index {index.name}, that NULLs are equal ({describe_too_new(_NULLS_EQUAL, builder.session.version)})",
+        f"the rule that NULLs are equal in index {index.name}",
+        describe_too_new(_NULLS_EQUAL, builder.session.version),
     )
     return (
         replace(index, method=index.method.replace(_NULLS_EQUAL, "", 1)),

@@ -37,9 +37,9 @@ def exclude_same_partitions(
     """Leave out what the source does: the partitions with the same name, or the same bounds."""
     if not source.left_out:
         return target
-    target_names, theirs = map_partitions(request, source), _list_bounds(source)
+    target_names, source_bounds = map_partitions(request, source), _list_bounds(source)
     names = {target_names[partition.name] for partition in source.left_out}
-    bounds = {theirs[partition.name] for partition in source.left_out}
+    bounds = {source_bounds[partition.name] for partition in source.left_out}
     return target.without(
         name for name, bound in _list_bounds(target).items() if name in names or bound in bounds
     )
@@ -56,38 +56,36 @@ def define_missing(
         and source.root.partition_key == target.root.partition_key
     ):
         return []
-    target_names, theirs = map_partitions(request, source), _list_bounds(source)
-    ours = {bound: name for name, bound in _list_bounds(target).items()}
+    target_names, source_bounds = map_partitions(request, source), _list_bounds(source)
+    target_by_bound = {bound: name for name, bound in _list_bounds(target).items()}
     # A default partition takes the new rows, and may already hold some.
-    if any("DEFAULT" in bound for bound in ours):
+    if any("DEFAULT" in bound for bound in target_by_bound):
         return []
     tables = {table.name: table for table in (target.root, *target.every_partition)}
     taken = {name.name for name in tables}
-    own, statements = ours.keys() - set(theirs.values()), []
+    own, statements = target_by_bound.keys() - set(source_bounds.values()), []
     for partition in source.members[1:]:
-        bound = theirs[partition.name]
+        bound = source_bounds[partition.name]
         if (
-            bound in ours
-            or bound[:-1] not in ours
-            or ((parent := tables.get(ours[bound[:-1]])) and not parent.partition_key)
+            bound in target_by_bound
+            or bound[:-1] not in target_by_bound
+            or ((parent := tables.get(target_by_bound[bound[:-1]])) and not parent.partition_key)
         ):
             continue
         rivals = [other[-1] or "" for other in own if other[:-1] == bound[:-1]]
         if parent and rivals and _may_overlap(session, parent, partition.bound or "", rivals):
             continue
         schema, wanted = target_names[partition.name]
-        ours[bound] = TableName(
+        target_by_bound[bound] = TableName(
             schema, choose_free_name(wanted, str(bound), MAX_NAME_BYTES, taken.__contains__)
         )
-        if (found := session.fetch_prepared(KIND, qualify(ours[bound]))) and not found[1]:
+        if (found := session.fetch_prepared(KIND, qualify(target_by_bound[bound]))) and not found[1]:
             raise DatatransError(
                 f"The source has a new partition {partition.name}, and the target has a table apart of that name. If that "
-                f"is its copy, run on the target: ALTER TABLE {qualify(ours[bound[:-1]])} ATTACH PARTITION "
-                f"{qualify(ours[bound])} {partition.bound}; Otherwise rename that table."
+                f"is its copy, run on the target: ALTER TABLE {qualify(target_by_bound[bound[:-1]])} ATTACH PARTITION "
+                f"{qualify(target_by_bound[bound])} {partition.bound}; Otherwise rename that table."
             )
-        statement = (
-            f"CREATE TABLE {qualify(ours[bound])} PARTITION OF {qualify(ours[bound[:-1]])} {partition.bound}"
-        )
+        statement = f"CREATE TABLE {qualify(target_by_bound[bound])} PARTITION OF {qualify(target_by_bound[bound[:-1]])} {partition.bound}"
         statements.append(
             statement + (f" PARTITION BY {partition.partition_key}" if partition.partition_key else "")
         )

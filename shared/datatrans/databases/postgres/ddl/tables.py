@@ -164,15 +164,15 @@ class TableBuilder(DdlBuilder):
                 self.result.parents.append(parent)
                 return True
             if not request.scope.find_by_source(*ancestors):
-                self.note(root, f"being a partition of {ancestors[0]} (it is not in this run)")
+                self.note(root, f"the table as a partition of {ancestors[0]}", "that is not in this run")
             return False
         for name in root.parents:
             if peer := request.scope.find_by_source(name):
                 self.result.links.append(build_inherit_link(request.run_table, peer))
                 self.result.parents.append(peer.placement.target)
-                self.note(
-                    root, f"losing a column or check when {name} does (what it inherits is also its own)"
+                self.result.notes.append(
+                    f"What the table inherits becomes local, so a column or check that is dropped from {name} stays in it."
                 )
             else:
-                self.note(root, f"inheritance from {name} (it is not in this run)")
+                self.note(root, f"the inheritance from {name}", "that is not in this run")
         return False

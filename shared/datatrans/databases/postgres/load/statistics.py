@@ -30,7 +30,7 @@ def plan_analyze(
         only = "ONLY " if version >= 18 and table.kind != "p" else ""
         return f"ANALYZE {only}{qualify(request.target)}"
     who = "the table's owner, or a role with MAINTAIN," if version >= 17 else "the table's owner"
-    notes.append(f"fresh statistics (only {who} can ANALYZE)")
+    notes.append(f"The table has no fresh statistics, since only {who} can ANALYZE.")
     return None
 
 
@@ -49,4 +49,4 @@ def analyze(session: Session, table: PartitionTree, statement: str, notes: list[
     except DatatransError as error:
         if not has_state(error, *UNDEFINED):
             raise
-        notes.append(f"fresh statistics ({error}. {SET_PATH})")
+        notes.append(f"The table has no fresh statistics. {error}. {SET_PATH}")

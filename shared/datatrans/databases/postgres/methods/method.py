@@ -31,6 +31,7 @@ from datatrans.databases.postgres.source import PostgresTable
 from datatrans.databases.postgres.sync.state import SyncTracker
 from datatrans.databases.protocol import Loaded, OpenTable, Progress
 from datatrans.databases.requests import LoadRequest
+from datatrans.errors import describe_omission
 from datatrans.job import Verify
 from datatrans.model.changes import Changes
 
@@ -150,7 +151,9 @@ class PostgresMethod(ABC):
         shared.statements += plan_own_tables(request, inputs.schema, keeps_state=self._tracker is not None)
         result.notes += dict.fromkeys(shared.notes)
         result.notes += (
-            f"the rows of {child}, which inherits from it and is not in this run"
+            describe_omission(
+                f"the rows of {child}", "that table inherits from this one and is not in this run"
+            )
             for child in inputs.reader.tree.root.children
             if not request.scope.find_by_source(child)
         )
@@ -203,7 +206,7 @@ class PostgresMethod(ABC):
 
     def _sum_source(self) -> int:
         self.result.notes += (
-            f"the checksum of column {name} (its mask gives other values at each reading)"
+            f"The load leaves out the checksum of column {name}, since its mask gives other values at each reading."
             for name in self.copier.list_unrepeatable()
         )
         return self.copier.sum_source()

@@ -78,19 +78,19 @@ def _define_default(default: portable.Default, type_: portable.Type) -> str:
 def list_sequences(request: LoadRequest, table: portable.Table, tree: PartitionTree) -> Dependencies:
     """The sequences of the identities, for the tree that `build_tree` made of this table."""
     found = {}
-    for theirs, ours in zip(table.columns, tree.root.columns, strict=True):
-        if identity := theirs.identity:
-            limit = 2 ** (_INTEGERS.get(ours.type, 64) - 1) - 1
+    for portable_column, column in zip(table.columns, tree.root.columns, strict=True):
+        if identity := portable_column.identity:
+            limit = 2 ** (_INTEGERS.get(column.type, 64) - 1) - 1
             low, high = (max(-limit, min(bound, limit)) for bound in (identity.minimum, identity.maximum))
             options = (
                 f"INCREMENT BY {identity.increment} MINVALUE {low} MAXVALUE {high} "
                 f"START WITH {max(low, min(identity.start, high))} {'CYCLE' if identity.cycles else 'NO CYCLE'}"
             )
-            wanted = f"{request.scope.naming.translate(table.name.name)}_{ours.name}_seq"
+            wanted = f"{request.scope.naming.translate(table.name.name)}_{column.name}_seq"
             sequence = Dependency(
                 "pg_class", "sequence", _SEQUENCE, TableName("", wanted), definition=options
             )
-            found["identity" if ours.identity else "serial", tree.root.oid, ours.number] = [sequence]
+            found["identity" if column.identity else "serial", tree.root.oid, column.number] = [sequence]
     return Dependencies(found)
 
 
@@ -107,8 +107,8 @@ def _choose_type(
             parent = table if key.parent == table.name else source.describe_other(key.parent)
             name = key.parent_columns[key.columns.index(column.name)]
             referred = next(other for other in parent.columns if other.name == name)
-            if (theirs := _choose_type(request, source, parent, referred, depth + 1)) in _INTEGERS:
-                return theirs
+            if (portable_column := _choose_type(request, source, parent, referred, depth + 1)) in _INTEGERS:
+                return portable_column
     return own
 
 

@@ -150,11 +150,11 @@ class Finder:
         with copier.printing_alike(), find_differences(*hashes) as differences:
             if differences.estimate_share() > _MAX_SHARE:
                 return None
-            for missing, extra in differences.list_places():
+            for missing, extra in differences.list_ctids():
                 if len(missing):
                     self._staging.add_rows(_pick(copier.table, source.is_at(missing)))
                 if len(extra) and self._needs_stale:
-                    self._staging.add_stale_ctids(target.select_places(extra))
+                    self._staging.add_stale_ctids(target.select_ctids(extra))
         stale_condition = f"(t.tableoid, t.ctid) IN (SELECT relation, tid FROM {self._sql.staging.stale})"
         return Found(by, differences.source_rows, differences.target_rows, stale_condition)
 

@@ -52,12 +52,12 @@ class _Bitmaps:
 
 class KeyBitmaps:
     def __init__(self, source: KeyedScan, target: KeyedScan, first: int, words: int) -> None:
-        ours, theirs = _Bitmaps(first, words), _Bitmaps(first, words)
-        run_together(ours.read(source), theirs.read(target))
+        in_source, in_target = _Bitmaps(first, words), _Bitmaps(first, words)
+        run_together(in_source.read(source), in_target.read(target))
         self._first = first
-        self.source_rows, self.target_rows = _count(ours.present), _count(theirs.present)
-        self._to_read = ours.present & (ours.newer | theirs.newer | ~theirs.present)
-        self._gone = theirs.present & ~ours.present
+        self.source_rows, self.target_rows = _count(in_source.present), _count(in_target.present)
+        self._to_read = in_source.present & (in_source.newer | in_target.newer | ~in_target.present)
+        self._gone = in_target.present & ~in_source.present
         self.share = _count(self._to_read) / max(self.source_rows, 1)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Batches of transfers, and columns for what could only be read from a message."""
+"""Batches of transfers, columns for what could only be read from a message, and notes that stand by themselves."""
 
 import re
 
@@ -19,7 +19,10 @@ def upgrade() -> None:
     op.add_column("run_tables", sa.Column("is_small", sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("runs", sa.Column("other_error", sa.Text))
     op.execute("UPDATE tasks SET failed_guard = TRUE WHERE message LIKE '%--accept` lets it through once.'")
-    db = op.get_bind()
+    db, tasks = op.get_bind(), sa.table("tasks", sa.column("id"), sa.column("notes", sa.JSON))
+    for task_id, notes in db.execute(tasks.select().where(tasks.c.notes.is_not(None))).all():
+        sentences = [f"This was not carried over: {note}." for note in notes]
+        db.execute(tasks.update().where(tasks.c.id == task_id).values(notes=sentences))
     for run_id, error in db.execute(sa.text("SELECT id, error FROM runs WHERE error IS NOT NULL")).all():
         other = re.sub(r"(^|(?<=\. ))Failed: .*?\.( |$)", "", error, count=1).strip() or None
         db.execute(

@@ -30,25 +30,25 @@ JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_constraint k ON conrelid = c
 """
 # The NOT VALID checks of the domains that the types $1 are, or are made of.
 _DOMAIN_CHECKS = """
-WITH RECURSIVE part(place, oid) AS (
-    SELECT place, to_regtype(name)::oid FROM json_array_elements_text($1) WITH ORDINALITY t(name, place)
-    UNION SELECT place, below FROM part JOIN pg_type t USING (oid), LATERAL (
+WITH RECURSIVE part(ordinal, oid) AS (
+    SELECT ordinal, to_regtype(name)::oid FROM json_array_elements_text($1) WITH ORDINALITY t(name, ordinal)
+    UNION SELECT ordinal, below FROM part JOIN pg_type t USING (oid), LATERAL (
         VALUES (typbasetype), (typelem)
         UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0
         UNION ALL SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)) b(below) WHERE below >= 16384)
-SELECT json_agg(json_build_array(place - 1, contypid::regtype, conname, pg_get_constraintdef(k.oid),
+SELECT json_agg(json_build_array(ordinal - 1, contypid::regtype, conname, pg_get_constraintdef(k.oid),
                                  obj_description(k.oid, 'pg_constraint')) ORDER BY contypid, conname)
 FROM part JOIN pg_constraint k ON contypid = part.oid AND NOT convalidated
 """
 
 
 def suspend_checks(session: Session, target: PartitionTree, source: PartitionTree) -> Suspension:
-    theirs = {name for table in source.members for name in table.list_unchecked()}
+    in_source = {name for table in source.members for name in table.list_unchecked()}
     suspension, done = Suspension(), set[tuple[object, str]]()
     for table in target.members:
         for check in table.constraints:
             is_unchecked = check.kind in "cn" and check.is_enforced and not check.is_valid
-            if is_unchecked and check.name in theirs and (table.name, check.name) not in done:
+            if is_unchecked and check.name in in_source and (table.name, check.name) not in done:
                 family = session.fetch_prepared(_FAMILY, table.oid, check.name)
                 done.update((name, check.name) for name in to_names([member[0] for member in family]))
                 if all(is_owned for _, is_owned, *_ in family):
@@ -57,7 +57,7 @@ def suspend_checks(session: Session, target: PartitionTree, source: PartitionTre
 
 
 def _suspend_in_family(suspension: Suspension, check: Constraint, family: list[list[Any]]) -> None:
-    """An inherited check can only be dropped where it comes from. Some tables below may have validated theirs."""
+    """An inherited check can only be dropped where it comes from. Some tables below may have validated in_source."""
     name, adding, finishing = quote(check.name), list[str](), list[str]()
     for pair, _, is_local, is_valid, comment in family:
         table = TableName(*pair)
@@ -75,13 +75,15 @@ def suspend_domain_checks(session: Session, table: PostgresTable, loaded: Sequen
     suspension, columns = Suspension(), [c for c in table.tree.root.columns if c.type_oid >= FIRST_USER_OID]
     if not columns:
         return suspension
-    theirs = table.session.fetch_prepared(_DOMAIN_CHECKS, [column.type for column in columns]) or ()
-    broken = {place for place in {check[0] for check in theirs} if _breaks_domain(table, columns[place])}
+    in_source = table.session.fetch_prepared(_DOMAIN_CHECKS, [column.type for column in columns]) or ()
+    broken = {
+        ordinal for ordinal in {check[0] for check in in_source} if _breaks_domain(table, columns[ordinal])
+    }
     if not broken:
         return suspension
-    names = {name for place, _, name, *_ in theirs if place in broken}
-    ours = session.fetch_prepared(_DOMAIN_CHECKS, [column.type for column in loaded]) or ()
-    for domain, name, definition, comment in dict.fromkeys(tuple(check[1:]) for check in ours):
+    names = {name for ordinal, _, name, *_ in in_source if ordinal in broken}
+    in_target = session.fetch_prepared(_DOMAIN_CHECKS, [column.type for column in loaded]) or ()
+    for domain, name, definition, comment in dict.fromkeys(tuple(check[1:]) for check in in_target):
         if name in names:
             suspension.before += (
                 f"SELECT pg_catalog.pg_advisory_xact_lock('pg_type'::regclass::int, {literal(domain)}::regtype::int)",
