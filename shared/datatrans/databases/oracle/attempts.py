@@ -16,11 +16,11 @@ def name_attempt(request: LoadRequest) -> str:
 def end_earlier_attempts(session: Session, request: LoadRequest) -> None:
     """Only GV$SESSION shows the other instances of a cluster, but a login may have been granted just V$SESSION."""
     session.begin()
-    answers = (
+    results = (
         session.fetch_if_allowed(_NAMED.format(*view), login=session.user, prefix=f"{_prefix(request)}%")
         for view in _VIEWS
     )
-    for sid, serial, instance, name in next((rows for rows in answers if rows is not None), ()):
+    for sid, serial, instance, name in next((rows for rows in results if rows is not None), ()):
         if int(name.rpartition("-")[2]) < request.attempt:
             _kill(session, f"{sid:d},{serial:d}" + (f",@{instance:d}" if instance else ""))
 

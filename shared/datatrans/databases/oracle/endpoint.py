@@ -103,10 +103,10 @@ def _is_user_table(table: Record) -> bool:
 
 
 def _to_catalog_table(table: Record) -> CatalogTable:
-    rows = int(table.get("num_rows") or 0)
+    row_count = int(table.get("num_rows") or 0)
     return CatalogTable(
         TableName(table["owner"], table["table_name"]),
         is_view=table.get("external") == "YES",
-        size=rows * int(table.get("avg_row_len") or 0),
-        rows=rows,
+        size=row_count * int(table.get("avg_row_len") or 0),
+        rows=row_count,
     )

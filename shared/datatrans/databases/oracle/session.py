@@ -210,9 +210,13 @@ class Session:
             row = cursor.fetchone()
             return row and row[0]
 
-    def has_rows(self, rows: str) -> bool:
-        """Whether there is any such row. `rows` is what follows FROM."""
-        return bool(self.fetch_value(f"SELECT 1 FROM {rows} FETCH FIRST 1 ROWS ONLY"))
+    def has_rows(self, from_clause: str) -> bool:
+        return bool(self.fetch_value(f"SELECT 1 FROM {from_clause} FETCH FIRST 1 ROWS ONLY"))
+
+    def count_rows(self, from_clause: str, limit: int | None = None) -> int:
+        if limit is not None:
+            from_clause = f"(SELECT 1 AS one FROM {from_clause} FETCH FIRST {limit:d} ROWS ONLY) counted"
+        return int(self.fetch_value(f"SELECT COUNT(*) FROM {from_clause}"))
 
     def commit(self) -> None:
         with self.translating_errors():
@@ -255,12 +259,14 @@ class Session:
             raise PassingError(f"The connection to the {self.role} broke: {error}") from error
 
     def _translate(self, error: oracledb.Error, statement: str = "") -> DatatransError:
-        ours = OutageError(STALLED) if self._has_stalled else driver.translate_error(error)
+        translated = OutageError(STALLED) if self._has_stalled else driver.translate_error(error)
         # A staging table that vanishes was dropped by another load. The next attempt makes its own.
         # Before 23ai the message names no table.
-        named = str(ours) if '"' in str(ours) else statement
+        named = str(translated) if '"' in str(translated) else statement
         was_dropped = driver.get_code(error) == NO_SUCH_TABLE and STAGING_TABLES.search(named)
-        return (PassingError() if was_dropped else ours).reword(f"The {self.role} says: {ours}", self.role)
+        return (PassingError() if was_dropped else translated).reword(
+            f"The {self.role} says: {translated}", self.role
+        )
 
 
 def has_code(error: DatatransError, *codes: str) -> bool:

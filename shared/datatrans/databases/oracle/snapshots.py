@@ -21,10 +21,10 @@ class SystemChangeNumber:
     @classmethod
     def read(cls, session: Session) -> "SystemChangeNumber":
         """Each way needs a grant."""
-        for question in _CURRENT_SCN:
+        for query in _CURRENT_SCN:
             session.begin()
             try:
-                scn = str(int(session.fetch_value(question)))
+                scn = str(int(session.fetch_value(query)))
                 return cls(Snapshot(scn, scn))
             except PassingError:
                 raise

@@ -14,7 +14,7 @@ from datatrans.databases.oracle.catalog.tables import complete, describe
 from datatrans.databases.oracle.endpoint import OracleEndpoint
 from datatrans.databases.oracle.rows.fetch import OracleRows
 from datatrans.databases.oracle.rows.parallel import MAX_STREAMS, ParallelRows
-from datatrans.databases.oracle.rows.ranges import Part, divide
+from datatrans.databases.oracle.rows.ranges import Chunk, divide
 from datatrans.databases.oracle.session import (
     NOT_ALLOWED,
     Session,
@@ -34,12 +34,12 @@ from datatrans.model.layout import Layout, Referenced
 from datatrans.model.names import TableName
 
 _NO_FLASHBACK = "ORA-41900"
-_OWN_INSTANT = "the run's instant (it was read at its own, since the source's login lacks FLASHBACK on it)"
+_OWN_INSTANT = "The table was not read at the run's instant, since the source's login lacks FLASHBACK on it."
 _NO_SCN = (
     "the source's login needs FLASHBACK on the table, and SELECT on V_$DATABASE or EXECUTE on DBMS_FLASHBACK"
 )
-# With several parts each, the streams end at about the same time, and a slot that turns idle still finds work.
-_PARTS_PER_STREAM = 8
+# With several chunks each, the streams end at about the same time, and a slot that turns idle still finds work.
+_CHUNKS_PER_STREAM = 8
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,9 @@ class OracleTable:
     def to_portable(self) -> PortableTable:
         session, table = self.session, self._definition
         for policy in list_filters(session, Privileges(session), table.name):
-            self._note(f"whatever the source's {policy} hides")
+            self._note(f"Whatever the source's {policy} hides is not copied.")
         if table.has_row_archival:
-            self._note("its archived rows, which ROW ARCHIVAL hides")
+            self._note("The archived rows are not copied, since ROW ARCHIVAL hides them.")
         return PortableTable(table, self.read_rows())
 
     zoned_literal = "TIMESTAMP"
@@ -85,21 +85,18 @@ class OracleTable:
         return replace(self, request=replace(self.request.narrow(condition), splitting=None))
 
     def read_rows(self, aggregates: str = "") -> OracleRows:
-        rows, splitting = self.select_rows(), self.request.splitting
+        from_clause, splitting = self.select_rows(), self.request.splitting
         if aggregates:
-            return OracleRows(self.session, f"(SELECT {aggregates} FROM {rows}) a")
-        if splitting and self._parts:
-            parts = [self.select_rows(part) for part in self._parts]
-            return ParallelRows(self.session, rows, parts, splitting.borrow_slots, self.note_fewer_streams)
-        return OracleRows(self.session, rows)
+            return OracleRows(self.session, f"(SELECT {aggregates} FROM {from_clause}) a")
+        if splitting and self._chunks:
+            chunks = [self.select_rows(chunk) for chunk in self._chunks]
+            return ParallelRows(
+                self.session, from_clause, chunks, splitting.borrow_slots, self.note_fewer_streams
+            )
+        return OracleRows(self.session, from_clause)
 
     def count_rows(self, limit: int | None = None) -> int:
-        first = "" if limit is None else f" FETCH FIRST {limit:d} ROWS ONLY"
-        return int(
-            self.session.fetch_value(
-                f"SELECT COUNT(*) FROM (SELECT 1 AS one FROM {self.select_rows()}{first}) counted"
-            )
-        )
+        return self.session.count_rows(self.select_rows(), limit)
 
     def hide_columns(self) -> tuple["OracleTable", bool]:
         """Also returns whether any is hidden. Dividing such a table into ranges would read their values."""
@@ -116,24 +113,24 @@ class OracleTable:
             table.narrow("1 = 0").count_rows()
         return table, bool(hidden)
 
-    def select_rows(self, part: Part | None = None) -> str:
+    def select_rows(self, chunk: Chunk | None = None) -> str:
         """The SQL that follows FROM. The line break ends a comment in a user's condition."""
-        request, part = self.request, part or Part()
-        rows = qualify(request.table)
-        if part.partition:
-            rows += f" PARTITION ({quote_name(part.partition)})"
+        request, chunk = self.request, chunk or Chunk()
+        from_clause = qualify(request.table)
+        if chunk.partition:
+            from_clause += f" PARTITION ({quote_name(chunk.partition)})"
         if request.snapshot and request.snapshot.name:
-            rows += f" AS OF SCN {int(request.snapshot.name)}"
+            from_clause += f" AS OF SCN {int(request.snapshot.name)}"
         if self.masking:
-            rows = f"({self.masking}) masked"
-        where = " AND ".join(f"({each}\n)" for each in (*request.conditions, part.condition) if each)
-        return f"{rows} WHERE {where}" if where else rows
+            from_clause = f"({self.masking}) masked"
+        where = " AND ".join(f"({each}\n)" for each in (*request.conditions, chunk.condition) if each)
+        return f"{from_clause} WHERE {where}" if where else from_clause
 
     def describe_other(self, name: TableName) -> OracleDefinition:
         return self.visible if self.visible and name == self.request.table else _describe(self.session, name)
 
     def note_fewer_streams(self, reason: str) -> None:
-        self._note(f"the speed of several streams ({reason})")
+        self._note(f"The table was read in fewer streams ({reason.rstrip('.')}).")
 
     def _note(self, note: str) -> None:
         if note not in self.notes:
@@ -144,8 +141,8 @@ class OracleTable:
         return self.visible or complete(self.session, self.describe_other(self.request.table))
 
     @cached_property
-    def _parts(self) -> list[Part]:
-        session, splitting, parts = self.session, self.request.splitting, list[Part]()
+    def _chunks(self) -> list[Chunk]:
+        session, splitting, chunks = self.session, self.request.splitting, list[Chunk]()
         assert splitting is not None
         if any("ROWNUM" in condition.upper() for condition in self.request.conditions):
             self.note_fewer_streams("the ROWNUM in its query= would start anew in each")
@@ -153,17 +150,17 @@ class OracleTable:
         streams = min(splitting.streams, MAX_STREAMS)
 
         def find() -> None:
-            found = divide(session, self._definition, splitting.rows, streams, streams * _PARTS_PER_STREAM)
-            for part in found[-1:]:
-                session.has_rows(replace(self, request=self.request.narrow("1 = 0")).select_rows(part))
-            parts.extend(found)
+            found = divide(session, self._definition, splitting.rows, streams, streams * _CHUNKS_PER_STREAM)
+            for chunk in found[-1:]:
+                session.has_rows(replace(self, request=self.request.narrow("1 = 0")).select_rows(chunk))
+            chunks.extend(found)
 
         refusal = find_refusal(find)
-        if not parts:
+        if not chunks:
             self.note_fewer_streams(
                 refusal or "the table has neither partitions nor an index to divide it by"
             )
-        return parts
+        return chunks
 
 
 def _describe(session: Session, name: TableName) -> OracleDefinition:
@@ -217,11 +214,15 @@ class OracleSource(OracleEndpoint):
 
     def _take_own_scn(self, table: OracleTable) -> OracleTable:
         """Several streams see the same rows only as of one SCN. Without one, the table is read in a single stream."""
-        ours = replace(table, request=replace(table.request, snapshot=self.take_snapshot().snapshot))
+        as_of_scn = replace(table, request=replace(table.request, snapshot=self.take_snapshot().snapshot))
         reason = _NO_SCN
         try:
-            if ours.request.snapshot and ours.request.snapshot.name and self._may_look_back(ours):
-                return ours
+            if (
+                as_of_scn.request.snapshot
+                and as_of_scn.request.snapshot.name
+                and self._may_look_back(as_of_scn)
+            ):
+                return as_of_scn
         except DatatransError as error:
             # For some seconds after DDL, a table cannot be read as of any SCN.
             if isinstance(error, PassingError) and not has_code(error, *SNAPSHOT_LOST):

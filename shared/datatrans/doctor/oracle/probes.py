@@ -11,7 +11,7 @@ from datatrans.databases.oracle.catalog.privileges import Privileges
 from datatrans.databases.oracle.catalog.tables import read_storage
 from datatrans.databases.oracle.load.locks import QUEUE_SECONDS, define_lock
 from datatrans.databases.oracle.load.plan import MIN_ROWS_TO_COMPARE
-from datatrans.databases.oracle.rows.ranges import Part
+from datatrans.databases.oracle.rows.ranges import Chunk
 from datatrans.databases.oracle.rows.reader_process import Logon, ReaderProcess
 from datatrans.databases.oracle.session import Session
 from datatrans.databases.oracle.source import OracleTable
@@ -82,8 +82,8 @@ def list_probes() -> Iterator[Probe]:
     yield "SYNC of a table whose key to itself cascades", _probe_own_cascade
     yield "MERGE into a key that ignores letter case", _probe_collated_key
     yield "timezone, and both instants of its repeated hour", _probe_timezone
-    yield "reading by key range, in another process", partial(_probe_parts, "")
-    yield "reading by partition", partial(_probe_parts, " PARTITION BY HASH (id) PARTITIONS 4")
+    yield "reading by key range, in another process", partial(_probe_chunks, "")
+    yield "reading by partition", partial(_probe_chunks, " PARTITION BY HASH (id) PARTITIONS 4")
     yield "queueing for a lock", _probe_queueing
     yield "a trigger on another user's table", lambda scratch: probe_trigger(_find_other(scratch), scratch)
     yield "REPLACE keeps the grants", lambda scratch: _probe_grants(scratch.origin.server.login, scratch)
@@ -99,7 +99,7 @@ def _get_session(scratch: Scratch) -> Session:
 def _expect_whole(loaded: Loaded) -> None:
     """Statistics have a probe of their own."""
     if notes := [note for note in loaded.notes if not note.startswith(_STATISTICS)]:
-        raise DatatransError(f"It went without {'; '.join(notes)}")
+        raise DatatransError(" ".join(notes))
 
 
 def _summarise(scratch: Scratch, table: TableName) -> dict[str, object]:
@@ -124,9 +124,9 @@ def _probe_definition(statements: list[str], scratch: Scratch) -> None:
     table = scratch.name_table()
     scratch.set_up(table, *statements, *(f"INSERT INTO {{}} (id, a) VALUES ({n}, {n})" for n in (1, 9)))
     _expect_whole(scratch.copy(table))
-    ours, theirs = _summarise(scratch, table), _summarise(scratch, scratch.name_copy(table))
-    for part, wanted in ours.items():
-        expect(part, theirs[part], wanted)
+    source, target = _summarise(scratch, table), _summarise(scratch, scratch.name_copy(table))
+    for part, wanted in source.items():
+        expect(part, target[part], wanted)
     expect_equal(scratch, table)
 
 
@@ -146,12 +146,12 @@ def _probe_default_on_null(scratch: Scratch) -> None:
     expect_refusal("would become the column's default", lambda: scratch.copy(table))
 
 
-def _create_many(scratch: Scratch, rows: int, clause: str = "") -> TableName:
+def _create_many(scratch: Scratch, row_count: int, clause: str = "") -> TableName:
     table = scratch.name_table()
     scratch.set_up(
         table,
         _CREATE % "id NUMBER PRIMARY KEY, a NUMBER" + clause,
-        f"INSERT INTO {{}} SELECT n, n FROM (SELECT LEVEL AS n FROM dual CONNECT BY LEVEL <= {rows}) q",
+        f"INSERT INTO {{}} SELECT n, n FROM (SELECT LEVEL AS n FROM dual CONNECT BY LEVEL <= {row_count}) q",
     )
     return table
 
@@ -160,17 +160,19 @@ def _probe_fast_paths(scratch: Scratch) -> None:
     table = _create_many(scratch, MIN_ROWS_TO_COMPARE)
     _expect_whole(scratch.copy(table))
     scratch.set_up(table, "UPDATE {} SET a = NULL WHERE id = 1", "UPDATE {} SET id = 0 WHERE id = 2")
-    places = f"SELECT id, ROWID FROM {scratch.qualify(scratch.name_copy(table))} WHERE id > 2 ORDER BY id"
-    before = _get_session(scratch).fetch_rows(places)
+    row_ids = f"SELECT id, ROWID FROM {scratch.qualify(scratch.name_copy(table))} WHERE id > 2 ORDER BY id"
+    before = _get_session(scratch).fetch_rows(row_ids)
     _expect_whole(scratch.copy(table, table_action="TRUNCATE"))
-    expect("whether the equal rows stayed in place", _get_session(scratch).fetch_rows(places) == before, True)
+    expect(
+        "whether the equal rows stayed in place", _get_session(scratch).fetch_rows(row_ids) == before, True
+    )
     expect_equal(scratch, table)
 
 
 def _probe_statistics(scratch: Scratch) -> None:
     table = _create_many(scratch, 3)
     for note in (note for note in scratch.copy(table).notes if note.startswith(_STATISTICS)):
-        raise (NotTriedError if "ORA-20000" in note else DatatransError)(f"It went without {note}")
+        raise (NotTriedError if "ORA-20000" in note else DatatransError)(note)
     found = read_storage(_get_session(scratch), scratch.name_copy(table))
     expect("NUM_ROWS", found.get("num_rows"), 3)
 
@@ -217,7 +219,7 @@ def _probe_timezone(scratch: Scratch) -> None:
         scratch.set_up(copy, f"UPDATE {{}} SET seen = TIMESTAMP '{instants[1]} +00:00'")
 
 
-def _probe_parts(clause: str, scratch: Scratch) -> None:
+def _probe_chunks(clause: str, scratch: Scratch) -> None:
     table, deadline = _create_many(scratch, 100, clause), time.monotonic() + SETTLE_SECONDS
     [request] = scratch.request(table)
     while True:
@@ -230,12 +232,10 @@ def _probe_parts(clause: str, scratch: Scratch) -> None:
                 found = sorted(
                     int(key) for batch in rows.read(definition.columns) for key in batch.columns[0]
                 )
-                expect("the keys of all parts", found, list(range(1, 101)))
+                expect("the keys of all chunks", found, list(range(1, 101)))
                 return _read_in_process(scratch, opened, definition)
         if "ORA-01466" not in opened.notes[0] or time.monotonic() > deadline:
-            raise (NotTriedError if "FLASHBACK" in opened.notes[0] else DatatransError)(
-                f"It went without {opened.notes[0]}"
-            )
+            raise (NotTriedError if "FLASHBACK" in opened.notes[0] else DatatransError)(opened.notes[0])
         scratch.check()
         time.sleep(1)
 
@@ -244,8 +244,8 @@ def _read_in_process(scratch: Scratch, table: OracleTable, definition: Table) ->
     with closing(ReaderProcess()) as process:
         process.wait_until_started()
         process.log_on(Logon(scratch.origin.server.connection.to_dict(), STALL_TIMEOUT, definition.columns))
-        rows = sum(batch.rows for batch in process.read(table.select_rows(Part(condition="id <= 7"))))
-    expect("rows that another process read", rows, 7)
+        row_count = sum(batch.rows for batch in process.read(table.select_rows(Chunk(condition="id <= 7"))))
+    expect("rows that another process read", row_count, 7)
 
 
 def _probe_queueing(scratch: Scratch) -> None:

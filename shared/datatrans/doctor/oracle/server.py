@@ -8,12 +8,7 @@ from datatrans.databases.oracle.catalog.privileges import Privileges
 from datatrans.databases.oracle.catalog.types import has_extended_strings
 from datatrans.databases.oracle.ddl import staging
 from datatrans.databases.oracle.ddl.journal import locate_journal
-from datatrans.databases.oracle.session import (
-    Session,
-    find_refusal,
-    qualify,
-    quote_name,
-)
+from datatrans.databases.oracle.session import Session, find_refusal, qualify, quote_name
 from datatrans.databases.oracle.snapshots import SystemChangeNumber
 from datatrans.databases.protocol import MARKS, RECEIPTS
 from datatrans.doctor.findings import Finding, Outcome, report_access

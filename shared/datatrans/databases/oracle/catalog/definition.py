@@ -53,6 +53,10 @@ class Check:
     deferral: str = ""
     state: State = State()
 
+    @property
+    def label(self) -> str:
+        return f"check {self.name or f'({self.condition})'}"
+
 
 @dataclass(frozen=True)
 class OracleIndex:
@@ -91,6 +95,10 @@ class OracleDefinition(Table):
     has_row_archival: bool = False
     never_kept: tuple[str, ...] = ()
     """What even a copy in Oracle goes without, in words."""
+
+    def list_checks_beyond(self, other: "OracleDefinition") -> list[Check]:
+        conditions = {check.condition.strip() for check in other.checks}
+        return [check for check in self.checks if check.condition.strip() not in conditions]
 
 
 def bind(table: TableName) -> dict[str, str]:

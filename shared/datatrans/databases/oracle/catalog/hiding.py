@@ -80,14 +80,14 @@ def hide_columns(
         *(f"constraint {own.key.name}" for own in table.all_keys if own not in kept.all_keys),
         *(f"index {own.index.name}" for own in table.all_indexes if own not in kept.all_indexes),
         *(f"foreign key {key.name}" for key in table.all_foreign_keys if not is_kept(key)),
-        *(
-            f"check {check.name or f'({check.condition})'}"
-            for check in table.checks
-            if check not in kept.checks
-        ),
+        *(check.label for check in table.checks if check not in kept.checks),
         *(["its partitioning"] if table.partitioning != kept.partitioning else []),
     ]
-    return kept, hidden, [f"{part} (it depends on a hidden column)" for part in lost]
+    return (
+        kept,
+        hidden,
+        [f"The copy goes without {part}, since that depends on a hidden column." for part in lost],
+    )
 
 
 def _store(column: Column) -> Column:
@@ -95,7 +95,7 @@ def _store(column: Column) -> Column:
     return replace(column, is_generated=False, is_identity=False, identity=None)
 
 
-def select_masked(table: OracleDefinition, masks: dict[str, str], rows: str) -> str:
+def select_masked(table: OracleDefinition, masks: dict[str, str], from_clause: str) -> str:
     """A query that stands for the rows. A cast to a text's type would cut it short, so the target judges its length."""
     derived, values = _list_derived(table, masks), []
     for column in (column for column in table.columns if column not in derived):
@@ -103,7 +103,7 @@ def select_masked(table: OracleDefinition, masks: dict[str, str], rows: str) -> 
         if value and column.type.kind not in (Kind.TEXT, Kind.BINARY, Kind.XML, Kind.JSON):
             value = f"CAST({value} AS {column.type.sql})"
         values.append(f"{value} AS {quote_name(column.name)}" if value else quote_name(column.name))
-    stored = f"SELECT {', '.join(values)} FROM {rows}"
+    stored = f"SELECT {', '.join(values)} FROM {from_clause}"
     computed = "".join(
         f", {table.details[column.name].expression} AS {quote_name(column.name)}" for column in derived
     )

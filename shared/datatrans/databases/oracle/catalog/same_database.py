@@ -29,24 +29,24 @@ WHERE owner = :owner AND name = :name AND referenced_type IN ('TABLE', 'VIEW', '
 """
 
 
-def is_same_database(source: Session, target: Session) -> bool:
+def is_same_database(source_session: Session, target_session: Session) -> bool:
     """In doubt the answer is yes, which only refuses to copy a table onto its own name."""
-    source.begin()
-    target.begin()
-    ours, theirs = (_Identity(*session.fetch_rows(_IDENTITY)[0]) for session in (source, target))
-    if ours.container != theirs.container:
+    source_session.begin()
+    target_session.begin()
+    source, target = (_Identity(*each.fetch_rows(_IDENTITY)[0]) for each in (source_session, target_session))
+    if source.container != target.container:
         return False
-    if ours.name != theirs.name:
+    if source.name != target.name:
         # A standby has a name of its own, but would overwrite its primary's table with a stale copy.
-        return ours.role == "PHYSICAL STANDBY" and ours.dbid == theirs.dbid
-    if ours.instance != theirs.instance:
+        return source.role == "PHYSICAL STANDBY" and source.dbid == target.dbid
+    if source.instance != target.instance:
         # Two instances of one database are a cluster.
         return True
     # A clone has all the same names. Only a session seen from the other side proves it.
-    seen = source.fetch_if_allowed(
-        "SELECT 1 FROM v$session WHERE :name IN (program, module)", name=target.program
+    seen = source_session.fetch_if_allowed(
+        "SELECT 1 FROM v$session WHERE :name IN (program, module)", name=target_session.program
     )
-    return ours.host == theirs.host if seen is None else bool(seen)
+    return source.host == target.host if seen is None else bool(seen)
 
 
 def list_read_tables(source: Session, table: TableName) -> set[TableName]:

@@ -112,7 +112,7 @@ def _list_unportable(table: OracleDefinition) -> Iterator[str]:
         yield from (f'the {trait} of column "{name}"' for trait, is_there in traits.items() if is_there)
     yield from (f"constraint {k.key.name} (it is disabled)" for k in table.all_keys if not k.state.is_enabled)
     yield from (f"constraint {k.name} (it is disabled)" for k in table.all_foreign_keys if not k.is_enabled)
-    yield from (f"check {check.name or f'({check.condition})'}" for check in table.checks)
+    yield from (check.label for check in table.checks)
     for each in table.all_indexes:
         if each.expressions:
             yield f"index {each.index.name} (it is not on plain columns)"

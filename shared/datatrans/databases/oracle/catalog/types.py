@@ -16,6 +16,7 @@ AS_CLOB = {
 _MAX_BYTES = 4000
 _MAX_PADDED_BYTES = 2000
 _MAX_RAW_BYTES = 2000
+_FIRST_RELEASES = {Kind.BOOLEAN: 23, Kind.JSON: 21}
 _CODECS = {
     "AL32UTF8": "utf-8",
     "UTF8": "utf-8",
@@ -101,9 +102,7 @@ def to_own_type(source: Type, character_set: str) -> Type:
 
 def find_substitute(type_: Type, session: Session) -> Type | None:
     """The nearest type, if the server lacks this one by its release or its MAX_STRING_SIZE."""
-    if type_.kind is Kind.BOOLEAN and session.release < 23:
-        return choose_type(type_, None, session.character_set)
-    if type_.kind is Kind.JSON and session.release < 21:
+    if type_.kind in _FIRST_RELEASES and session.release < _FIRST_RELEASES[type_.kind]:
         return choose_type(type_, None, session.character_set)
     limit = _MAX_RAW_BYTES if type_.kind is Kind.BINARY else _MAX_BYTES
     if (type_.size or 0) <= limit or has_extended_strings(session):

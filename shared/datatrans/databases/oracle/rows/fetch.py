@@ -60,9 +60,9 @@ class ColumnFetch:
 
 
 class OracleRows:
-    def __init__(self, session: Session, rows: str) -> None:
-        """`rows` is what follows FROM. One statement sees one snapshot, its LOBs included."""
-        self._session, self._rows = session, rows
+    def __init__(self, session: Session, from_clause: str) -> None:
+        """One statement sees one snapshot, its LOBs included."""
+        self._session, self._from_clause = session, from_clause
 
     def read(self, columns: Sequence[Column]) -> Batches:
         decoder = Decoder(columns)
@@ -70,7 +70,7 @@ class OracleRows:
             cursor.arraysize, cursor.prefetchrows = decoder.rows_per_fetch, 0
             cursor.outputtypehandler = _choose_variable
             try:
-                cursor.execute(f"SELECT {decoder.select_list} FROM {self._rows}")
+                cursor.execute(f"SELECT {decoder.select_list} FROM {self._from_clause}")
                 while rows := cursor.fetchmany():
                     yield from decoder.decode(rows)
             except UnicodeDecodeError:
@@ -80,7 +80,7 @@ class OracleRows:
                 ) from None
 
     def check_readable(self, columns: Sequence[Column]) -> None:
-        self._session.has_rows(self._rows)
+        self._session.has_rows(self._from_clause)
 
     def interrupt(self) -> None:
         self._session.interrupt()
@@ -106,21 +106,21 @@ class Decoder:
 
     def decode(self, rows: list[tuple[Any, ...]]) -> Iterator[Batch]:
         slices = (rows[start : start + _BATCH_ROWS] for start in range(0, len(rows), _BATCH_ROWS))
-        for part in self._read_lobs(rows) if self._locators else slices:
-            # Slices of one list take half the time of zip(*part).
-            fields, width = list(chain.from_iterable(part)), len(part[0])
+        for group in self._read_lobs(rows) if self._locators else slices:
+            # Slices of one list take half the time of zip(*group).
+            fields, width = list(chain.from_iterable(group)), len(group[0])
             fetched = (fields[at::width] for at in range(width))
             yield Batch(
                 [
                     _decode_column(column, fetch, [next(fetched) for _ in fetch.selected])
                     for column, fetch in zip(self._columns, self._fetches, strict=True)
                 ],
-                len(part),
+                len(group),
             )
 
     def _read_lobs(self, rows: list[tuple[Any, ...]]) -> Iterator[list[Any]]:
         """Put each LOB's content in its locator's place, and cut the batch whenever it is full."""
-        part, size = [], 0
+        group, size = [], 0
         for row in map(list, rows):
             for at in self._locators:
                 # An empty LOB may come inline as NULL. Only its locator tells the two apart.
@@ -129,12 +129,12 @@ class Decoder:
                     size += len(row[at])
                 else:
                     row[at] = row[at - 1]
-            part.append(row)
+            group.append(row)
             if size >= BATCH_BYTES // 4:
-                yield part
-                part, size = [], 0
-        if part:
-            yield part
+                yield group
+                group, size = [], 0
+        if group:
+            yield group
 
 
 def _decode_column(column: Column, fetch: ColumnFetch, fetched: list[Values]) -> Values:
@@ -246,14 +246,16 @@ def _choose_interval_fetch(name: str, kind: Kind) -> ColumnFetch:
 
 def _choose_variable(cursor: oracledb.Cursor, column: oracledb.FetchInfo) -> Any:
     """Any variable of our own also keeps the driver from parsing a column that has an IS JSON check."""
-    type_, rows = column.type_code, cursor.arraysize
+    type_, row_count = column.type_code, cursor.arraysize
     if type_ is oracledb.DB_TYPE_NUMBER:
         if oracledb.is_thin_mode():
-            return cursor.var(str, 200, rows)
+            return cursor.var(str, 200, row_count)
         # Oracle's client libraries may round when they make the text.
-        return cursor.var(Decimal, arraysize=rows, outconverter="{:f}".format)
+        return cursor.var(Decimal, arraysize=row_count, outconverter="{:f}".format)
     if type_ in _INLINE_TYPES:
-        return cursor.var(type_ if column.name.startswith(_LOCATOR) else _INLINE_TYPES[type_], arraysize=rows)
+        return cursor.var(
+            type_ if column.name.startswith(_LOCATOR) else _INLINE_TYPES[type_], arraysize=row_count
+        )
     if type_ in (oracledb.DB_TYPE_VARCHAR, oracledb.DB_TYPE_CHAR):
-        return cursor.var(type_, column.display_size or 1, rows, encoding_errors="surrogateescape")
+        return cursor.var(type_, column.display_size or 1, row_count, encoding_errors="surrogateescape")
     return None

@@ -130,14 +130,14 @@ def group_rows(columns: Sequence[BindForms], batch: Batch) -> dict[tuple[BindFor
     if all(chosen.count(chosen[0]) == batch.rows for chosen in choices):
         statement = tuple(chosen[0] for chosen in choices)
         return {statement: _bind_rows(statement, batch)}
-    places = defaultdict(list)
+    positions = defaultdict(list)
     for at, statement in enumerate(zip(*choices, strict=True)):
-        places[statement].append(at)
+        positions[statement].append(at)
     return {
         statement: _bind_rows(
             statement, Batch([[values[at] for at in some] for values in batch.columns], len(some))
         )
-        for statement, some in places.items()
+        for statement, some in positions.items()
     }
 
 

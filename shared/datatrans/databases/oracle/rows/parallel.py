@@ -1,4 +1,4 @@
-"""Reads the parts of one table in several streams. The worker's own session is one, and each idle slot adds a process."""
+"""Reads the chunks of one table in several streams. The worker's own session is one, and each idle slot adds a process."""
 
 import queue
 import threading
@@ -21,15 +21,15 @@ _POLL = 0.1
 
 class ParallelRows(OracleRows):
     def __init__(
-        self, session: Session, rows: str, parts: Sequence[str], borrow_slots: Callable[[], int],
+        self, session: Session, from_clause: str, chunks: Sequence[str], borrow_slots: Callable[[], int],
         note: Callable[[str], None],
     ) -> None:  # fmt: skip
-        """Each of the `parts` is what follows FROM, and all are as of one SCN."""
-        super().__init__(session, rows)
-        self._parts, self._borrow_slots, self._note = parts, borrow_slots, note
+        """Each of the `chunks` is a FROM clause, and all are as of one SCN."""
+        super().__init__(session, from_clause)
+        self._chunks, self._borrow_slots, self._note = chunks, borrow_slots, note
 
     def read(self, columns: Sequence[Column]) -> Batches:
-        with closing(_Streams(self._session, self._parts, columns, self._note)) as streams:
+        with closing(_Streams(self._session, self._chunks, columns, self._note)) as streams:
             since, waited, window = time.monotonic(), 0.0, _FIRST_WINDOW
             while not streams.is_done:
                 began = time.monotonic()
@@ -38,24 +38,24 @@ class ParallelRows(OracleRows):
                 yield from batches
                 if (elapsed := time.monotonic() - since) > window:
                     # Where it is the target that holds things up, more streams would only keep slots from other tables.
-                    if waited > elapsed / 2 and streams.has_parts_left and self._session.watch.may_log_in:
+                    if waited > elapsed / 2 and streams.has_chunks_left and self._session.watch.may_log_in:
                         streams.grow_to(min(self._borrow_slots(), MAX_STREAMS - 1))
                     since, waited, window = time.monotonic(), 0.0, _WINDOW
 
 
 class _Streams:
     def __init__(
-        self, session: Session, parts: Sequence[str], columns: Sequence[Column], note: Callable[[str], None]
+        self, session: Session, chunks: Sequence[str], columns: Sequence[Column], note: Callable[[str], None]
     ) -> None:
         self._session, self._columns, self._note = session, columns, note
-        self._waiting, self._unfinished = deque(parts), len(parts)
+        self._waiting, self._unfinished = deque(chunks), len(chunks)
         self._arrived: queue.Queue[Batch | Exception | None] = queue.Queue(1)
-        """None says that a part has ended."""
+        """None says that a chunk has ended."""
         self._is_over, self._logging_on = threading.Event(), threading.Lock()
         self._busy: set[ReaderProcess] = set()
         self._threads: list[threading.Thread] = []
         self._own = self._start(
-            partial(self._read_parts, lambda rows: OracleRows(session, rows).read(columns))
+            partial(self._read_chunks, lambda from_clause: OracleRows(session, from_clause).read(columns))
         )
 
     @property
@@ -63,7 +63,7 @@ class _Streams:
         return not self._unfinished
 
     @property
-    def has_parts_left(self) -> bool:
+    def has_chunks_left(self) -> bool:
         return bool(self._waiting)
 
     def grow_to(self, streams: int) -> None:
@@ -103,7 +103,7 @@ class _Streams:
         return thread
 
     def _read_apart(self) -> None:
-        """A process that cannot start loses no part, since the other streams take them all."""
+        """A process that cannot start loses no chunk, since the other streams take them all."""
         try:
             process = ReaderProcess()
         except DatatransError as error:
@@ -111,7 +111,7 @@ class _Streams:
         with closing(process):
             self._busy.add(process)
             if not self._is_over.is_set() and self._log_on(process):
-                self._read_parts(process.read, lambda: self._busy.discard(process))
+                self._read_chunks(process.read, lambda: self._busy.discard(process))
         return None
 
     def _log_on(self, process: ReaderProcess) -> bool:
@@ -121,7 +121,7 @@ class _Streams:
             # One at a time, so that a password that has been changed costs one failed logon.
             with self._logging_on:
                 try:
-                    if is_wanted := session.watch.may_log_in and self.has_parts_left:
+                    if is_wanted := session.watch.may_log_in and self.has_chunks_left:
                         process.log_on(
                             Logon(
                                 session.connection.to_dict(),
@@ -139,15 +139,15 @@ class _Streams:
             return False
         return is_wanted
 
-    def _read_parts(
+    def _read_chunks(
         self, read: Callable[[str], Iterator[Batch]], on_idle: Callable[[], None] = lambda: None
     ) -> None:
         while not self._is_over.is_set():
             try:
-                part = self._waiting.popleft()
+                chunk = self._waiting.popleft()
             except IndexError:
                 return on_idle()
-            for batch in read(part):
+            for batch in read(chunk):
                 if not self._hand_over(batch):
                     return None
             if not self._waiting:

@@ -1,4 +1,4 @@
-"""Divides a table into parts that hold each of its rows exactly once: its partitions, or ranges of an indexed column."""
+"""Divides a table into chunks that hold each of its rows exactly once: its partitions, or ranges of an indexed column."""
 
 from contextlib import closing
 from dataclasses import dataclass
@@ -17,19 +17,21 @@ _KINDS = (Kind.NUMBER, Kind.TIMESTAMP, Kind.BINARY, Kind.TEXT)
 
 
 @dataclass(frozen=True)
-class Part:
+class Chunk:
     partition: str | None = None
     condition: str | None = None
 
 
-def divide(session: Session, table: OracleDefinition, rows: int, streams: int, wanted: int) -> list[Part]:
-    """About `wanted` parts, or none if the table offers no way. `rows` is an estimate."""
+def divide(
+    session: Session, table: OracleDefinition, row_count: int, streams: int, wanted: int
+) -> list[Chunk]:
+    """About `wanted` chunks, or none if the table offers no way. `row_count` is an estimate."""
     partitions = list_partitions(session, table.name) if table.is_partitioned else []
     column = _choose_column(table)
     if len(partitions) >= (2 * streams if column else 2):
         largest_first = sorted(partitions, key=lambda partition: -(partition.get("num_rows") or 0))
-        return [Part(partition=partition["partition_name"]) for partition in largest_first]
-    bounds = _find_bounds(session, table, column, rows, wanted) if column else []
+        return [Chunk(partition=partition["partition_name"]) for partition in largest_first]
+    bounds = _find_bounds(session, table, column, row_count, wanted) if column else []
     if not (column and bounds):
         return []
     name = quote_name(column.name)
@@ -38,9 +40,10 @@ def divide(session: Session, table: OracleDefinition, rows: int, streams: int, w
         *(f"{name} >= {low} AND {name} < {high}" for low, high in pairwise(bounds)),
         f"{name} >= {bounds[-1]}",
     ]
-    # An index has no entry for NULL, so this part takes a full scan, and goes first.
+    # An index has no entry for NULL, so this chunk takes a full scan, and goes first.
     return [
-        Part(condition=each) for each in (conditions if column.not_null else [f"{name} IS NULL", *conditions])
+        Chunk(condition=each)
+        for each in (conditions if column.not_null else [f"{name} IS NULL", *conditions])
     ]
 
 
@@ -53,18 +56,18 @@ def _choose_column(table: OracleDefinition) -> Column | None:
         if not (each.expressions or each.index.descending or each.is_bitmap or each.is_invisible)
     )
     unsorted = {each.index.columns for each in table.all_indexes if each.is_reverse}
-    names = [part.columns[0] for parts in (keys, indexes) for part in parts if part.columns not in unsorted]
+    names = [each.columns[0] for group in (keys, indexes) for each in group if each.columns not in unsorted]
     columns = {column.name: column for column in table.columns}
     usable = (columns[name] for name in names if not table.details[name].collation)
     return next((column for column in usable if column.type.kind in _KINDS), None)
 
 
 def _find_bounds(
-    session: Session, table: OracleDefinition, column: Column, rows: int, wanted: int
+    session: Session, table: OracleDefinition, column: Column, row_count: int, wanted: int
 ) -> list[str]:
     """Rising literals, with about the same number of rows between any two."""
     name = quote_name(column.name)
-    sample = f" SAMPLE BLOCK ({100 * _SAMPLE_ROWS / rows:.6f})" if rows > 2 * _SAMPLE_ROWS else ""
+    sample = f" SAMPLE BLOCK ({100 * _SAMPLE_ROWS / row_count:.6f})" if row_count > 2 * _SAMPLE_ROWS else ""
     tiles = f"SELECT {name}, NTILE({wanted}) OVER (ORDER BY {name}) AS datatrans_tile FROM {qualify(table.name)}{sample} WHERE {name} IS NOT NULL"
     starts = f"(SELECT MIN({name}) AS {name}, datatrans_tile FROM ({tiles}) t GROUP BY datatrans_tile) s WHERE datatrans_tile > 1 ORDER BY datatrans_tile"
     with closing(OracleRows(session, starts).read([column])) as batches:

@@ -1,6 +1,6 @@
-"""A process that reads parts of a table for a worker, since the driver's decoding takes a core by itself.
+"""A process that reads chunks of a table for a worker, since the driver's decoding takes a core by itself.
 
-Both directions carry pickles. The worker sends a `Logon`, then one FROM clause at a time. The answer to each
+Both directions carry pickles. The worker sends a `Logon`, then one FROM clause at a time. The reply to each
 is its batches and then None, or an error.
 """
 
@@ -46,10 +46,10 @@ class ReaderProcess:
         self._receive()
 
     def log_on(self, logon: Logon) -> None:
-        list(self._ask(logon))
+        list(self._request(logon))
 
-    def read(self, rows: str) -> Iterator[Batch]:
-        return self._ask(rows)
+    def read(self, from_clause: str) -> Iterator[Batch]:
+        return self._request(from_clause)
 
     def kill(self) -> None:
         """Any thread may call this."""
@@ -59,7 +59,7 @@ class ReaderProcess:
         with suppress(OSError), self._process:
             pass
 
-    def _ask(self, request: object) -> Iterator[Batch]:
+    def _request(self, request: object) -> Iterator[Batch]:
         assert self._process.stdin is not None
         with suppress(OSError):
             pickle.dump(request, self._process.stdin)
@@ -69,12 +69,12 @@ class ReaderProcess:
     def _receive(self) -> Any:
         assert self._process.stdout is not None
         try:
-            answer = pickle.load(self._process.stdout)
+            reply = pickle.load(self._process.stdout)
         except (EOFError, pickle.UnpicklingError):
-            raise PassingError("A process that read a part of the table has died.") from None
-        if isinstance(answer, DatatransError):
-            raise answer
-        return answer
+            raise PassingError("A process that read a chunk of the table has died.") from None
+        if isinstance(reply, DatatransError):
+            raise reply
+        return reply
 
 
 def serve() -> None:
@@ -90,9 +90,9 @@ def serve() -> None:
         while True:
             is_idle.set()
             _send(None)
-            if (rows := requests.get()) is None:
+            if (from_clause := requests.get()) is None:
                 return
-            for batch in OracleRows(session, rows).read(logon.columns):
+            for batch in OracleRows(session, from_clause).read(logon.columns):
                 _send(batch)
     except DatatransError as error:
         _send(
@@ -115,9 +115,9 @@ def _listen(requests: "queue.SimpleQueue[Any]", is_idle: threading.Event) -> Non
     requests.put(None)
 
 
-def _send(answer: object) -> None:
+def _send(reply: object) -> None:
     try:
-        pickle.dump(answer, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
+        pickle.dump(reply, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
         sys.stdout.buffer.flush()
     except BrokenPipeError:
         os._exit(1)
