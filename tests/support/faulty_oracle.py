@@ -3,16 +3,17 @@
 import signal
 import sys
 
-from datatrans.databases.oracle.load.load import OracleLoad
-from datatrans.databases.oracle.target import OracleTarget
+from datatrans.databases.oracle.methods.base import OracleMethod
+from datatrans.databases.oracle.transaction import OracleTransaction
 from datatrans_console.main import main
 from tests.support.faulty import BOUNDARIES, strike_at
 
 if __name__ == "__main__":
     BOUNDARIES.update(
-        loaded=(OracleLoad, "finish", "after"),
-        cleared=(OracleTarget, "commit", "before"),
-        committed=(OracleTarget, "commit", "after"),
+        # Every method's `publish` ends with this.
+        loaded=(OracleMethod, "_complete", "after"),
+        cleared=(OracleTransaction, "commit", "before"),
+        committed=(OracleTransaction, "commit", "after"),
     )
     number = signal.Signals[sys.argv.pop(1)]
     for name in BOUNDARIES:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, TypeVar
 
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError, name_some
@@ -14,9 +15,10 @@ _ACTIONS = " or ".join(", ".join(TableAction).rsplit(", ", 1))
 FILTER_READS_TARGET = "Its query= reads a table that this load locks. Use table_action=SYNC, APPEND or MERGE."
 NOT_EMPTY = f"The target table has rows. Give table_action={_ACTIONS}."
 NO_INCREMENTAL_KEY = (
-    "a primary key (the source has none; add one before the next load, since incremental needs it)"
+    "The source has no primary key. Add one on the target before the next load, since incremental needs it."
 )
 ALREADY_ADDED = "An earlier attempt has already added these rows."
+_Column = TypeVar("_Column", bound=Any)
 
 
 def find_columns(
@@ -30,6 +32,17 @@ def find_columns(
         if len(alike) == 1:
             positions[at] = free.pop(alike[0])
     return positions
+
+
+def pair_columns(
+    source: Sequence[_Column], target: Sequence[_Column], translate: Callable[[str], str] = str
+) -> tuple[list[tuple[_Column, _Column | None]], list[_Column]]:
+    """Each source column with the target's, if it has one; and the target's other columns."""
+    positions = find_columns([c.name for c in source], [c.name for c in target], translate)
+    pairs = [
+        (column, None if at is None else target[at]) for column, at in zip(source, positions, strict=True)
+    ]
+    return pairs, [target[at] for at in sorted(set(range(len(target))).difference(positions))]
 
 
 def match_columns(
@@ -82,27 +95,24 @@ def check_lost_columns(request: LoadRequest, unloaded: Iterable[str], left_out: 
             f"The source no longer has column {name_some(lost)}, which earlier runs loaded. Rename or drop it in "
             "the target too, or start the job with schema_changes=follow to leave it unfilled."
         )
-    return [f"column {name} (the source no longer has it)" for name in lost]
+    return [f"Column {name} is left unfilled, since the source no longer has it." for name in lost]
 
 
-def check_replaceable(lost: Collection[str]) -> None:
-    if lost:
+def check_replaceable(
+    lost: Iterable[str], request: LoadRequest, unmatched: Sequence[tuple[Part, str]]
+) -> None:
+    """Refuse to drop what depends on the table, or a part that the source lacks and no load has put there."""
+    loaded, names = request.list_loaded_before() if unmatched else (), request.run_table.placement.names
+    own = (
+        f"{part} {name}"
+        for part, name in unmatched
+        if part.named(name) not in loaded
+        and not (part is Part.COLUMN and (name in loaded or request.job.column_rules.excludes(names, name)))
+    )
+    if lost := [*lost, *own]:
         raise DatatransError(
             f"REPLACE would also drop {name_some(lost)}. Drop that first, or use table_action=TRUNCATE with schema_changes=follow."
         )
-
-
-def list_own_parts(request: LoadRequest, unmatched: Iterable[tuple[Part, str]]) -> list[str]:
-    """Of the parts of a target table that the source lacks, those that no load has put there, in words."""
-    if not (unmatched := list(unmatched)):
-        return []
-    ours, names = request.list_loaded_before(), request.run_table.placement.names
-    return [
-        f"{part} {name}"
-        for part, name in unmatched
-        if part.named(name) not in ours
-        and not (part is Part.COLUMN and (name in ours or request.job.column_rules.excludes(names, name)))
-    ]
 
 
 def check_merge_key(key: Sequence[str], loaded: Collection[str]) -> None:
@@ -120,13 +130,6 @@ def check_key_is_supplied(action: str, key: Sequence[str], loaded: Collection[st
         )
 
 
-def check_incremental_key(key: Sequence[object]) -> None:
-    if not key:
-        raise DatatransError(
-            "incremental needs a primary key on the target, of columns that the source has. Add one."
-        )
-
-
 def check_unique(columns: str, repeated: str | None) -> None:
     if repeated:
         raise DatatransError(f"The source has more than one row for the key ({columns}) = {repeated}.")
@@ -138,7 +141,7 @@ def check_counts(read: int, written: int) -> None:
 
 
 def check_sums(read: int, written: int, suspects: Sequence[str] = ()) -> None:
-    """`doubtful` are the columns whose type or expression on the target may change values."""
+    """`suspects` are the columns whose type or expression on the target may change values."""
     if read != written:
         suspect = f"type or expression for column {name_some(suspects)}" if suspects else "triggers"
         raise DatatransError(

@@ -8,6 +8,7 @@ from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError, PassingError
 from datatrans.job import SchemaChanges
+from datatrans.model.names import quote
 from datatrans.model.parts import Part, is_part
 
 ALWAYS = "1 = 1"
@@ -41,21 +42,29 @@ class Drift(Generic[_Column]):
         return cls(f'The target has no column "{name}".', statements, column=column, prevents_load=True)
 
     @classmethod
-    def of_not_null(cls, name: str, statement: str, condition: str, code: str) -> "Drift[_Column]":
+    def of_wider(cls, name: str, source_type: str, statement: str, column: _Column) -> "Drift[_Column]":
+        cause = f"Column {quote(name)} is {source_type} in the source."
+        return cls(cause, [statement], error=("", quote(name)), column=column)
+
+    @classmethod
+    def of_not_null(
+        cls, request: LoadRequest, name: str, statement: str, condition: str, code: str
+    ) -> "Drift[_Column]":
         cause = f'The target\'s column "{name}" is NOT NULL, and the source has rows with no value for it.'
-        return cls(cause, [statement], condition, (code, f'"{name}"'), relaxes=name)
+        drift = cls(cause, [statement], condition, (code, f'"{name}"'), relaxes=name)
+        return drift._classify_origin(request, Part.NOT_NULL, name)
 
     @classmethod
     def of_check(cls, name: str, statement: str, condition: str, code: str) -> "Drift[_Column]":
-        return cls(
-            f'Some rows break the target\'s check "{name}", which the source does not have so.',
-            [statement],
-            condition,
-            (code, name),
-        )
+        cause = f'Some rows break the target\'s check "{name}", which the source does not have so.'
+        return cls(cause, [statement], condition, (code, name), is_certain=False)
 
-    def classify_origin(self, request: LoadRequest, part: Part, name: str) -> "Drift[_Column]":
-        """A rule that the source is known never to have had is the target's own, and is not ours to drop."""
+    def classify_check(self, request: LoadRequest, name: str, is_redefined: bool) -> "Drift[_Column]":
+        """A check that the source has redefined may as well be stricter, so it is followed only where rows need it."""
+        return self if is_redefined else self._classify_origin(request, Part.CONSTRAINT, name)
+
+    def _classify_origin(self, request: LoadRequest, part: Part, name: str) -> "Drift[_Column]":
+        """A rule that the source is known never to have had is the target's own, and is never dropped."""
         remembered = request.list_loaded_before()
         self.is_certain = part.named(name) in remembered
         self.may_follow = self.is_certain or not any(map(is_part, remembered))
@@ -86,6 +95,17 @@ def change_columns(columns: Iterable[_Column], followed: Sequence[Drift[_Column]
     return tuple(
         replace(column, not_null=False) if name in relaxed else column for name, column in changed.items()
     )
+
+
+def name_parts(
+    columns: Sequence[Any], constraints: Iterable[str], translate: Callable[[str], str] = str
+) -> list[str]:
+    """The source's parts, by which a later load tells them from the target's own."""
+    return [
+        *(Part.COLUMN.named(translate(column.name)) for column in columns),
+        *(Part.NOT_NULL.named(translate(column.name)) for column in columns if column.not_null),
+        *map(Part.CONSTRAINT.named, constraints),
+    ]
 
 
 def list_problems(table: OpenTable, unfollowed: Iterable[Drift[_Column]]) -> list[str]:

@@ -83,10 +83,11 @@ class Increment:
 
     def for_key(self, key: Sequence[object]) -> "Increment | None":
         """`key` is the target's primary key. A rule with a wildcard passes over a table that has none."""
-        if key or not self._is_wildcard:
-            checks.check_incremental_key(key)
-            return self
-        return None
+        if not (key or self._is_wildcard):
+            raise DatatransError(
+                "incremental needs a primary key on the target, of columns that the source has. Add one."
+            )
+        return self if key else None
 
     @property
     def subject(self) -> list[object]:
@@ -145,6 +146,16 @@ class Increment:
                 return ""
             tests.append(f"{self._table.quote(column.name)} = {written}")
         return f"({' AND '.join(tests)})"
+
+
+def choose_increment(
+    increment: Increment | None, key: Sequence[object], is_created: bool
+) -> tuple[Increment | None, list[str]]:
+    """The increment that a table with this primary key can use, and a note if it must go without."""
+    if increment and is_created and not key:
+        # A key that is added later may not hold for these rows, so they get no mark.
+        return None, [checks.NO_INCREMENTAL_KEY]
+    return increment and increment.for_key(key), []
 
 
 def _list_missing(stage: Stage) -> list[tuple[Any, ...]]:

@@ -281,7 +281,7 @@ def _probe_snapshot(scratch: Scratch) -> None:
                     raise
         time.sleep(1)
     if lacks := [note for note in loaded.notes if "instant" in note]:
-        raise NotTriedError(f"It went without {lacks[0]}.")
+        raise NotTriedError(lacks[0])
     expect("rows", loaded.rows, 1)
 
 

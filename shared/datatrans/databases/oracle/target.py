@@ -11,19 +11,19 @@ from datatrans.databases.blanking import check_unloaded
 from datatrans.databases.oracle.attempts import end_earlier_attempts, name_attempt
 from datatrans.databases.oracle.catalog import same_database
 from datatrans.databases.oracle.catalog.tables import describe, look_up
+from datatrans.databases.oracle.context import Refusals
 from datatrans.databases.oracle.ddl import staging
 from datatrans.databases.oracle.ddl.foreign_keys import read_key
 from datatrans.databases.oracle.ddl.journal import DdlJournal, restore_key
-from datatrans.databases.oracle.ddl.tables import OptionalFeature
+from datatrans.databases.oracle.dry_run import dry_run
 from datatrans.databases.oracle.endpoint import OracleEndpoint
 from datatrans.databases.oracle.load import receipts
-from datatrans.databases.oracle.load.dry_run import dry_run
 from datatrans.databases.oracle.load.hooks import to_statement
-from datatrans.databases.oracle.load.load import OracleLoad
 from datatrans.databases.oracle.load.locks import lock_tables
 from datatrans.databases.oracle.rows.fetch import OracleRows
 from datatrans.databases.oracle.session import qualify
 from datatrans.databases.oracle.source import OracleSource
+from datatrans.databases.oracle.transaction import OracleTransaction
 from datatrans.databases.portable import checksum
 from datatrans.databases.portable.column_mapping import ColumnMapping
 from datatrans.databases.protocol import FindDead, OpenTable, Source
@@ -39,10 +39,9 @@ log = logging.getLogger(__name__)
 class OracleTarget(OracleEndpoint):
     role = "target"
     keeps_partitions = takes_batches = False
-    _load: OracleLoad | None = None
 
     @cached_property
-    def _refusals(self) -> dict[str, dict[OptionalFeature, str]]:
+    def _refusals(self) -> dict[str, Refusals]:
         """By token, what the server refused to the transfers that will be tried again."""
         return {}
 
@@ -66,36 +65,20 @@ class OracleTarget(OracleEndpoint):
         end_earlier_attempts(self.session, request)
 
     @contextmanager
-    def transaction(self, requests: Sequence[LoadRequest]) -> Iterator["_Transaction"]:
+    def transaction(self, requests: Sequence[LoadRequest]) -> Iterator[OracleTransaction]:
         [request] = requests
-        transaction = _Transaction(self, request)
-        self._load = load = transaction.load
-        refusals = load._refusals
+        refusals = self._refusals.pop(request.token, {})
         try:
-            yield transaction
-        except DatatransError as error:
-            if refusals and isinstance(error, BusyError):
+            with OracleTransaction(self.session, request, refusals) as transaction:
+                yield transaction
+        except BusyError:
+            if refusals:
                 self._refusals[request.token] = refusals
-            remedy, left = load.suggest_remedy(error), load.abandon()
-            if not left:
-                self._load = None
-            if (message := load.add_advice(error)) != str(error) or remedy or left:
-                sentence = message if message.endswith(";") else f"{message.rstrip('.')}."
-                raise error.reword(" ".join(filter(None, (sentence, remedy, left)))) from None
             raise
         finally:
-            if self._load:
-                self.rollback()
-
-    def commit(self) -> None:
-        assert self._load is not None
-        self._load.commit()
-        self._load = None
+            self.session.set_action(None)
 
     def rollback(self) -> None:
-        load, self._load = self._load, None
-        if load and (left := load.abandon()):
-            log.warning(left)
         self.session.set_action(None)
         super().rollback()
 
@@ -132,7 +115,7 @@ class OracleTarget(OracleEndpoint):
         self.session.commit()
 
     def count_rows(self, request: LoadRequest) -> int:
-        return int(self.session.fetch_value(f"SELECT COUNT(*) FROM {qualify(request.target)}"))
+        return self.session.count_rows(qualify(request.target))
 
     def has_table(self, name: TableName) -> bool:
         self.session.begin()
@@ -143,51 +126,13 @@ class OracleTarget(OracleEndpoint):
 
     def compare(self, request: LoadRequest, table: OpenTable) -> Comparison:
         self.session.begin()
-        ours = describe(self.session, request.target)
-        if ours is None:
+        target = describe(self.session, request.target)
+        if target is None:
             raise DatatransError(f"The target has no table {request.target}.")
-        theirs, rows = table.to_portable()
-        column_mapping = ColumnMapping.by_name(
-            theirs.columns, ours.columns, request.scope.naming.translate, request.job.convert
+        source, rows = table.to_portable()
+        mapping = ColumnMapping.by_name(
+            source.columns, target.columns, request.scope.naming.translate, request.job.convert
         )
-        check_unloaded(request, table, column_mapping.list_unloaded(ours.columns))
-        keys = theirs.primary_key, ours.primary_key
-        return checksum.compare(rows, OracleRows(self.session, qualify(request.target)), column_mapping, keys)
-
-
-class _Transaction:
-    def __init__(self, target: "OracleTarget", request: LoadRequest) -> None:
-        self._target, self._request, self._progress = target, request, None
-        self.load = OracleLoad(target.session, request, self, target._refusals.pop(request.token, {}))
-
-    def advance(self, rows: int, size: int) -> None:
-        if self._progress:
-            self._progress.advance(rows, size)
-
-    def lock(self) -> list[TableName]:
-        exists = self.load.begin()
-        if self._request.action.method:
-            self.load.lock()
-        return [self._request.target] if exists else []
-
-    def count_rows(self, request: LoadRequest) -> int:
-        return self.load.count_rows()
-
-    def plan(self, tables: Sequence[tuple[LoadRequest, OpenTable]]) -> "list[_Transaction] | None":
-        return [self] if self.load.prepare(tables[0][1]) else None
-
-    def describe(self) -> list[str]:
-        raise NotImplementedError
-
-    def stage(self, progress: Any) -> int:
-        self._progress = progress
-        return self.load.copy_rows()
-
-    def publish(self) -> Any:
-        return self.load.finish()
-
-    def finish(self) -> None:
-        pass
-
-    def commit(self) -> None:
-        self._target.commit()
+        check_unloaded(request, table, mapping.list_unloaded(target.columns))
+        keys = source.primary_key, target.primary_key
+        return checksum.compare(rows, OracleRows(self.session, qualify(request.target)), mapping, keys)

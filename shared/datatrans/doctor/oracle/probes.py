@@ -9,6 +9,7 @@ from functools import partial
 from datatrans.databases.oracle.catalog.definition import OracleDefinition
 from datatrans.databases.oracle.catalog.privileges import Privileges
 from datatrans.databases.oracle.catalog.tables import read_storage
+from datatrans.databases.oracle.ddl.steps import NO_STATISTICS
 from datatrans.databases.oracle.load.locks import QUEUE_SECONDS, define_lock
 from datatrans.databases.oracle.load.plan import MIN_ROWS_TO_COMPARE
 from datatrans.databases.oracle.rows.ranges import Chunk
@@ -67,7 +68,6 @@ _DEFINITIONS = {
     ],
     "hash partitions": [_PLAIN + " PARTITION BY HASH (id) (PARTITION p1, PARTITION p2)", _LOCAL_INDEX],
 }
-_STATISTICS = "fresh statistics"
 # With this estimate the ranges are found from a sample.
 _MANY_ROWS = 500_000
 
@@ -98,7 +98,7 @@ def _get_session(scratch: Scratch) -> Session:
 
 def _expect_whole(loaded: Loaded) -> None:
     """Statistics have a probe of their own."""
-    if notes := [note for note in loaded.notes if not note.startswith(_STATISTICS)]:
+    if notes := [note for note in loaded.notes if not note.startswith(NO_STATISTICS)]:
         raise DatatransError(" ".join(notes))
 
 
@@ -171,7 +171,7 @@ def _probe_fast_paths(scratch: Scratch) -> None:
 
 def _probe_statistics(scratch: Scratch) -> None:
     table = _create_many(scratch, 3)
-    for note in (note for note in scratch.copy(table).notes if note.startswith(_STATISTICS)):
+    for note in (note for note in scratch.copy(table).notes if note.startswith(NO_STATISTICS)):
         raise (NotTriedError if "ORA-20000" in note else DatatransError)(note)
     found = read_storage(_get_session(scratch), scratch.name_copy(table))
     expect("NUM_ROWS", found.get("num_rows"), 3)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from datatrans.databases.oracle.target import OracleTarget
+from datatrans.databases.oracle.transaction import OracleTransaction
 from datatrans.databases.postgres.load import commits
 from datatrans.databases.postgres.target import PostgresTarget
 from datatrans.operations.runs import retry_run
@@ -24,7 +24,7 @@ def append(feeder, target, inline, monkeypatch):
             **between(feeder, target, tables=name, remap_table=f"{name}:t", table_action="APPEND")
         )
         with monkeypatch.context() as patch:
-            for engine in (OracleTarget, PostgresTarget) if state == "unknown" else ():
+            for engine in (OracleTransaction, PostgresTarget) if state == "unknown" else ():
 
                 def commit_unheard(self, commit=engine.commit):
                     commit(self)

@@ -52,5 +52,5 @@ def test_only_staging_tables_are_filled_by_the_direct_path(pg, ora, rows, stub):
 def test_a_refused_direct_path_falls_back_and_says_so(pg, ora, rows, stub):
     stub.fail("APPEND_VALUES", 38910)
     [note] = load_once(pg, ora).notes
-    assert "direct-path" in note and "ORA-38910" in note
+    assert "Direct-path" in note and "ORA-38910" in note
     assert ora.column("SELECT n FROM {s}.t ORDER BY n") == [1, 2, 3]

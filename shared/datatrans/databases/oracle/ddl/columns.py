@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from datatrans.databases.oracle.catalog.definition import ColumnDetail, Partitioning
 from datatrans.databases.oracle.catalog.types import choose_type, find_substitute, to_own_type
+from datatrans.databases.oracle.context import Load
 from datatrans.databases.oracle.ddl.identities import define_identity
-from datatrans.databases.oracle.session import Session, qualify, quote_name, quote_names
+from datatrans.databases.oracle.session import qualify, quote_name, quote_names
 from datatrans.databases.portable.column_mapping import check_readable
 from datatrans.databases.portable.table import Column, Kind, Table
-from datatrans.databases.requests import LoadRequest
 from datatrans.job import Conversion
 from datatrans.model.names import TableName
 
@@ -19,18 +19,15 @@ _MAX_TEXT_BYTES = 4000
 _FIXED_BYTES = 24
 
 
-def adapt_column(
-    session: Session, request: LoadRequest, source: Table, column: Column
-) -> tuple[Column, list[str]]:
+def adapt_column(load: Load, column: Column) -> tuple[Column, list[str]]:
     """Returns the target's form of the column, and what that goes without."""
-    job, name = request.job, request.scope.naming.translate(column.name)
+    session, source, job = load.session, load.source, load.request.job
+    name = load.request.scope.naming.translate(column.name)
     check_readable(column)
     if job.source.engine is job.target.engine:
         own = to_own_type(column.type, session.character_set)
         if substitute := find_substitute(own, session):
-            note = (
-                f'type {own.sql} of column "{name}" (the target lacks it, so the column is {substitute.sql})'
-            )
+            note = f'Column "{name}" is {substitute.sql}, since the target lacks {own.sql}.'
             return replace(column, name=name, type=substitute), [note] if substitute.sql != own.sql else []
         return replace(column, name=name, type=own), []
     type_ = choose_type(column.type, _find_key_bytes(source, column), session.character_set)
@@ -40,7 +37,7 @@ def adapt_column(
         and column.type.kind is not Kind.UUID
     ) or (Conversion.INFINITY_TO_NULL in job.convert and column.type.holds_infinity > type_.holds_infinity)
     if column.not_null and becomes_null and column.name not in source.primary_key:
-        note = f'NOT NULL of column "{column.name}" (convert may make it NULL)'
+        note = f'Column "{column.name}" loses its NOT NULL, since convert may make it NULL.'
         return Column(name, type_, comment=column.comment), [note]
     return Column(name, type_, column.not_null, comment=column.comment), []
 
@@ -82,18 +79,18 @@ def define_traits(column: Column, detail: ColumnDetail) -> str:
     return " ".join(words)
 
 
-def define_table(table: TableName, columns: Iterable[Column], traits: Mapping[str, str] | None = None) -> str:
+def define_table(table: TableName, columns: Iterable[Column], traits: Mapping[str, str]) -> str:
     parts = (
-        (quote_name(c.name), c.type.sql, traits and traits.get(c.name), "NOT NULL" if c.not_null else "")
+        (quote_name(c.name), c.type.sql, traits.get(c.name), "NOT NULL" if c.not_null else "")
         for c in columns
     )
-    lines = (" ".join(word for word in words if isinstance(word, str) and word) for words in parts)
+    lines = (" ".join(filter(None, words)) for words in parts)
     return f"CREATE TABLE {qualify(table)} (\n    " + ",\n    ".join(lines) + "\n)"
 
 
 def define_staging(table: TableName, columns: Iterable[Column]) -> str:
     """The target's defaults and triggers may still fill in a NULL."""
-    return define_table(table, (replace(column, not_null=False) for column in columns))
+    return define_table(table, (replace(column, not_null=False) for column in columns), {})
 
 
 def define_partitioning(partitioning: Partitioning) -> str:

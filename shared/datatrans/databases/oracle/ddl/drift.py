@@ -4,67 +4,50 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from datatrans.databases import checks
-from datatrans.databases.drift import ALWAYS, Drift, change_columns
+from datatrans.databases.drift import ALWAYS, Drift, change_columns, name_parts
 from datatrans.databases.oracle.catalog.definition import ColumnDetail, OracleDefinition
 from datatrans.databases.oracle.catalog.tables import complete
+from datatrans.databases.oracle.context import Load
 from datatrans.databases.oracle.ddl.columns import adapt_column
-from datatrans.databases.oracle.session import Session, qualify, quote_name
+from datatrans.databases.oracle.session import qualify, quote_name
 from datatrans.databases.portable.table import Column, Kind, Table, Type
-from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
 from datatrans.model.parts import Part
 
-NULL_VIOLATION = "ORA-01400"
+_NULL_VIOLATION, _CHECK_VIOLATION = "ORA-01400", "ORA-02290"
 _UNLIMITED = 10**9
 
 
-def find_drifts(
-    session: Session, request: LoadRequest, table: OpenTable, source: Table, old: OracleDefinition
-) -> Iterator[Drift[Column]]:
+def find_drifts(load: Load, old: OracleDefinition) -> Iterator[Drift[Column]]:
+    request, source = load.request, load.source
     alter, translate = f"ALTER TABLE {qualify(old.name)}", request.scope.naming.translate
 
     def relax(column: Column, condition: str) -> Drift[Column]:
-        drift = Drift[Column].of_not_null(
-            column.name, f"{alter} MODIFY ({quote_name(column.name)} NULL)", condition, NULL_VIOLATION
-        )
-        return drift.classify_origin(request, Part.NOT_NULL, column.name)
+        statement = f"{alter} MODIFY ({quote_name(column.name)} NULL)"
+        return Drift.of_not_null(request, column.name, statement, condition, _NULL_VIOLATION)
 
-    positions = checks.find_columns(
-        [c.name for c in source.columns], [c.name for c in old.columns], translate
-    )
-    for theirs, position in zip(source.columns, positions, strict=True):
-        ours = None if position is None else old.columns[position]
-        if ours and (ours.is_generated or theirs.type.kind is Kind.UNREADABLE):
+    pairs, unmatched = checks.pair_columns(source.columns, old.columns, translate)
+    for column, target in pairs:
+        if target and (target.is_generated or column.type.kind is Kind.UNREADABLE):
             continue
-        wanted = adapt_column(session, request, source, theirs)[0]
-        if ours is None:
+        wanted = adapt_column(load, column)[0]
+        if target is None:
             # The rows that are there have no value for it.
-            drift = Drift.of_missing(
-                wanted.name,
-                [f"{alter} ADD ({quote_name(wanted.name)} {wanted.type.sql})"],
-                Column(wanted.name, wanted.type),
-            )
-            if theirs.not_null or theirs.has_default or theirs.is_identity or theirs.is_generated:
-                drift.notes.append(f'all but the type of the new column "{wanted.name}"')
+            statement = f"{alter} ADD ({quote_name(wanted.name)} {wanted.type.sql})"
+            drift = Drift.of_missing(wanted.name, [statement], Column(wanted.name, wanted.type))
+            if column.not_null or column.has_default or column.is_identity or column.is_generated:
+                drift.notes.append(f'The new column "{wanted.name}" gets only its type from the source.')
             yield drift
             continue
-        if _is_wider(wanted.type, ours.type):
-            statement = f"{alter} MODIFY ({quote_name(ours.name)} {wanted.type.sql})"
-            cause = f'Column "{theirs.name}" is {theirs.type.sql} in the source.'
-            yield Drift(
-                cause, [statement], error=("", f'"{theirs.name}"'), column=replace(ours, type=wanted.type)
-            )
-        if ours.not_null and not (theirs.not_null or ours.is_identity or ours.name in old.primary_key):
-            yield relax(ours, f"{table.quote(theirs.name)} IS NULL")
-    for ours in (column for at, column in enumerate(old.columns) if at not in positions):
-        if (
-            ours.not_null
-            and not (ours.has_default or ours.is_identity)
-            and (drift := relax(ours, ALWAYS)).is_certain
-        ):
-            yield drift
+        if _is_wider(wanted.type, target.type):
+            statement = f"{alter} MODIFY ({quote_name(target.name)} {wanted.type.sql})"
+            yield Drift.of_wider(column.name, column.type.sql, statement, replace(target, type=wanted.type))
+        if target.not_null and not (column.not_null or target.is_identity or target.name in old.primary_key):
+            yield relax(target, f"{load.table.quote(column.name)} IS NULL")
+    required = (c for c in unmatched if c.not_null and not (c.has_default or c.is_identity))
+    yield from (drift for column in required if (drift := relax(column, ALWAYS)).is_certain)
     if isinstance(source, OracleDefinition):
-        yield from _compare_definitions(request, source, complete(session, old))
+        yield from _compare_checks(request, source, complete(load.session, old))
 
 
 def _is_wider(new: Type, old: Type) -> bool:
@@ -82,59 +65,42 @@ def _is_wider(new: Type, old: Type) -> bool:
         return [whole, scale, type_.length or type_.size or _UNLIMITED, type_.size or _UNLIMITED]
 
     return measure(new) != measure(old) and all(
-        ours >= theirs for ours, theirs in zip(measure(new), measure(old), strict=True)
+        wanted >= had for wanted, had in zip(measure(new), measure(old), strict=True)
     )
 
 
-def _compare_definitions(
+def _compare_checks(
     request: LoadRequest, source: OracleDefinition, old: OracleDefinition
 ) -> Iterator[Drift[Column]]:
-    alter, theirs = (
-        f"ALTER TABLE {qualify(old.name)}",
-        {check.name: check.condition.strip() for check in source.checks},
-    )
-    for check in old.checks:
-        if (
-            check.name
-            and check.state.is_enabled
-            and check.condition.strip() not in {each.condition.strip() for each in source.checks}
-        ):
-            drift = Drift[Column].of_check(
-                check.name,
-                f"{alter} DROP CONSTRAINT {quote_name(check.name)}",
-                f"NOT ({check.condition})",
-                "ORA-02290",
-            )
-            if check.name in theirs:
+    alter = f"ALTER TABLE {qualify(old.name)}"
+    source_checks = {check.name: check.condition.strip() for check in source.checks}
+    for check in old.list_checks_beyond(source):
+        if check.name and check.state.is_enabled:
+            name, redefined = quote_name(check.name), source_checks.get(check.name)
+            drop, condition = f"{alter} DROP CONSTRAINT {name}", f"NOT ({check.condition})"
+            drift = Drift[Column].of_check(check.name, drop, condition, _CHECK_VIOLATION)
+            if redefined:
                 drift.statements.append(
-                    f"{alter} ADD CONSTRAINT {quote_name(check.name)} CHECK ({theirs[check.name]}) ENABLE NOVALIDATE"
+                    f"{alter} ADD CONSTRAINT {name} CHECK ({redefined}) ENABLE NOVALIDATE"
                 )
-                drift.is_certain = False
-            yield (
-                drift if check.name in theirs else drift.classify_origin(request, Part.CONSTRAINT, check.name)
-            )
+            yield drift.classify_check(request, check.name, is_redefined=bool(redefined))
 
 
 def define_missing_partitions(source: Table, old: OracleDefinition) -> list[str]:
     """Those that the source has gained. A range can only be added past the last one."""
-    theirs, ours = source.partitioning if isinstance(source, OracleDefinition) else None, old.partitioning
-    if not (
-        theirs
-        and ours
-        and ours.method != "HASH"
-        and (ours.method, ours.columns, ours.growth) == (theirs.method, theirs.columns, "")
-    ):
+    wanted, had = source.partitioning if isinstance(source, OracleDefinition) else None, old.partitioning
+    if not (wanted and had) or had.method == "HASH":
         return []
-    bounds, their_bounds = [bound for _, bound in ours.partitions], [bound for _, bound in theirs.partitions]
-    if bounds[-1] not in their_bounds or "DEFAULT" in bounds:
+    if (had.method, had.columns, had.growth) != (wanted.method, wanted.columns, ""):
         return []
-    values, taken = (
-        "VALUES LESS THAN" if ours.method == "RANGE" else "VALUES",
-        {name for name, _ in ours.partitions},
-    )
+    bounds, source_bounds = [bound for _, bound in had.partitions], [bound for _, bound in wanted.partitions]
+    if bounds[-1] not in source_bounds or "DEFAULT" in bounds:
+        return []
+    values = "VALUES LESS THAN" if had.method == "RANGE" else "VALUES"
+    taken = {name for name, _ in had.partitions}
     return [
         f"ALTER TABLE {qualify(old.name)} ADD PARTITION {'' if name in taken or name.startswith('SYS_P') else quote_name(name)} {values} ({bound})"
-        for name, bound in theirs.partitions[their_bounds.index(bounds[-1]) + 1 :]
+        for name, bound in wanted.partitions[source_bounds.index(bounds[-1]) + 1 :]
         if bound not in bounds
     ]
 
@@ -149,13 +115,8 @@ def apply_drifts(old: OracleDefinition, drifts: Sequence[Drift[Column]]) -> Orac
 def list_parts(request: LoadRequest, source: Table) -> list[str]:
     translate = request.scope.naming.translate
     checked = source.checks if isinstance(source, OracleDefinition) else ()
-    return [
-        *(Part.COLUMN.named(translate(column.name)) for column in source.columns),
-        *(Part.NOT_NULL.named(translate(column.name)) for column in source.columns if column.not_null),
-        *(Part.CONSTRAINT.named(check.name) for check in checked if check.name),
-        *(
-            Part.INDEX.named(",".join(map(translate, part.columns)))
-            for parts in (source.indexes, source.keys)
-            for part in parts
-        ),
-    ]
+    indexed = (
+        ",".join(map(translate, each.columns)) for group in (source.indexes, source.keys) for each in group
+    )
+    constraints = (check.name for check in checked if check.name)
+    return [*name_parts(source.columns, constraints, translate), *map(Part.INDEX.named, indexed)]

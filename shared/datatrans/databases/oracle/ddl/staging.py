@@ -10,6 +10,7 @@ from datatrans.databases.requests import LoadRequest
 from datatrans.errors import BusyError, DatatransError, PassingError
 from datatrans.model.names import TableName
 
+_STAGING, _DISCARDED = "S", "D"
 _LEFT_OVER = """
 SELECT owner, table_name FROM all_tables
 WHERE owner IN (:owner, :login) AND (table_name LIKE :staging OR table_name LIKE :discarded OR table_name = :old)
@@ -28,8 +29,8 @@ def name_key_staging(staging: TableName, request: LoadRequest) -> TableName:
 
 def define_publish(request: LoadRequest, staging: TableName, replaces: bool) -> list[str]:
     """The statements that `publish` and `discard_old` run."""
-    renames = [_define_rename(old, new) for old, new in _list_renames(request, staging, replaces)]
-    return [*renames, define_drop(_name_old(request))] if replaces else renames
+    old, arrival = _name_old(request), _define_rename(staging, request.target)
+    return [_define_rename(request.target, old), arrival, define_drop(old)] if replaces else [arrival]
 
 
 def publish(session: Session, request: LoadRequest, staging: TableName, replaces: bool) -> None:
@@ -49,7 +50,7 @@ def discard_old(session: Session, request: LoadRequest) -> list[str]:
     old = _name_old(request)
     if not _try_dropping(session, old):
         return []
-    aside = TableName(old.schema, f"{_prefix_discarded(request)}{secrets.token_hex(2).upper()}")
+    aside = TableName(old.schema, f"{_prefix_table(request, _DISCARDED)}{secrets.token_hex(2).upper()}")
     with suppress(DatatransError):
         _rename(session, old, aside)
         old = aside
@@ -62,15 +63,8 @@ def _try_dropping(session: Session, table: TableName) -> list[str]:
     except DatatransError as error:
         if isinstance(error, PassingError) and not isinstance(error, BusyError):
             raise
-        return [f"the removal of the replaced table, which is now {table} ({error})"]
+        return [f"The replaced table could not be dropped, and is now {table}. {str(error).rstrip('.')}."]
     return []
-
-
-def _list_renames(
-    request: LoadRequest, staging: TableName, replaces: bool
-) -> list[tuple[TableName, TableName]]:
-    arrival = (staging, request.target)
-    return [(request.target, _name_old(request)), arrival] if replaces else [arrival]
 
 
 def define_drop(table: TableName) -> str:
@@ -87,18 +81,18 @@ def drop_left_over(session: Session, request: LoadRequest, only_own: bool = Fals
 
     Returns a note for each replaced table that cannot be dropped.
     """
-    old, ours, notes = _name_old(request), _prefix_transfer(request), []
+    old, prefix, notes = _name_old(request), _prefix_transfer(request), []
     values = {
         "owner": old.schema,
         "login": session.user,
-        "staging": f"{_prefix_table(request)}%",
-        "discarded": f"{_prefix_discarded(request)}%",
+        "staging": f"{_prefix_table(request, _STAGING)}%",
+        "discarded": f"{_prefix_table(request, _DISCARDED)}%",
         "old": old.name,
     }
     found = [TableName(*name) for name in session.fetch_rows(_LEFT_OVER, **values)]
     for table in found:
-        attempt = int(table.name.removeprefix(ours)) if table.name.startswith(ours) else -1
-        if table.name.startswith(_prefix_discarded(request)):
+        attempt = int(table.name.removeprefix(prefix)) if table.name.startswith(prefix) else -1
+        if table.name.startswith(_prefix_table(request, _DISCARDED)):
             notes += _try_dropping(session, table)
         elif table.name != old.name and (
             attempt == request.attempt if only_own else attempt <= request.attempt
@@ -125,16 +119,12 @@ def _name_old(request: LoadRequest) -> TableName:
     return TableName(request.target.schema, f"DATATRANS_O{_digest(request.target)[:12]}")
 
 
-def _prefix_discarded(request: LoadRequest) -> str:
-    return f"DATATRANS_D{_digest(request.target)[:10]}"
-
-
-def _prefix_table(request: LoadRequest) -> str:
-    return f"DATATRANS_S{_digest(request.target)[:10]}"
+def _prefix_table(request: LoadRequest, kind: str) -> str:
+    return f"DATATRANS_{kind}{_digest(request.target)[:10]}"
 
 
 def _prefix_transfer(request: LoadRequest) -> str:
-    return f"{_prefix_table(request)}{_digest(request.token)[:4]}"
+    return f"{_prefix_table(request, _STAGING)}{_digest(request.token)[:4]}"
 
 
 def _digest(value: object) -> str:

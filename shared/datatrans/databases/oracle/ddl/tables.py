@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from enum import Enum
 
 from datatrans.databases.oracle.catalog.definition import (
     ColumnDetail,
@@ -11,6 +10,7 @@ from datatrans.databases.oracle.catalog.definition import (
     OracleIndex,
     OracleKey,
 )
+from datatrans.databases.oracle.context import Load, OptionalFeature
 from datatrans.databases.oracle.ddl.columns import (
     adapt_column,
     define_partitioning,
@@ -21,7 +21,6 @@ from datatrans.databases.oracle.ddl.foreign_keys import choose_name, define_key,
 from datatrans.databases.oracle.ddl.steps import Step, describe_refusal
 from datatrans.databases.oracle.session import Session, literal, qualify, quote_name, quote_names
 from datatrans.databases.portable.table import Column, ForeignKey, Index, Table
-from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableName
 from datatrans.scope.naming import follow_rename
@@ -32,22 +31,11 @@ SELECT property_value FROM database_properties WHERE property_name = 'DEFAULT_PE
 _SEQUENCE = re.compile(r'"([^"]+)"(\."[^"]+"\."?(?:NEXT|CURR)VAL"?)', re.IGNORECASE)
 
 
-class OptionalFeature(Enum):
-    """What a load's first statement asks for, but can do without."""
-
-    PARTITIONING = "its partitioning"
-    COLUMN_TRAITS = "its virtual, invisible and identity columns as such, and its collations"
-    STAGING = "a staging table, so the table was locked for the whole copy and every row written"
-
-
-Refusals = Mapping[OptionalFeature, str]
-
-
 @dataclass
 class Definition:
     create: str = ""
-    extra: OptionalFeature | None = None
-    """What to give up first if the server refuses `create`."""
+    optional: OptionalFeature | None = None
+    """The feature to drop first if Oracle refuses `create`."""
     columns: list[Column] = field(default_factory=list)
     details: Mapping[str, ColumnDetail] = field(default_factory=dict)
     keys: list[OracleKey] = field(default_factory=list)
@@ -73,6 +61,10 @@ def define_schema(session: Session, schema: str) -> list[str]:
     return [create, f"GRANT UNLIMITED TABLESPACE TO {quote_name(schema)}"]
 
 
+def _lacks(what: str) -> str:
+    return f"The new table lacks {what}"
+
+
 def to_own_terms(source: Table) -> OracleDefinition:
     if isinstance(source, OracleDefinition):
         return source
@@ -86,18 +78,16 @@ def to_own_terms(source: Table) -> OracleDefinition:
 
 
 class Builder:
-    def __init__(
-        self, session: Session, request: LoadRequest, source: Table, built_as: TableName, refusals: Refusals,
-        replaced: OracleDefinition | None = None,
-    ) -> None:  # fmt: skip
-        self._session, self._request, self._source = session, request, to_own_terms(source)
-        self._built_as, self._refusals, self._replaced = built_as, refusals, replaced
-        self._table, self._translate = qualify(built_as), request.scope.naming.translate
-        self._names = {column.name for column in source.columns}
+    def __init__(self, load: Load, built_as: TableName, replaced: OracleDefinition | None) -> None:
+        self._load, self._built_as, self._replaced = load, built_as, replaced
+        self._session, self._request, self._source = load.session, load.request, to_own_terms(load.source)
+        self._table, self._translate = qualify(built_as), load.request.scope.naming.translate
+        self._names = {column.name for column in load.source.columns}
         self._chosen: set[str] = set()
         self._indexed: set[str] = set()
         self._old_keys = list(replaced.all_foreign_keys if replaced else ())
-        self._result = Definition(notes=list(self._source.never_kept), details=self._source.details)
+        self._result = Definition(details=self._source.details)
+        self._result.notes += (f"{_lacks(what)}." for what in self._source.never_kept)
 
     def build(self) -> Definition:
         source = self._source
@@ -119,42 +109,40 @@ class Builder:
         return self._result
 
     def _create(self) -> None:
-        source, result, refusals = self._source, self._result, self._refusals
+        source, result, refusals = self._source, self._result, self._load.refusals
+        has_traits = OptionalFeature.COLUMN_TRAITS not in refusals
         for column in source.columns:
-            adapted, notes = adapt_column(self._session, self._request, source, column)
-            if OptionalFeature.COLUMN_TRAITS in refusals:
+            adapted, notes = adapt_column(self._load, column)
+            if not has_traits:
                 adapted = replace(adapted, is_generated=False, is_identity=False, identity=None)
             if adapted.identity and adapted.identity.is_always:
-                notes.append(
-                    f'ALWAYS of identity column "{column.name}" (it is BY DEFAULT, so that it can be reloaded)'
-                )
+                notes.append(f'Identity column "{column.name}" is BY DEFAULT, so that it can be reloaded.')
             result.columns.append(adapted)
             result.notes += notes
         for name in (self._request.target.name, *(column.name for column in result.columns)):
             if len(name.encode()) > 128:
                 raise DatatransError(f"The name {name} is longer than Oracle's 128 bytes. Remap it.")
-        detailed = (
-            ()
-            if OptionalFeature.COLUMN_TRAITS in refusals
-            else (c for c in result.columns if c.name in source.details)
-        )
+        detailed = (c for c in result.columns if has_traits and c.name in source.details)
         traits = {column.name: define_traits(column, source.details[column.name]) for column in detailed}
         parts = [define_table(self._built_as, result.columns, traits)]
-        result.extra = OptionalFeature.COLUMN_TRAITS if any(traits.values()) else None
+        result.optional = OptionalFeature.COLUMN_TRAITS if any(traits.values()) else None
         # The old table's tablespace may be what encrypts it.
         if self._replaced and self._replaced.tablespace:
             parts.append(f"TABLESPACE {quote_name(self._replaced.tablespace)}")
         if source.partitioning and OptionalFeature.PARTITIONING not in refusals:
             parts.append(define_partitioning(source.partitioning))
-            result.extra, result.is_partitioned = OptionalFeature.PARTITIONING, True
+            result.optional, result.is_partitioned = OptionalFeature.PARTITIONING, True
         result.create = " ".join(parts)
         result.notes += (
             describe_refusal(e.value, why) for e, why in refusals.items() if e is not OptionalFeature.STAGING
         )
 
+    def _add_step(self, sql: str, if_refused: str = "") -> None:
+        self._result.after.append(Step(sql, if_refused))
+
     def _has_columns(self, what: str, names: Iterable[str]) -> bool:
         if not (has_all := self._names.issuperset(names)):
-            self._result.notes.append(f"{what} (one of its columns is left out)")
+            self._result.notes.append(f"{_lacks(what)}, since one of its columns is left out.")
         return has_all
 
     def _add_key(self, own: OracleKey) -> None:
@@ -174,9 +162,7 @@ class Builder:
             words.append(self._define_key_index(own, name))
         words.append(replace(state, is_relied_on=False).sql)
         clause = " ".join(filter(None, words))
-        self._result.after.append(
-            Step(f"ALTER TABLE {self._table} ADD CONSTRAINT {quote_name(name)} {clause}")
-        )
+        self._add_step(f"ALTER TABLE {self._table} ADD CONSTRAINT {quote_name(name)} {clause}")
 
     def _define_key_index(self, own: OracleKey, name: str) -> str:
         """Nothing if the index that Oracle makes by itself will do. That one would refuse a NOVALIDATE key's duplicates."""
@@ -197,10 +183,10 @@ class Builder:
         name, what = self._choose_name(each.index.name, is_index=True), f"index {each.index.name}"
         # An expression may call a function that the target lacks, and an edition may lack bitmaps.
         step = Step(
-            self._define_index(replace(each, is_bitmap=False), name), what if each.expressions else ""
+            self._define_index(replace(each, is_bitmap=False), name), _lacks(what) if each.expressions else ""
         )
         if each.is_bitmap:
-            step = Step(self._define_index(each, name), f"{what} as a bitmap", step)
+            step = Step(self._define_index(each, name), f"The new {what} is not a bitmap", step)
         self._result.after.append(step)
 
     def _list_parts(self, each: OracleIndex) -> str:
@@ -224,17 +210,13 @@ class Builder:
 
     def _add_defaults_and_checks(self) -> None:
         """Each may use a sequence or a function that the target lacks. The line break ends a comment in it."""
-        source, after, map_schema = self._source, self._result.after, self._request.scope.naming.map_schema
+        source, map_schema = self._source, self._request.scope.naming.map_schema
         for column in (column for column in self._result.columns if column.has_default):
             detail = source.details[column.name]
             value = _SEQUENCE.sub(lambda used: f'"{map_schema(used[1])}"{used[2]}', detail.expression or "")
             default = f"{quote_name(column.name)} DEFAULT {'ON NULL ' if detail.is_on_null else ''}{value}"
-            after.append(
-                Step(
-                    f"ALTER TABLE {self._table} MODIFY ({default}\n)",
-                    f'the default of column "{column.name}"',
-                )
-            )
+            note = _lacks(f'the default of column "{column.name}"')
+            self._add_step(f"ALTER TABLE {self._table} MODIFY ({default}\n)", note)
         for check in source.checks:
             name = (
                 check.name and f"CONSTRAINT {quote_name(self._choose_name(check.name, is_constraint=True))}"
@@ -242,20 +224,14 @@ class Builder:
             clause = " ".join(
                 filter(None, (name, f"CHECK ({check.condition}\n)", check.deferral, check.state.sql))
             )
-            after.append(
-                Step(
-                    f"ALTER TABLE {self._table} ADD {clause}", f"check {check.name or f'({check.condition})'}"
-                )
-            )
+            self._add_step(f"ALTER TABLE {self._table} ADD {clause}", _lacks(check.label))
 
     def _add_comments(self) -> None:
-        subjects = [(f"TABLE {self._table}", "the table's comment", self._source.comment)] + [
-            (f"COLUMN {self._table}.{quote_name(c.name)}", f'the comment of column "{c.name}"', c.comment)
-            for c in self._result.columns
-        ]
-        self._result.after += (
-            Step(f"COMMENT ON {subject} IS {literal(text)}", what) for subject, what, text in subjects if text
-        )
+        if text := self._source.comment:
+            self._add_step(f"COMMENT ON TABLE {self._table} IS {literal(text)}", _lacks("its comment"))
+        for name, text in ((c.name, c.comment) for c in self._result.columns if c.comment):
+            sql = f"COMMENT ON COLUMN {self._table}.{quote_name(name)} IS {literal(text)}"
+            self._add_step(sql, _lacks(f'the comment of column "{name}"'))
 
     def _translate_all(self, names: Iterable[str]) -> tuple[str, ...]:
         return tuple(map(self._translate, names))
@@ -269,43 +245,39 @@ class Builder:
         target, wanted = self._request.target, self._follow_table(name)
         chosen = choose_name(self._session, target, wanted, self._chosen)
         self._chosen.add(chosen)
-        if chosen != wanted and list_holders(self._session, TableName(target.schema, wanted)) == [
-            target.name
-        ]:
-            constraint = f"ALTER TABLE {qualify(target)} RENAME CONSTRAINT {quote_name(chosen)} TO {quote_name(wanted)}"
-            index = f"ALTER INDEX {qualify(TableName(target.schema, chosen))} RENAME TO {quote_name(wanted)}"
-            if is_constraint:
-                self._result.renames.append(constraint)
-            if is_index:
-                self._result.renames.append(index)
+        holders = list_holders(self._session, TableName(target.schema, wanted)) if chosen != wanted else []
+        index, old, new = qualify(TableName(target.schema, chosen)), quote_name(chosen), quote_name(wanted)
+        if holders == [target.name] and is_constraint:
+            self._result.renames.append(f"ALTER TABLE {qualify(target)} RENAME CONSTRAINT {old} TO {new}")
+        if holders == [target.name] and is_index:
+            self._result.renames.append(f"ALTER INDEX {index} RENAME TO {new}")
         return chosen
 
     def _add_foreign_key(self, key: ForeignKey) -> None:
         scope = self._request.scope
-        ours = replace(
+        translated = replace(
             key,
             columns=self._translate_all(key.columns),
             parent_columns=self._translate_all(key.parent_columns),
             parent_ancestors=(),
         )
         if key.parent == self._source.name:
-            name = self._choose_name(key.name, is_constraint=True)
-            own = replace(ours, name=name, child=self._built_as, parent=self._built_as)
-            self._result.after.append(
-                Step(define_key(own), "" if key.is_enabled else f"foreign key {key.name}")
-            )
+            self._add_own_foreign_key(replace(translated, parent=self._built_as))
         elif peer := scope.find_by_source(key.parent, *key.parent_ancestors):
             name = self._follow_table(key.name)
             self._result.links.append(
-                replace(ours, name=name, child=self._request.target, parent=peer.placement.target)
+                replace(translated, name=name, child=self._request.target, parent=peer.placement.target)
             )
-        elif old := self._take_old_key(ours.columns):
-            kept = replace(old, name=self._choose_name(old.name, is_constraint=True), child=self._built_as)
-            self._result.after.append(
-                Step(define_key(kept), "" if old.is_enabled else f"foreign key {old.name}")
-            )
+        elif old := self._take_old_key(translated.columns):
+            self._add_own_foreign_key(old)
         else:
-            self._result.notes.append(f"foreign key {key.name} ({key.parent} is not in this run)")
+            self._result.notes.append(
+                f"{_lacks(f'foreign key {key.name}')}, since {key.parent} is not in this run."
+            )
+
+    def _add_own_foreign_key(self, key: ForeignKey) -> None:
+        own = replace(key, name=self._choose_name(key.name, is_constraint=True), child=self._built_as)
+        self._add_step(define_key(own), "" if key.is_enabled else _lacks(f"foreign key {key.name}"))
 
     def _take_old_key(self, columns: tuple[str, ...]) -> ForeignKey | None:
         """One of the replaced table's keys from these columns to a table outside the run."""

@@ -1,1 +1,1 @@
-"""Planning and running one table's load into Oracle."""
+"""The plan of a load into Oracle, and the steps that its method is made of."""

@@ -8,20 +8,18 @@ from datatrans.databases.protocol import RECEIPTS
 from datatrans.databases.requests import LoadRequest
 from datatrans.model.names import TableName
 
+COLUMNS = "target VARCHAR2(64) PRIMARY KEY, transfer VARCHAR2(100) NOT NULL"
+
 
 def locate_receipts(request: LoadRequest) -> TableName:
     return TableName(request.target.schema, RECEIPTS.upper())
 
 
-def define_receipts(request: LoadRequest) -> str:
-    columns = "target VARCHAR2(64) PRIMARY KEY, transfer VARCHAR2(100) NOT NULL"
-    return f"CREATE TABLE {qualify(locate_receipts(request))} ({columns})"
-
-
-def write_receipt(session: Session, request: LoadRequest, staging: TableName | None = None) -> None:
+def write_receipt(session: Session, request: LoadRequest, staging: TableName | None) -> None:
     """Rows in a `staging` table take effect later, by a rename. Their receipt is only good for that very table."""
     found = staging and look_up(session, staging)
-    values = {"target": _key(request), "transfer": f"{request.token} {found.id}" if found else request.token}
+    key = hashlib.sha256(request.receipt_key.encode()).hexdigest()
+    values = {"target": key, "transfer": f"{request.token} {found.id}" if found else request.token}
     receipts = qualify(locate_receipts(request))
     if not session.run(f"UPDATE {receipts} SET transfer = :transfer WHERE target = :target", **values):
         session.run(f"INSERT INTO {receipts} (target, transfer) VALUES (:target, :transfer)", **values)
@@ -34,7 +32,3 @@ def has_receipt(session: Session, request: LoadRequest) -> bool:
         return False
     sql = f"SELECT 1 FROM {qualify(locate_receipts(request))} WHERE transfer IN (:token, :renamed)"
     return bool(session.fetch_value(sql, token=request.token, renamed=f"{request.token} {table.id}"))
-
-
-def _key(request: LoadRequest) -> str:
-    return hashlib.sha256(request.receipt_key.encode()).hexdigest()

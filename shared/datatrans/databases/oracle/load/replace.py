@@ -6,18 +6,17 @@ from datatrans.databases import checks
 from datatrans.databases.oracle.catalog.attachments import list_attachments, list_triggers
 from datatrans.databases.oracle.catalog.constraints import list_foreign_keys
 from datatrans.databases.oracle.catalog.definition import OracleDefinition
-from datatrans.databases.oracle.catalog.privileges import Privileges, check_sees_children
+from datatrans.databases.oracle.catalog.privileges import check_sees_children, copy_grants
+from datatrans.databases.oracle.context import Load
+from datatrans.databases.oracle.ddl.steps import Step
 from datatrans.databases.oracle.ddl.tables import Definition, to_own_terms
-from datatrans.databases.oracle.session import Session
-from datatrans.databases.portable.table import Table
-from datatrans.databases.requests import LoadRequest
+from datatrans.model.names import TableName
 from datatrans.model.parts import Part
 
 
-def check_replaceable(
-    session: Session, privileges: Privileges, old: OracleDefinition, new: Definition
-) -> list[str]:
-    """Returns the kinds of attachment that the login cannot see."""
+def plan_replace(load: Load, old: OracleDefinition, new: Definition, built_as: TableName) -> None:
+    """Give the new table the old one's grants, and a note for each thing that it does not get."""
+    session, privileges = load.session, load.privileges
     lost = [f"trigger {trigger.name.name}" for trigger in list_triggers(session, privileges, old.name)]
     if old.all_keys:
         check_sees_children(session, privileges, old.name, drops=True)
@@ -30,25 +29,24 @@ def check_replaceable(
         lost.append("its partitioning")
     if old.has_row_archival:
         lost.append("its archived rows")
-    checks.check_replaceable([*lost, *attachments])
-    return unseen
+    checks.check_replaceable([*lost, *attachments], load.request, _list_unmatched(load, old, new))
+    new.notes += (f"The old table's {part} is not kept." for part in _list_losses(load, old, new))
+    grants, is_complete = copy_grants(session, old.name, built_as, [column.name for column in new.columns])
+    new.after += map(Step, grants)
+    if not is_complete:
+        new.notes.append(f"Any grants on the old table that {session.user} cannot see are not kept.")
+    if grants and unseen:
+        new.notes.append(f"Any {' or '.join(unseen)} of the old table is lost, unseen by {session.user}.")
 
 
-def list_unmatched(
-    request: LoadRequest, old: OracleDefinition, source: Table, new: Definition
-) -> list[tuple[Part, str]]:
+def _list_unmatched(load: Load, old: OracleDefinition, new: Definition) -> list[tuple[Part, str]]:
     """The old table's columns and indexes that the source lacks. An index goes by its columns, since its name may differ."""
-    positions = checks.find_columns(
-        [column.name for column in new.columns], [column.name for column in old.columns]
-    )
-    indexed = {
-        tuple(map(request.scope.naming.translate, each.index.columns))
-        for each in to_own_terms(source).all_indexes
-    }
+    _, columns = checks.pair_columns(new.columns, old.columns)
+    translate, remembered = load.request.scope.naming.translate, load.request.list_loaded_before()
+    indexed = {tuple(map(translate, each.index.columns)) for each in to_own_terms(load.source).all_indexes}
     indexed |= {own.key.columns for own in new.keys}
-    remembered = request.list_loaded_before()
     return [
-        *((Part.COLUMN, column.name) for at, column in enumerate(old.columns) if at not in positions),
+        *((Part.COLUMN, column.name) for column in columns),
         *(
             (Part.INDEX, own.index.name)
             for own in old.all_indexes
@@ -58,22 +56,16 @@ def list_unmatched(
     ]
 
 
-def list_own_parts(
-    request: LoadRequest, old: OracleDefinition, source: Table, new: Definition
-) -> Iterator[str]:
+def _list_losses(load: Load, old: OracleDefinition, new: Definition) -> Iterator[str]:
     """What else only the old table has."""
-    translate, theirs = request.scope.naming.translate, to_own_terms(source)
-    columns = {column.name: column for column in new.columns}
+    translate, source = load.request.scope.naming.translate, to_own_terms(load.source)
+    new_columns = {column.name: column for column in new.columns}
     for column in old.columns:
-        ours = columns.get(column.name)
-        if ours and column.has_default and not ours.has_default:
-            yield f'the old table\'s default of column "{column.name}"'
-        if ours and column.is_identity and not ours.is_identity:
-            yield f'the old table\'s identity of column "{column.name}"'
-    conditions = {check.condition.strip() for check in theirs.checks}
-    for check in (check for check in old.checks if check.condition.strip() not in conditions):
-        yield f"the old table's check {check.name or f'({check.condition})'}"
-    referring = {tuple(map(translate, key.columns)) for key in theirs.all_foreign_keys}
-    yield from (
-        f"the old table's foreign key {k.name}" for k in old.all_foreign_keys if k.columns not in referring
-    )
+        new_column = new_columns.get(column.name, column)
+        if column.has_default and not new_column.has_default:
+            yield f'default of column "{column.name}"'
+        if column.is_identity and not new_column.is_identity:
+            yield f'identity of column "{column.name}"'
+    yield from (check.label for check in old.list_checks_beyond(source))
+    referring = {tuple(map(translate, key.columns)) for key in source.all_foreign_keys}
+    yield from (f"foreign key {key.name}" for key in old.all_foreign_keys if key.columns not in referring)

@@ -1,57 +1,67 @@
 """Decides which foreign keys must be dropped, and which triggers disabled, before staged rows are applied."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
 
+from datatrans.actions import RowChange
+from datatrans.databases.oracle.catalog.attachments import list_triggers
 from datatrans.databases.oracle.catalog.cascades import find_doubt
 from datatrans.databases.oracle.catalog.constraints import list_foreign_keys
-from datatrans.databases.oracle.catalog.privileges import Privileges, check_sees_children
+from datatrans.databases.oracle.catalog.privileges import check_sees_children
+from datatrans.databases.oracle.context import Load
 from datatrans.databases.oracle.ddl.foreign_keys import is_within_run
 from datatrans.databases.oracle.ddl.journal import DdlJournal
 from datatrans.databases.oracle.load.locks import lock_tables
-from datatrans.databases.oracle.load.plan import list_firing
-from datatrans.databases.oracle.session import NO_SUCH_TABLE, NOT_ALLOWED, Session, has_code
-from datatrans.databases.oracle.staged.statements import StagedApply
+from datatrans.databases.oracle.session import NO_SUCH_TABLE, NOT_ALLOWED, has_code
+from datatrans.databases.oracle.sync.statements import StagedApply
 from datatrans.databases.portable.table import ForeignKey
-from datatrans.databases.requests import LoadRequest
 from datatrans.errors import BusyError, DatatransError
 from datatrans.model.names import TableName
 
+_Result = TypeVar("_Result")
+# Emptying is by DELETE, and by UPDATE for rows that stay.
+_TRIGGER_EVENTS = {RowChange.EMPTY: ["UPDATE", "DELETE"]}
+
+
+def list_firing(load: Load, blanks: bool) -> list[TableName]:
+    """The triggers that the load would fire against the job's wish."""
+    if load.request.job.fire_triggers:
+        return []
+    changes = load.request.action.changes | ({RowChange.UPDATE} if blanks else set())
+    events = [event for change in changes for event in _TRIGGER_EVENTS.get(change, [change.name])]
+    triggers = list_triggers(load.session, load.privileges, load.request.target)
+    return [t.name for t in triggers if t.is_enabled and any(event in t.events for event in events)]
+
 
 class ConstraintSuspender:
-    def __init__(self, session: Session, request: LoadRequest, privileges: Privileges) -> None:
-        self._session, self._request, self._privileges = session, request, privileges
-        self._journal = DdlJournal(session, request)
+    def __init__(self, load: Load) -> None:
+        self._load, self._session, self._request = load, load.session, load.request
+        self._journal = DdlJournal(load.session, load.request)
         self._has_suspended = False
         self.deferred_keys: list[ForeignKey] = []
         """The dropped keys that come back once both their tables are loaded."""
 
     def suspend_for_apply(
-        self, staged_apply: StagedApply, run_pre_sql: Callable[[], None], blanks: bool
-    ) -> list[ForeignKey]:
-        """End with the table locked, `pre_sql` run and nothing in the way. Returns the foreign keys that stay in force."""
+        self, staged: StagedApply, begin_writing: Callable[[], None], blanks: bool
+    ) -> StagedApply:
+        """End with the table locked, `pre_sql` run and nothing in the way. Returns `staged` with the foreign keys that stay in force."""
         session, request = self._session, self._request
         while True:
-            ours = [key for key in list_foreign_keys(session, request.target) if is_within_run(request, key)]
-            tables = [request.target, *(table for key in ours for table in (key.child, key.parent))]
-            lock_tables(session, tables)
-            run_pre_sql()
             keys = list_foreign_keys(session, request.target)
-            deletes = staged_apply.empties
+            related = (t for key in keys if is_within_run(request, key) for t in (key.child, key.parent))
+            lock_tables(session, [request.target, *related])
+            begin_writing()
+            staged = replace(staged, keys=list_foreign_keys(session, request.target))
             # A child may have been added while the rows were staged.
-            if deletes and staged_apply.table.keys:
-                check_sees_children(session, self._privileges, request.target)
-            # Oracle checks the other keys well enough: they cannot cascade, and are never dropped.
-            at_risk = (
-                key
-                for key in keys
-                if is_within_run(request, key) or (deletes and key.parent == request.target)
-            )
-            broken = {key: harm for key in at_risk if (harm := self._find_harm(staged_apply, key, keys))}
+            if staged.empties and staged.table.keys:
+                check_sees_children(session, self._load.privileges, request.target)
+            broken = {key: harm for key in staged.keys if (harm := self._find_harm(staged, key))}
             if outside := [harm for key, harm in broken.items() if not is_within_run(request, key)]:
                 raise outside[0]
-            triggers = list_firing(session, request, self._privileges, blanks)
+            triggers = list_firing(self._load, blanks)
             if not broken and not triggers:
-                return keys
+                return staged
             # DDL ends the transaction and its locks, so everything is rolled back, and done again afterwards.
             session.rollback()
             for key in broken:
@@ -59,20 +69,21 @@ class ConstraintSuspender:
             for trigger in triggers:
                 self._disable_trigger(trigger)
 
-    def _find_harm(
-        self, staged_apply: StagedApply, key: ForeignKey, keys: list[ForeignKey]
-    ) -> DatatransError | None:
+    def _find_harm(self, staged: StagedApply, key: ForeignKey) -> DatatransError | None:
         """Returns why the rows cannot be applied with the key in force, or None if they can."""
-        session = self._session
-        if key.on_delete and staged_apply.empties and key.parent == self._request.target:
-            if doubt := find_doubt(session, self._privileges, key):
-                if staged_apply.deletes_rows(session, keys):
+        session, loses_parents = self._session, staged.empties and key.parent == self._request.target
+        # Oracle checks the other keys well enough: they cannot cascade, and are never dropped.
+        if not (loses_parents or is_within_run(self._request, key)):
+            return None
+        if key.on_delete and loses_parents:
+            if doubt := find_doubt(session, self._load.privileges, key):
+                if staged.deletes_rows(session):
                     return _explain_doubt(key, doubt)
-            elif key.child == key.parent and staged_apply.cascades_onto_itself(session, key, keys):
+            elif key.child == key.parent and staged.cascades_onto_itself(session, key):
                 return _explain_orphans(key)
-        return _explain_orphans(key) if staged_apply.breaks(session, key, keys) else None
+        return _explain_orphans(key) if staged.breaks(session, key) else None
 
-    def suspend_for_replace(self, staged_apply: StagedApply) -> None:
+    def suspend_for_replace(self, staged: StagedApply) -> None:
         """A key, even a disabled one, would follow the old table through its rename, and keep it from being dropped."""
         session, request = self._session, self._request
         keys = list_foreign_keys(session, request.target, disabled_too=True)
@@ -81,14 +92,20 @@ class ConstraintSuspender:
         lock_tables(session, [request.target])
         session.rollback()
         for key in incoming:
-            if (
-                key.is_enabled
-                and not is_within_run(request, key)
-                and staged_apply.breaks(session, key, incoming)
-            ):
+            if key.is_enabled and not is_within_run(request, key) and staged.breaks(session, key):
                 raise _explain_orphans(key)
         for key in incoming:
             self._drop_key(key)
+
+    def restore_if_busy(self, step: Callable[[], _Result]) -> _Result:
+        """Take a step that suspends, so that no key stays dropped and no trigger off while the load waits."""
+        self.restore(is_committed=False)
+        try:
+            return step()
+        except BusyError:
+            self._session.rollback()
+            self.restore(is_committed=False)
+            raise
 
     def restore(self, is_committed: bool) -> str:
         """Returns what could not be put back, in words."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from datatrans.databases import checks
-from datatrans.databases.drift import ALWAYS, Drift, change_columns
+from datatrans.databases.drift import ALWAYS, Drift, change_columns, name_parts
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.catalog.types import FIRST_USER_OID, BaseType, find_base
 from datatrans.databases.postgres.copy.conversion import INTEGERS
@@ -17,7 +17,6 @@ from datatrans.databases.postgres.ddl.widening import is_wider
 from datatrans.databases.postgres.session import Session, literal, qualify
 from datatrans.databases.requests import LoadRequest
 from datatrans.model.names import quote
-from datatrans.model.parts import Part
 
 # What keeps a column's type from being changed.
 _USERS = """
@@ -63,13 +62,11 @@ class DriftFinder:
             yield drift
 
     def _list(self) -> Iterator[Drift[Column]]:
-        own, theirs = self._old.columns, self._source.columns
-        positions = checks.find_columns([column.name for column in theirs], [column.name for column in own])
-        unmatched = [own[position] for position in sorted(set(range(len(own))).difference(positions))]
-        for source, position in zip(theirs, positions, strict=True):
-            if position is None:
+        pairs, unmatched = checks.pair_columns(self._source.columns, self._old.columns)
+        for source, target in pairs:
+            if target is None:
                 yield self._add(source, unmatched)
-            elif not (target := own[position]).generated:
+            elif not target.generated:
                 yield from self._compare(source, target)
         for column in unmatched:
             is_required = column.not_null and not (column.default or column.identity)
@@ -105,12 +102,12 @@ class DriftFinder:
 
     def _compare(self, source: Column, target: Column) -> Iterator[Drift[Column]]:
         if source.type != target.type or source.type_oid != target.type_oid or "." in source.type:
-            ours, theirs = find_base(target), find_base(source)
-            if ours.kind == theirs.kind and ours.is_array == theirs.is_array:
-                yield from self._extend_type(source, ours, theirs)
-                is_plain = ours.sql == target.type and ours.is_builtin and theirs.is_builtin
-                if is_plain and is_wider(theirs.element, ours.element, same_family=not self._is_native):
-                    yield self._widen(target, theirs)
+            in_target, in_source = find_base(target), find_base(source)
+            if in_target.kind == in_source.kind and in_target.is_array == in_source.is_array:
+                yield from self._extend_type(source, in_target, in_source)
+                is_plain = in_target.sql == target.type and in_target.is_builtin and in_source.is_builtin
+                if is_plain and is_wider(in_source.element, in_target.element, same_family=not self._is_native):
+                    yield self._widen(target, in_source)
         if self._is_native and min(source.type_oid, target.type_oid) >= FIRST_USER_OID:
             yield from self._compare_domains(source, target)
         is_key = target in self._old.primary_key or target.identity
@@ -120,75 +117,71 @@ class DriftFinder:
     def _compare_domains(self, source: Column, target: Column) -> Iterator[Drift[Column]]:
         """A check that the source lacks may be the target's own, so only one that has changed is followed."""
         assert isinstance(self._reader, NativeReader)
-        if not (ours := self._session.fetch_prepared(_DOMAIN_CHECKS, target.type_oid)):
+        if not (in_target := self._session.fetch_prepared(_DOMAIN_CHECKS, target.type_oid)):
             return
-        theirs = {
+        in_source = {
             name: sql.removesuffix(" NOT VALID")
             for _, name, sql in self._reader.session.fetch_prepared(_DOMAIN_CHECKS, source.type_oid) or ()
         }
-        for domain, name, sql in ours:
-            if (definition := sql.removesuffix(" NOT VALID")) in theirs.values():
+        for domain, name, sql in in_target:
+            if (definition := sql.removesuffix(" NOT VALID")) in in_source.values():
                 continue
             test = f"(SELECT NOT {definition.removeprefix('CHECK')} FROM (SELECT {self._reader.quote(source)}) v(value))"
             drift = Drift[Column].of_check(
                 name, f"ALTER DOMAIN {domain} DROP CONSTRAINT {quote(name)}", test, "23514"
             )
-            if name in theirs:
-                drift.statements += add_domain_check(domain, name, f"{theirs[name]} NOT VALID", None)
-            drift.is_shared, drift.is_certain, drift.may_follow = True, False, name in theirs
+            if name in in_source:
+                drift.statements += add_domain_check(domain, name, f"{in_source[name]} NOT VALID", None)
+            drift.is_shared, drift.may_follow = True, name in in_source
             yield drift
 
-    def _extend_type(self, source: Column, ours: BaseType, theirs: BaseType) -> Iterator[Drift[Column]]:
-        alter, name = f"ALTER TYPE {ours.element}", self._reader.quote(source)
-        if ours.kind == "c" and (added := theirs.members[len(ours.members) :]):
+    def _extend_type(self, source: Column, in_target: BaseType, in_source: BaseType) -> Iterator[Drift[Column]]:
+        alter, name = f"ALTER TYPE {in_target.element}", self._reader.quote(source)
+        if in_target.kind == "c" and (added := in_source.members[len(in_target.members) :]):
             statements = [f"{alter} ADD ATTRIBUTE {attribute}" for attribute in added]
             yield Drift(
-                f"The target's type {ours.element} lacks an attribute.",
+                f"The target's type {in_target.element} lacks an attribute.",
                 statements,
                 prevents_load=True,
                 is_shared=True,
             )
-        if ours.kind == "e" and (labels := [label for label in theirs.members if label not in ours.members]):
+        if in_target.kind == "e" and (labels := [label for label in in_source.members if label not in in_target.members]):
             statements = []
             for label in labels:
                 following = next(
                     (
                         other
-                        for other in theirs.members[theirs.members.index(label) :]
-                        if other in ours.members
+                        for other in in_source.members[in_source.members.index(label) :]
+                        if other in in_target.members
                     ),
                     None,
                 )
-                place = "" if following is None else f" BEFORE {literal(following)}"
-                statements.append(f"{alter} ADD VALUE IF NOT EXISTS {literal(label)}{place}")
+                position = "" if following is None else f" BEFORE {literal(following)}"
+                statements.append(f"{alter} ADD VALUE IF NOT EXISTS {literal(label)}{position}")
             listed = ", ".join(map(literal, labels))
             condition = (
-                f"{name}::text[] && ARRAY[{listed}]" if ours.is_array else f"{name}::text IN ({listed})"
+                f"{name}::text[] && ARRAY[{listed}]" if in_target.is_array else f"{name}::text IN ({listed})"
             )
-            cause = f"The target's type {ours.element} lacks the label {listed[:200]}."
+            cause = f"The target's type {in_target.element} lacks the label {listed[:200]}."
             yield Drift(
                 cause,
                 statements,
                 condition,
-                ("22P02", ours.element.rpartition(".")[2].strip('"')),
+                ("22P02", in_target.element.rpartition(".")[2].strip('"')),
                 is_shared=True,
             )
 
-    def _widen(self, target: Column, theirs: BaseType) -> Drift[Column]:
+    def _widen(self, target: Column, in_source: BaseType) -> Drift[Column]:
         name = quote(target.name)
         collation = f" COLLATE {target.collation}" if target.collation else ""
-        drift = Drift[Column](
-            f"Column {name} is {theirs.sql} in the source.",
-            [f"{self._alter} ALTER {name} TYPE {theirs.sql}{collation}"],
-            error=("", name),
-        )
-        drift.column = replace(target, type=theirs.sql)
+        statement = f"{self._alter} ALTER {name} TYPE {in_source.sql}{collation}"
+        drift = Drift.of_wider(target.name, in_source.sql, statement, replace(target, type=in_source.sql))
         if (
-            theirs.sql in INTEGERS
+            in_source.sql in INTEGERS
             and target.default
             and (serial := self._session.fetch_prepared(_SERIAL, self._old.sql, target.name))
         ):
-            drift.statements.append(f"ALTER SEQUENCE {serial} AS {theirs.sql}")
+            drift.statements.append(f"ALTER SEQUENCE {serial} AS {in_source.sql}")
         if users := self._session.fetch_prepared(_USERS, self._old.oid, target.number):
             drift.cause += f" It cannot be widened while {', '.join(users)} depends on it. Drop that first, and create it again afterwards."
             drift.may_follow = False
@@ -196,11 +189,10 @@ class DriftFinder:
 
     def _relax(self, target: Column, condition: str) -> Drift[Column]:
         statement = f"{self._alter} ALTER {quote(target.name)} DROP NOT NULL"
-        drift = Drift[Column].of_not_null(target.name, statement, condition, NULL_VIOLATION)
-        return drift.classify_origin(self._request, Part.NOT_NULL, target.name)
+        return Drift.of_not_null(self._request, target.name, statement, condition, NULL_VIOLATION)
 
     def _compare_checks(self) -> Iterator[Drift[Column]]:
-        theirs = {
+        in_source = {
             check.name: self._shared.rewrite(check.definition).removesuffix(" NOT VALID")
             for check in self._source.constraints
             if check.kind == "c"
@@ -211,7 +203,7 @@ class DriftFinder:
             definition = check.definition.removesuffix(" NOT VALID")
             if (
                 check.kind != "c"
-                or definition in theirs.values()
+                or definition in in_source.values()
                 or not check.is_enforced
                 or check.name in not_nulls
             ):
@@ -220,20 +212,14 @@ class DriftFinder:
             drift = Drift[Column].of_check(
                 check.name, f"{self._alter} DROP CONSTRAINT {name}", f"NOT {test}", "23514"
             )
-            if check.name in theirs:
-                # The source's may as well be stricter, and would then be no relaxation.
+            if check.name in in_source:
                 validity = (
                     ""
                     if self._is_all_new and check.name not in self._source.list_unchecked()
                     else " NOT VALID"
                 )
-                drift.after.append(f"{self._alter} ADD CONSTRAINT {name} {theirs[check.name]}{validity}")
-                drift.is_certain = False
-            yield (
-                drift
-                if check.name in theirs
-                else drift.classify_origin(self._request, Part.CONSTRAINT, check.name)
-            )
+                drift.after.append(f"{self._alter} ADD CONSTRAINT {name} {in_source[check.name]}{validity}")
+            yield drift.classify_check(self._request, check.name, is_redefined=check.name in in_source)
 
     @cached_property
     def _builder(self) -> TableBuilder:
@@ -251,9 +237,4 @@ def apply_drifts(old: PartitionTree, drifts: Sequence[Drift[Column]]) -> Partiti
 
 
 def list_parts(source: PartitionTree) -> list[str]:
-    root = source.root
-    return [
-        *(Part.COLUMN.named(column.name) for column in root.columns),
-        *(Part.NOT_NULL.named(column.name) for column in root.columns if column.not_null),
-        *(Part.CONSTRAINT.named(constraint.name) for constraint in root.constraints),
-    ]
+    return name_parts(source.root.columns, (constraint.name for constraint in source.root.constraints))

@@ -68,7 +68,7 @@ def plan_replace(
         lost += table.list_dependents()
         if table.name in left_out or not (table.name in kept_names or is_rolled):
             lost.append(f"partition {table.name}")
-    checks.check_replaceable(lost + checks.list_own_parts(request, _list_unmatched(source, old, made)))
+    checks.check_replaceable(lost, request, _list_unmatched(source, old, made))
     return Suspension(
         [f"DROP TABLE {old.root.sql}"],
         [
@@ -80,12 +80,8 @@ def plan_replace(
 
 def _list_unmatched(source: PartitionTree, old: PartitionTree, made: Definition) -> list[tuple[Part, str]]:
     """What the old table has, and the source has under neither that name nor that definition."""
-    positions = checks.find_columns(
-        [column.name for column in made.columns], [column.name for column in old.root.columns]
-    )
-    unmatched = [
-        (Part.COLUMN, column.name) for at, column in enumerate(old.root.columns) if at not in positions
-    ]
+    _, columns = checks.pair_columns(made.columns, old.root.columns)
+    unmatched = [(Part.COLUMN, column.name) for column in columns]
     indexes = {
         *made.index_names,
         *(text for table in source.members for index in table.indexes for text in (index.name, index.method)),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from datatrans.actions import Method, Recovery
 from datatrans.databases import checks
 from datatrans.databases.drift import Drift
-from datatrans.databases.incremental import Increment
+from datatrans.databases.incremental import Increment, choose_increment
 from datatrans.databases.postgres.catalog.keys import ForeignKey
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.catalog.search_path import calls_users_code
@@ -162,11 +162,9 @@ class PostgresMethod(ABC):
         self._stage, self._publish = tuple(self._plan_stage()), tuple(self._plan_publish())
 
     def _plan_tracker(self, key: Sequence[Column]) -> SyncTracker | None:
-        increment = Increment.find(self.request, self.inputs.table)
-        if increment and not (key or self.inputs.old):
-            self.result.notes.append(checks.NO_INCREMENTAL_KEY)
-        elif increment:
-            increment = increment.for_key(key)
+        found = Increment.find(self.request, self.inputs.table)
+        increment, notes = choose_increment(found, key, is_created=not self.inputs.old)
+        self.result.notes += notes
         tracker = SyncTracker(self.session, self.request, self.copier, increment)
         if tracker.is_useful and (obstacle := self.inputs.schema.states.describe_obstacle(self.request)):
             self.result.notes.append(obstacle)

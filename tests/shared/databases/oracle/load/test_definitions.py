@@ -51,7 +51,9 @@ def test_a_default_follows_its_sequence_to_the_new_schema_or_is_noted(ora, other
     column("A", data_default=f'"{ora.name}"."SEQ"."NEXTVAL"', default_on_null="YES")
     stub.fail("DEFAULT", 2289, "sequence does not exist")
     [note] = load_once(ora, other_ora).notes
-    assert note.startswith('the default of column "A" (the target refused: ORA-02289')
+    assert note.startswith(
+        'The new table lacks the default of column "A", since the target refused: ORA-02289'
+    )
     assert f'(A DEFAULT ON NULL "{other_ora.name}"."SEQ"."NEXTVAL"' in stub.find("DEFAULT")[0]
 
 
@@ -98,7 +100,7 @@ def test_indexes_keep_their_kind(ora, other_ora, column, stub):
     stub.accept("^CREATE INDEX")
     stub.fail("BITMAP", 439, "feature not enabled")
     automatic, bitmap = load_once(ora, other_ora).notes
-    assert "AUTO (automatic indexing" in automatic and "BITS as a bitmap" in bitmap
+    assert "AUTO (automatic indexing" in automatic and "BITS is not a bitmap" in bitmap
     assert [(sql.split()[1], sql.partition("(")[2]) for sql in stub.find("^CREATE.* INDEX")] == [
         ("INDEX", "B) REVERSE"),
         ("BITMAP", "A)"),
@@ -172,7 +174,7 @@ def test_partitions_are_kept_where_the_target_allows(
         assert (
             load_once(ora, other_ora, table_action="REPLACE")
             .notes[0]
-            .startswith("its partitioning (the target refused")
+            .startswith("The new table is not partitioned, since the target refused")
         )
         assert stub.find("^CREATE INDEX")[-1].endswith("(A)")
 

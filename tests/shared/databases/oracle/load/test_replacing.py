@@ -73,7 +73,7 @@ def test_an_old_table_that_cannot_be_dropped_blocks_no_load(pg, ora, stub, caplo
     stub.fail(r"^DROP TABLE \S+DATATRANS_[OD]", 2449)
     replace(pg, ora)
     assert ora.column(NAMES) == ["new"] and "ORA-02449" in caplog.text
-    assert "the removal of the replaced table" in " ".join(replace(pg, ora).notes)
+    assert "The replaced table could not be dropped" in " ".join(replace(pg, ora).notes)
     stub.clear()
     assert (load_once(pg, ora, table_action="TRUNCATE").notes, ora.list_tables()) == ([], ["team"])
 
@@ -102,10 +102,10 @@ def test_replace_keeps_the_tablespace_notes_what_only_the_old_table_had_and_keep
     ora.run("DROP INDEX {s}.by_name")
     stub.edit("all_tables", {"table_name": "TEAM"}, tablespace_name="SECURE")
     stub.omit(" TABLESPACE SECURE")
-    notes = [
-        note.removeprefix("the old table's ") for note in replace(pg, ora).notes if note.startswith("the old")
+    notes = [note for note in replace(pg, ora).notes if note.startswith("The old")]
+    assert notes == [
+        f"The old table's {part} is not kept." for part in ('default of column "NAME"', "check SANE")
     ]
-    assert notes == ['default of column "NAME"', "check SANE"]
     assert stub.find("^CREATE TABLE")[0].endswith(") TABLESPACE SECURE")
     stub.edit("all_tables", {"table_name": "TEAM"}, partitioned="YES")
     stub.answer("FROM all_part_tables")

@@ -52,14 +52,13 @@ def find_unequal_lobs(columns: Sequence[Column]) -> str:
 
 def find_difference(table: OracleDefinition, columns: Sequence[Column], has_long_lobs: bool) -> str:
     """A condition for the target's row `t` and the staged row `s`. Whole LOBs are slow to compare, so only if need be."""
-    tests = []
+    tests: list[str] = []
     for column in columns:
-        for ours, theirs in zip(
-            list_sort_values(table, column, "t."), list_sort_values(table, column, "s."), strict=True
-        ):
-            tests.append(
-                f"{ours} <> {theirs} OR ({ours} IS NULL AND {theirs} IS NOT NULL) OR ({ours} IS NOT NULL AND {theirs} IS NULL)"
-            )
+        values = (list_sort_values(table, column, alias) for alias in ("t.", "s."))
+        tests += (
+            f"{old} <> {new} OR ({old} IS NULL AND {new} IS NOT NULL) OR ({old} IS NOT NULL AND {new} IS NULL)"
+            for old, new in zip(*values, strict=True)
+        )
     if has_long_lobs and (unequal := find_unequal_lobs(columns)):
         tests.append(unequal)
     return f"({' OR '.join(tests) or '1 = 0'})"

@@ -1,21 +1,19 @@
 """What `plan` can tell about a load into Oracle."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from datatrans.actions import Method
 from datatrans.databases import checks
 from datatrans.databases.drift import add_advice, list_problems
-from datatrans.databases.incremental import Increment
-from datatrans.databases.oracle.catalog.constraints import list_foreign_keys
 from datatrans.databases.oracle.catalog.indexes import read_indexes
 from datatrans.databases.oracle.catalog.privileges import Privileges
 from datatrans.databases.oracle.catalog.tables import look_up
-from datatrans.databases.oracle.ddl.foreign_keys import define_key, is_within_run
-from datatrans.databases.oracle.ddl.staging import define_drop, define_publish
-from datatrans.databases.oracle.ddl.steps import gather_statistics
-from datatrans.databases.oracle.load.blanking import define_blanking
+from datatrans.databases.oracle.context import Load
+from datatrans.databases.oracle.ddl.foreign_keys import is_within_run
 from datatrans.databases.oracle.load.grants import MissingGrants
 from datatrans.databases.oracle.load.plan import LoadPlan, plan_load
-from datatrans.databases.oracle.session import Session, qualify
+from datatrans.databases.oracle.session import Session
+from datatrans.databases.oracle.transaction import METHODS
 from datatrans.databases.portable.table import ForeignKey
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
@@ -28,8 +26,8 @@ def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: Ta
     privileges = Privileges(session)
     missing = MissingGrants(session, request, privileges)
 
-    def report(grants: list[str]) -> None:
-        if grants and privileges.are_known:
+    def report(needed: Iterable[str]) -> None:
+        if (grants := dict.fromkeys(needed)) and privileges.are_known:
             result.problems.append(
                 f"{session.user} lacks privileges. Have an administrator run: {'; '.join(grants)}"
             )
@@ -37,58 +35,33 @@ def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: Ta
     if found := look_up(session, request.target):
         checks.check_is_table(request.target, found.kind == "TABLE")
         report(missing.list_for_rows())
-    definition, rows = table.to_portable()
-    plan = plan_load(session, request, table, definition, Increment.find(request, table), privileges, {})
+    load = Load(session, request, privileges, table, *table.to_portable())
+    plan = plan_load(load)
     report(missing.list_for_plan(plan))
-    keys = list_foreign_keys(session, request.target)
-    pre_sql, post_sql = checks.list_hooks(request, qualify(request.target))
-    result.statements = [
-        *plan.shared,
-        *plan.following,
-        *pre_sql,
-        *(define_blanking(request.target, column) for column in plan.blanked),
-        *plan.before,
-        *_list_finishing(request, plan, keys),
-        *post_sql,
-    ]
-    result.notes = [f"Not carried over: {note}" for note in plan.notes]
+    result.statements = [*plan.shared, *plan.following, *METHODS[plan.method](load, plan).describe()]
+    result.notes = list(plan.notes)
     if not privileges.are_known:
         result.notes.append(
             f"The privileges of {session.user} were not checked, since it cannot read SESSION_PRIVS."
         )
-    if plan.old and not plan.definition:
-        result.notes += _list_side_effects(session, request, plan, keys)
+    if plan.method is not Method.CREATE:
+        result.notes += _list_side_effects(session, request, plan)
         required = (
             c.name
-            for c in plan.old.columns
+            for c in plan.table.columns
             if c.not_null and not (c.has_default or c.is_identity or c.is_generated)
         )
-        result.problems += checks.list_unfilled_columns(
-            required, {c.name for c in plan.column_mapping.targets}
-        )
-    rows.check_readable(plan.column_mapping.sources)
+        result.problems += checks.list_unfilled_columns(required, plan.columns)
+    load.rows.check_readable(plan.mapping.sources)
     result.problems += (
-        add_advice(lossy, plan.unfollowed) for lossy in plan.column_mapping.find_lossy_values(rows)
+        add_advice(lossy, plan.unfollowed) for lossy in plan.mapping.find_lossy_values(load.rows)
     )
     result.problems += list_problems(table, plan.unfollowed)
 
 
-def _list_finishing(request: LoadRequest, plan: LoadPlan, keys: list[ForeignKey]) -> list[str]:
-    statistics = gather_statistics(plan.into if plan.definition else request.target).sql.removesuffix(";")
-    if made := plan.definition:
-        publishing = define_publish(request, plan.into, replaces=plan.old is not None)
-        finishing = (step.sql for step in made.after)
-        return [*finishing, statistics, *publishing, *made.renames, *map(define_key, made.links)]
-    if staged := plan.shortcut or plan.staged_apply:
-        return [*staged.list_statements(keys), define_drop(plan.into), statistics]
-    return [statistics]
-
-
-def _list_side_effects(
-    session: Session, request: LoadRequest, plan: LoadPlan, keys: list[ForeignKey]
-) -> Iterator[str]:
-    target = request.target
-    if plan.shortcut:
+def _list_side_effects(session: Session, request: LoadRequest, plan: LoadPlan) -> Iterator[str]:
+    target, keys = request.target, plan.foreign_keys
+    if request.action.empties and plan.method is Method.APPLY_CHANGES:
         yield "If more than half of the rows differ, all are deleted and inserted instead."
     for name in plan.triggers:
         yield f"Trigger {name} is off for all sessions while the rows are applied."
@@ -98,8 +71,7 @@ def _list_side_effects(
     for key in keys:
         if is_within_run(request, key):
             yield f"Foreign key {key.name} of {key.child} is dropped until both tables are loaded, if their rows disagree."
-        deletes = request.action.empties or request.action.deletes
-        if deletes and key.parent == target and not _is_indexed(session, key):
+        if request.action.removes_rows and key.parent == target and not _is_indexed(session, key):
             yield f"Each deleted row scans {key.child}, which has no index on ({', '.join(key.columns)})."
 
 

@@ -1,1 +1,0 @@
-"""Comparing staged rows with a table's, and writing them into it."""
