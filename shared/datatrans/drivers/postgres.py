@@ -135,9 +135,7 @@ class PostgresConnection(psycopg.Connection[Any]):
 
     def _is_server_working(self) -> bool:
         """A backend that waits for its client, while its client waits for it, will wait for ever."""
-        return bool(
-            self.backend and self._ask_about_backend("wait_event_type IS DISTINCT FROM 'Client'")
-        )
+        return bool(self.backend and self._ask_about_backend("wait_event_type IS DISTINCT FROM 'Client'"))
 
     def _ask_about_backend(self, value: str) -> Any:
         assert self.backend is not None

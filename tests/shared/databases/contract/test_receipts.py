@@ -4,7 +4,7 @@ import pytest
 
 from datatrans.databases.oracle.transaction import OracleTransaction
 from datatrans.databases.postgres.load import commits
-from datatrans.databases.postgres.target import PostgresTarget
+from datatrans.databases.postgres.transaction import PostgresTransaction
 from datatrans.operations.runs import retry_run
 from datatrans.store.runs.unsettled import force_tasks_to_end
 from tests.support.oracle import between
@@ -24,7 +24,7 @@ def append(feeder, target, inline, monkeypatch):
             **between(feeder, target, tables=name, remap_table=f"{name}:t", table_action="APPEND")
         )
         with monkeypatch.context() as patch:
-            for engine in (OracleTransaction, PostgresTarget) if state == "unknown" else ():
+            for engine in (OracleTransaction, PostgresTransaction) if state == "unknown" else ():
 
                 def commit_unheard(self, commit=engine.commit):
                     commit(self)

@@ -106,7 +106,9 @@ class DriftFinder:
             if in_target.kind == in_source.kind and in_target.is_array == in_source.is_array:
                 yield from self._extend_type(source, in_target, in_source)
                 is_plain = in_target.sql == target.type and in_target.is_builtin and in_source.is_builtin
-                if is_plain and is_wider(in_source.element, in_target.element, same_family=not self._is_native):
+                if is_plain and is_wider(
+                    in_source.element, in_target.element, same_family=not self._is_native
+                ):
                     yield self._widen(target, in_source)
         if self._is_native and min(source.type_oid, target.type_oid) >= FIRST_USER_OID:
             yield from self._compare_domains(source, target)
@@ -135,7 +137,9 @@ class DriftFinder:
             drift.is_shared, drift.may_follow = True, name in in_source
             yield drift
 
-    def _extend_type(self, source: Column, in_target: BaseType, in_source: BaseType) -> Iterator[Drift[Column]]:
+    def _extend_type(
+        self, source: Column, in_target: BaseType, in_source: BaseType
+    ) -> Iterator[Drift[Column]]:
         alter, name = f"ALTER TYPE {in_target.element}", self._reader.quote(source)
         if in_target.kind == "c" and (added := in_source.members[len(in_target.members) :]):
             statements = [f"{alter} ADD ATTRIBUTE {attribute}" for attribute in added]
@@ -145,7 +149,9 @@ class DriftFinder:
                 prevents_load=True,
                 is_shared=True,
             )
-        if in_target.kind == "e" and (labels := [label for label in in_source.members if label not in in_target.members]):
+        if in_target.kind == "e" and (
+            labels := [label for label in in_source.members if label not in in_target.members]
+        ):
             statements = []
             for label in labels:
                 following = next(
