@@ -343,7 +343,9 @@ class Job(Parameters):
 
     def choose_rules(self, names: Sequence[TableName]) -> TableRules:
         """`names` are a table's own in the source, then those of the partitioned tables above it."""
-        chosen = ((key, choose_for_table(key, getattr(self, key), names)) for key in PER_TABLE)
+        chosen = (
+            (key, choose_for_table(key, rules, names)) for key in PER_TABLE if (rules := getattr(self, key))
+        )
         return TableRules(**{key: value for key, value in chosen if value is not None})
 
     @property

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 from datatrans.errors import UsageError
@@ -20,6 +21,7 @@ class TableName(NamedTuple):
         return ".".join(quote(part) if re.search(r'[.",]', part) else part for part in self)
 
 
+@lru_cache(4096)
 def quote(identifier: str) -> str:
     return '"' + identifier.replace('"', '""') + '"'
 

@@ -268,13 +268,12 @@ def _relation(found: dict[str, Any]) -> Relation:
     unchecked = {
         key["columns"][0] for key in found["constraints"] or () if key["kind"] == "n" and not key["is_valid"]
     }
-    for column in found["columns"] if unchecked else ():
-        column["not_null"] &= column["number"] not in unchecked
+    columns = (Column(*column) for column in found["columns"] or ())
     parsed = {
         "name": TableName(*found["name"]),
         "parents": to_names(found["parents"]),
         "children": to_names(found["children"]),
-        "columns": tuple(Column(**column) for column in found["columns"] or ()),
+        "columns": tuple(replace(c, not_null=False) if c.number in unchecked else c for c in columns),
         "constraints": tuple(constraints),
         "indexes": tuple(Index(**index) for index in found["indexes"] or ()),
         "triggers": tuple(TableTrigger(*trigger) for trigger in found["triggers"] or ()),

@@ -7,8 +7,7 @@ SELECT json_agg(json_build_object(
   'unlogged', c.relpersistence = 'u',
   'options', CASE WHEN c.relkind = 'r' THEN c.reloptions || ARRAY(
      SELECT 'toast.' || unnest(reloptions) FROM pg_class WHERE oid = c.reltoastrelid) END,
-  'comment', (SELECT description FROM pg_description
-              WHERE objoid = c.oid AND classoid = 'pg_class'::regclass AND objsubid = 0),
+  'comment', described.comments -> '0',
   'partition_key', CASE WHEN c.relkind = 'p' THEN pg_get_partkeydef(c.oid) END,
   'bound', CASE WHEN c.relispartition THEN pg_get_expr(c.relpartbound, c.oid) END,
   'parents', (SELECT json_agg(json_build_array(pn.nspname, p.relname) ORDER BY i.inhseqno)
@@ -34,26 +33,19 @@ SELECT json_agg(json_build_object(
   'triggers', CASE WHEN c.relhastriggers THEN (
      SELECT json_agg(json_build_array(tgname, tgenabled, tgtype) ORDER BY tgname)
      FROM pg_trigger WHERE tgrelid = c.oid AND tgfoid::regproc::text !~ '^"RI_FKey_|^unique_key_recheck$') END,
+  -- Each in the order of the fields of Column.
   'columns', (
-     SELECT json_agg(json_build_object(
-       'number', a.attnum,
-       'name', a.attname,
-       'type', format_type(a.atttypid, a.atttypmod),
-       'type_oid', a.atttypid::bigint,
-       'base', CASE WHEN a.atttypid >= 10000 THEN (BASE_TYPE) END,
-       'not_null', a.attnotnull,
-       'collation', CASE WHEN a.attcollation <> t.typcollation THEN a.attcollation::regcollation::text END,
+     SELECT json_agg(json_build_array(
+       a.attnum, a.attname, format_type(a.atttypid, a.atttypmod), a.atttypid::bigint, a.attnotnull,
+       CASE WHEN a.attcollation <> t.typcollation THEN a.attcollation::regcollation::text END,
        -- Given a table, pg_get_expr compares all its columns' names with each other. A default needs none.
-       'default', CASE WHEN a.atthasdef THEN (SELECT pg_get_expr(adbin, CASE WHEN a.attgenerated = '' THEN 0 ELSE adrelid END)
-                                              FROM pg_attrdef WHERE adrelid = c.oid AND adnum = a.attnum) END,
-       'identity', a.attidentity,
-       'generated', a.attgenerated,
-       'storage', nullif(a.attstorage, t.typstorage),
-       'compression', nullif(a.attcompression, ''),
-       'options', (SELECT array_agg(o) FROM unnest(a.attoptions) o WHERE o ~ '^n_distinct'),
-       'statistics', nullif(a.attstattarget, -1),
-       'comment', (SELECT description FROM pg_description
-                   WHERE objoid = c.oid AND classoid = 'pg_class'::regclass AND objsubid = a.attnum)
+       CASE WHEN a.atthasdef THEN (SELECT pg_get_expr(adbin, CASE WHEN a.attgenerated = '' THEN 0 ELSE adrelid END)
+                                   FROM pg_attrdef WHERE adrelid = c.oid AND adnum = a.attnum) END,
+       a.attidentity, a.attgenerated, nullif(a.attstorage, t.typstorage), nullif(a.attstattarget, -1),
+       described.comments -> a.attnum::text,
+       nullif(a.attcompression, ''),
+       CASE WHEN a.attoptions IS NOT NULL THEN (SELECT array_agg(o) FROM unnest(a.attoptions) o WHERE o ~ '^n_distinct') END,
+       CASE WHEN a.atttypid >= 10000 THEN (BASE_TYPE) END
      ) ORDER BY a.attnum)
      FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
      WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),
@@ -109,3 +101,5 @@ FROM (SELECT to_regclass($1)::oid, -1 UNION ALL
       SELECT relid::oid, level FROM pg_partition_tree(to_regclass($1)) WHERE level > 0) tree(oid, level)
 CROSS JOIN LATERAL (SELECT * FROM pg_class WHERE oid = tree.oid OFFSET 0) c
 CROSS JOIN LATERAL (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace OFFSET 0) n
+CROSS JOIN LATERAL (SELECT jsonb_object_agg(objsubid, description) AS comments FROM pg_description
+                    WHERE objoid = c.oid AND classoid = 'pg_class'::regclass) described

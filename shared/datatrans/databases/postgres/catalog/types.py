@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 
 from datatrans.databases.postgres.catalog.relation import Column
 
@@ -27,13 +28,13 @@ class BaseType:
     def sql(self) -> str:
         return f"{self.element}[]" if self.is_array else self.element
 
-    @property
+    @cached_property
     def family(self) -> str:
         """The name without its size: numeric, timestamp with time zone."""
         head, _, rest = self.element.partition("(")
         return head + rest.partition(")")[2]
 
-    @property
+    @cached_property
     def travels_in_binary(self) -> bool:
         """OIDs differ between databases, and the binary forms of the other types hold some."""
         if self.is_builtin:
@@ -43,6 +44,11 @@ class BaseType:
 
 def find_base(column: Column) -> BaseType:
     if column.type_oid < FIRST_USER_OID or column.base is None:
-        return BaseType(column.type.removesuffix("[]"), column.type.endswith("[]"))
+        return _to_builtin(column.type)
     element, kind, is_builtin, is_array, members = column.base
     return BaseType(element, is_array, is_builtin, "b" if is_builtin else kind, members)
+
+
+@cache
+def _to_builtin(sql: str) -> BaseType:
+    return BaseType(sql.removesuffix("[]"), sql.endswith("[]"))

@@ -86,7 +86,7 @@ class ExistingTableMethod(PostgresMethod):
         for column in (column for column in self.target.root.columns if column.name in self.result.blanked):
             yield Call(
                 partial(blank_column, session, self.target, column, kept_keys),
-                [define_blanking(self.target, column)],
+                [define_blanking(self.target, column)].copy,
             )
 
     def _restore(self) -> Iterator[Step]:

@@ -1,7 +1,7 @@
 """What all methods have in common. A method plans its steps once, and they are then either printed or run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -40,8 +40,8 @@ class Call(NamedTuple):
     """A step that has to look at the server's answers."""
 
     run: Callable[[], object]
-    statements: Sequence[str] = ()
-    """What `plan` prints for it."""
+    describe: Callable[[], Iterable[str | None]] = tuple
+    """The statements that `plan` prints for it."""
     is_copy: bool = False
     """The statements before it can travel with its own."""
 
@@ -106,7 +106,7 @@ class PostgresMethod(ABC):
             *self.inputs.shared.statements,
             # On a table that exists, it has run before the plan was made.
             *(checks.list_hooks(self.request, qualify(self.request.target))[0] if self.inputs.old else ()),
-            *(sql for step in steps for sql in ([step] if isinstance(step, str) else step.statements)),
+            *(sql for step in steps for sql in ([step] if isinstance(step, str) else step.describe()) if sql),
             *(describe_link(link.detail) for link in self.result.links),
         ]
 
@@ -200,7 +200,7 @@ class PostgresMethod(ABC):
             if self._needs_checksum:
                 self._check_sum(self._sum_source() + before, self.target.select_rows())
 
-        yield Call(copy, [self.copier.build_copy_in(into)], is_copy=True)
+        yield Call(copy, lambda: [self.copier.build_copy_in(into)], is_copy=True)
 
     def _sum_source(self) -> int:
         self.result.notes += (
@@ -251,7 +251,7 @@ class PostgresMethod(ABC):
                 statistics.analyze(session, self.definition, sql, notes)
 
         if statement and (is_needed or statistics.may_lack_path(session, self.definition)):
-            yield Call(partial(analyze, statement), [statement])
+            yield Call(partial(analyze, statement), lambda: [statement])
         elif statement:
             yield statement
 
@@ -268,11 +268,11 @@ class PostgresMethod(ABC):
             )
 
         if checked:
-            yield Call(
-                check, list(filter(None, (key_checks.define_check(request, key, names) for key in checked)))
-            )
+            yield Call(check, lambda: (key_checks.define_check(request, key, names) for key in checked))
         if self.keys:
-            yield Call(restore, [sql for key in self.dropped_keys for sql in define_restore(request, key)])
+            yield Call(
+                restore, lambda: [sql for key in self.dropped_keys for sql in define_restore(request, key)]
+            )
 
     def _end(self) -> Iterator[Step]:
         if tracker := self._tracker:
@@ -283,4 +283,4 @@ class PostgresMethod(ABC):
 
     def _hook(self, key: str) -> Call:
         sql = checks.fill_hook(getattr(self.request.rules, key), qualify(self.request.target))
-        return Call(partial(run_hook, self.session, self.request, key), [sql])
+        return Call(partial(run_hook, self.session, self.request, key), lambda: [sql])
