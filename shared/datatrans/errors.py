@@ -27,6 +27,10 @@ class GuardError(DatatransError):
     """`max_shrink` or `min_rows` refuses a load."""
 
 
+class UnfitValueError(DatatransError):
+    """A value does not fit the target's column."""
+
+
 class PassingError(DatatransError):
     """A transient error, which may be gone at the next attempt, such as a lost connection."""
 
@@ -87,6 +91,10 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 def describe_omission(what: str, why: str | None = None) -> str:
     """A sentence about something of the source's that a load leaves out."""
     return f"The target does not get {what}, since {why}." if why else f"The target does not get {what}."
+
+
+def find_reason(sentence: str) -> str:
+    return sentence.rpartition(", since ")[2]
 
 
 def name_some(names: Iterable[object], limit: int = 10) -> str:

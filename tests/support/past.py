@@ -37,6 +37,7 @@ def add_run(store, job, states, ago=0, seconds=60, rows=100, message="Bad data."
             run |= {"state": RunState.FAILED, "error": describe_failures(failed)}
         if columns.get("state") == "running":
             run |= {"finished_at": None, "error": None, "definition": store.cipher.encrypt({})}
+        run["other_error"] = columns.get("error")
         run_id = db.execute(runs.insert().values({**run, **columns})).inserted_primary_key[0]
         run_tables.add_run_tables(db, run_id, tables or [make_run_table(name) for name in states])
         stored = [table for table in run_tables.list_run_tables(db, run_id) if states[table.label]]
@@ -56,7 +57,7 @@ def add_run(store, job, states, ago=0, seconds=60, rows=100, message="Bad data."
             tasks.c.run_id == run_id, tasks.c.finished_at.is_not(None)
         )
         for task_id, table_id, state in db.execute(ended).all():
-            run_tables.count_transfers(db, [run_tables.EndedTransfer(table_id, task_id, state)])
+            run_tables.count_transfers(db, state, [(table_id, task_id, None)])
     return run_id
 
 

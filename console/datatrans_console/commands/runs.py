@@ -116,10 +116,8 @@ def cancel(
     from datatrans_console.display.runs import print_summary
 
     store = open_store()
-    run_id, wait_limit = (
-        reports.find_run(store, run).id,
-        None if finish else _CANCEL_LEASES * store.settings.lease,
-    )
+    run_id = reports.find_run(store, run).id
+    wait_limit = None if finish else _CANCEL_LEASES * store.settings.lease
     began = time.monotonic()
     cancel_run(store, run_id, finish, force, _make_launcher(_progress_file(as_json), wait_limit=wait_limit))
     has_ended = reports.wait_for_end(

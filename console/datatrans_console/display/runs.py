@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from datatrans.errors import name_some
+from datatrans.errors import find_reason, name_some
 from datatrans.model.states import TaskState
 from datatrans.parsing.durations import format_duration
 from datatrans.results import RunResult, TransferResult
@@ -91,16 +91,19 @@ def _group_by_message(transfers: Sequence[TransferResult]) -> list[tuple[str, st
 
 
 def _print_notes(run_id: int, notes: Mapping[str, Sequence[str]], limit: int) -> None:
-    """What is said of many tables takes one line."""
-    tables_of: dict[str, list[str]] = defaultdict(list)
+    """What is said of many tables, or for one reason, takes one line."""
+    alike: dict[str, dict[str, str]] = defaultdict(dict)
     for table, own in notes.items():
         for note in own:
-            tables_of[note].append(table)
-    common = {note: tables for note, tables in tables_of.items() if len(tables) > limit}
-    lines = [f"{len(tables):,} tables ({name_some(tables, 3)}): {note}" for note, tables in common.items()]
+            alike[find_reason(note)][table] = note
+    common = {reason: of_tables for reason, of_tables in alike.items() if len(of_tables) > limit}
+    lines = [
+        f"{len(of_tables):,} tables ({name_some(of_tables, 3)}) have a note like this: {next(iter(of_tables.values()))}"
+        for of_tables in common.values()
+    ]
     is_cut = bool(lines)
     for table, own in notes.items():
-        if rest := [note for note in own if note not in common]:
+        if rest := [note for note in own if find_reason(note) not in common]:
             lines.append(f"{table}: {' '.join(rest[:limit])}")
             is_cut |= len(rest) > limit
     for line in lines[: 4 * limit]:

@@ -132,10 +132,8 @@ def _convert(node: yaml.Node, done: dict[yaml.Node, _Converted]) -> _Converted:
         entries = node.value if isinstance(node, yaml.MappingNode) else None
         children = node.value if entries is None else [child for _, child in entries.values()]
         items = [_convert(child, done) for child in children]
-        size, depth = (
-            10 + sum(item.size for item in items),
-            1 + max((item.depth for item in items), default=0),
-        )
+        size = 10 + sum(item.size for item in items)
+        depth = 1 + max((item.depth for item in items), default=0)
         if depth > _MAX_DEPTH:
             raise YamlError(_line(node), _TOO_DEEP)
         if size > _MAX_CHARACTERS:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
+from datatrans.actions import Method
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError, name_some
 from datatrans.job import SchemaChanges, TableAction
@@ -54,14 +55,18 @@ def match_columns(
     return [position for position in positions if position is not None]
 
 
-def fill_hook(sql: str, table: str) -> str:
-    """`table` is quoted. Other braces are left alone, since SQL has uses for them."""
-    return re.sub(r"(?i)\{table\}", lambda _: table, sql)
+def list_hook(request: LoadRequest, key: str, table: str) -> list[str]:
+    """The SQL of `pre_sql` or `post_sql`, if there is any. `table` is quoted. Other braces are left alone, since SQL has uses for them."""
+    sql = getattr(request.rules, key)
+    return [re.sub(r"(?i)\{table\}", lambda _: table, sql)] if sql else []
 
 
-def list_hooks(request: LoadRequest, table: str) -> list[list[str]]:
-    """The statements of `pre_sql` and of `post_sql`, as `plan` shows them."""
-    return [[fill_hook(sql, table)] if sql else [] for sql in (request.rules.pre_sql, request.rules.post_sql)]
+def run_hook(request: LoadRequest, key: str, table: str, run: Callable[[str], object]) -> None:
+    try:
+        for sql in list_hook(request, key, table):
+            run(sql)
+    except DatatransError as error:
+        raise error.reword(f"Its {key} failed. {error}") from None
 
 
 def withhold(error_name: str) -> str:
@@ -76,7 +81,7 @@ def check_is_table(name: TableName, is_table: bool) -> None:
         raise DatatransError(f"{name} exists on the target, but is not a table.")
 
 
-def list_unfilled_columns(required: Iterable[str], loaded: Collection[str]) -> list[str]:
+def list_unfilled_columns(required: Iterable[str], loaded: Collection[object]) -> list[str]:
     """A problem for each of the target's NOT NULL columns without a default that the load gives no value."""
     return [
         f'The target\'s column "{name}" needs a value, and the source has none for it.'
@@ -115,18 +120,22 @@ def check_replaceable(
         )
 
 
-def check_merge_key(key: Sequence[str], loaded: Collection[str]) -> None:
-    if not key:
+def check_key(
+    request: LoadRequest, key: Sequence[str], loaded: Collection[str], computed: Collection[str]
+) -> None:
+    """A key that the source does not supply shows that the table may hold the rows of other sources too.
+
+    Under SYNC, a column that the target has `computed` from the loaded ones is supplied with them.
+    """
+    action = request.action
+    if action.method is not Method.APPLY_CHANGES or (action.deletes and not request.keeps_marks):
+        return
+    if not (key or action.deletes):
         raise DatatransError("MERGE needs a primary key on the target. Add one, or use TRUNCATE.")
-    check_key_is_supplied("MERGE", key, loaded)
-
-
-def check_key_is_supplied(action: str, key: Sequence[str], loaded: Collection[str]) -> None:
-    """Such a key shows that the table may hold the rows of other sources too."""
-    if missing := [name for name in key if name not in loaded]:
+    if missing := [name for name in key if name not in loaded and not (action.deletes and name in computed)]:
         raise DatatransError(
-            f"{action} needs the key column {name_some(missing)} from the source, and the job must not leave it out. Without it, this job's rows cannot "
-            "be told from others in the table. If the table is to hold only this job's rows, use TRUNCATE."
+            f"{action.name} needs the key column {name_some(missing)} from the source, and the job must not leave it out. Without it, this job's rows "
+            "cannot be told from others in the table. If the table is to hold only this job's rows, use TRUNCATE."
         )
 
 

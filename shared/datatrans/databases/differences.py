@@ -87,10 +87,8 @@ class Differences:
         in_source = in_target = np.empty(0, np.uint64)
         for first in range(0, _PARTS, step):
             for missing, extra in self._compare(first, min(first + step, _PARTS)):
-                in_source, in_target = (
-                    np.concatenate((in_source, missing)),
-                    np.concatenate((in_target, extra)),
-                )
+                in_source = np.concatenate((in_source, missing))
+                in_target = np.concatenate((in_target, extra))
                 if len(in_source) + len(in_target) > _ROWS_AT_ONCE:
                     yield np.sort(in_source), np.sort(in_target)
                     in_source = in_target = np.empty(0, np.uint64)

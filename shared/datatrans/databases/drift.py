@@ -6,13 +6,14 @@ from typing import Any, Generic, TypeVar
 
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import DatatransError, PassingError
+from datatrans.errors import DatatransError, PassingError, UnfitValueError
 from datatrans.job import SchemaChanges
 from datatrans.model.names import quote
 from datatrans.model.parts import Part, is_part
 
 ALWAYS = "1 = 1"
 _Column = TypeVar("_Column", bound=Any)
+_HasCode = Callable[[DatatransError, str], bool]
 
 
 @dataclass
@@ -108,28 +109,28 @@ def name_parts(
     ]
 
 
-def list_problems(table: OpenTable, unfollowed: Iterable[Drift[_Column]]) -> list[str]:
-    return [f"{drift.cause} {_advise([drift])}" for drift in unfollowed if _is_needed(table, drift)]
+def list_problems(table: OpenTable, lossy: Iterable[str], unfollowed: Sequence[Drift[_Column]]) -> list[str]:
+    """For `plan`: the values that do not fit, and the changes in the source that some row needs."""
+    needed = [f"{drift.cause} {_advise([drift])}" for drift in unfollowed if _is_needed(table, drift)]
+    return [add_advice(UnfitValueError(message), unfollowed) for message in lossy] + needed
 
 
 def add_advice(
-    message: str, unfollowed: Iterable[Drift[_Column]], has_code: Callable[[str], bool] = bool
+    error: DatatransError, unfollowed: Iterable[Drift[_Column]], has_code: _HasCode | None = None
 ) -> str:
-    """If a change in the source has caused the error, say how to follow it."""
-    # A value that does not fit is refused by our own check, which has no code.
-    causes = [
-        drift for drift in unfollowed
-        if drift.error[1] and drift.error[1] in message and (has_code(drift.error[0]) if drift.error[0] else "does not fit" in message)
-    ]  # fmt: skip
-    if not causes:
-        return message
-    return " ".join(
-        [
-            f"{message.rstrip('.')}.",
-            *(drift.cause for drift in causes if not (drift.may_follow or drift.condition)),
-            _advise(causes),
-        ]
-    )
+    """The error's message. If a change in the source has caused it, that says how to follow it."""
+
+    def is_cause(code: str, name: str) -> bool:
+        # A value that does not fit is refused by our own check, which has no code.
+        is_its_kind = (
+            has_code(error, code) if code and has_code else not code and isinstance(error, UnfitValueError)
+        )
+        return is_its_kind and bool(name) and name in str(error)
+
+    if not (causes := [drift for drift in unfollowed if is_cause(*drift.error)]):
+        return str(error)
+    unsaid = (drift.cause for drift in causes if not (drift.may_follow or drift.condition))
+    return " ".join([f"{str(error).rstrip('.')}.", *unsaid, _advise(causes)])
 
 
 def _advise(drifts: Sequence[Drift[_Column]], first: Sequence[str] = ()) -> str:

@@ -87,10 +87,8 @@ def _check_renames(rules: ColumnRules, before: Layout, now: Layout) -> list[str]
         return is_in_both and (not is_same_table or before.columns[column] == now.columns[column])
 
     hidden = {*before.hidden, *(column for column in before.columns if rules.hides(before.names, column))}
-    gone, new = (
-        sorted(column for column in hidden if not stayed(column)),
-        [c for c in now.columns if not stayed(c)],
-    )
+    gone = sorted(column for column in hidden if not stayed(column))
+    new = [c for c in now.columns if not stayed(c)]
     if gone and (unknown := [column for column in new if not rules.decides(now.names, column)]):
         cause = (
             f"The hidden column {name_some(map(quote, gone))} is gone from the source or has moved, and "

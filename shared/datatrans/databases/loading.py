@@ -35,18 +35,16 @@ def load_tables(
         opened = list(zip(wanted, tables, strict=True))
         layouts = [check_hiding(request, table) for request, table in opened]
         methods = transaction.plan(opened) or []
-        rows = [
-            method.stage(progress[request.target]) for request, method in zip(wanted, methods, strict=False)
-        ]
+        rows = [method.stage(progress[each.target]) for each, method in zip(wanted, methods, strict=False)]
     if not methods:
+        # A schema or a type had to be committed first, which has released the locks.
         return load_tables(requests, source, transaction, progress, on_locked)
     for (request, table), layout, method, count in zip(opened, layouts, methods, rows, strict=True):
         guards.check_guards(request, count, old_rows.get(request.target, 0))
         result = method.publish()
         loaded[request.target] = replace(result, notes=[*result.notes, *table.notes], layout=layout)
-    commit_xid = (
-        None if all(each.is_idle or each.skipped for each in loaded.values()) else transaction.finish()
-    )
+    has_written = not all(each.is_idle or each.skipped for each in loaded.values())
+    commit_xid = transaction.finish() if has_written else None
     return [replace(each, commit_xid=commit_xid) for each in loaded.values()]
 
 

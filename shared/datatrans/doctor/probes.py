@@ -258,8 +258,8 @@ def _probe_status_row(scratch: Scratch) -> None:
     job, tag = Job(**connections, status_table=str(TableReference.exactly(table))), ClaimTag("doctor", 1)
     with closing(Repository(job, STALL_TIMEOUT)) as repository:
         [row] = repository.check().rows["S.T"]
-        repository.write(repository.plan_claim(row, tag, False), scratch.check)
-        repository.write(repository.plan_release(row, tag, COMPLETED, 7, None), scratch.check)
+        repository.write([repository.plan_claim(row, tag, False)], lambda _: scratch.check())
+        repository.write([repository.plan_release(row, tag, COMPLETED, 7, None)], lambda _: scratch.check())
     [(*_, status, began, ended, rows, _)] = scratch.read(table)
     expect("the row", (status, bool(began and ended), rows), (COMPLETED, True, "7"))
 
@@ -289,10 +289,8 @@ def _probe_takeover(scratch: Scratch) -> None:
     table = scratch.create(ITEM, "(2, 'added')")
     copy = scratch.create_copy(table, ITEM, "(1, 'old')")
     [request] = scratch.request(table, table_action="APPEND")
-    later, successor = (
-        replace(request, attempt=2),
-        open_target(scratch.destination.server.connection, STALL_TIMEOUT),
-    )
+    later = replace(request, attempt=2)
+    successor = open_target(scratch.destination.server.connection, STALL_TIMEOUT)
     with scratch.load(request) as (transaction, loaded), closing(successor):
         successor.end_attempts(later)
         try:

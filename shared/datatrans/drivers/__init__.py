@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Protocol
 
-from datatrans.drivers.opening import Opening
 from datatrans.errors import DatatransError
 from datatrans.model.connections import Connection, Engine, LogPosition
 
@@ -24,11 +23,11 @@ class Driver(Protocol):
     def translate_error(self, error: Any) -> DatatransError:
         """The driver's error as one of ours, of the class that says whether to try again."""
 
-    def begin(self, session: Any, opening: Opening) -> Any:
-        """Returns the cursor of the opening's statement."""
+    def begin(self, session: Any, statement_seconds: float, idle_seconds: float, is_snapshot: bool) -> Any:
+        """Returns a cursor. The seconds limit each statement, and each pause. A snapshot is read-only."""
 
     def execute(self, cursor: Any, sql: str, values: Mapping[str, object]) -> None:
-        """Its values are named as in an opening."""
+        """Each :name in `sql` has a value. The server reads that as its column's type: CHAR, or an enum."""
 
     def set_timezone(self, session: Any, name: str) -> None:
         """For the rest of the connection. The name is one of the IANA database."""

@@ -13,7 +13,6 @@ from typing import Any
 
 import oracledb
 
-from datatrans.drivers.opening import Opening
 from datatrans.errors import (
     BusyError,
     ConnectionLimitError,
@@ -217,16 +216,13 @@ def _describe(error: Exception) -> str:
     return redact(" ".join(" ".join(lines).split())[:1000])
 
 
-def begin(session: oracledb.Connection, opening: Opening) -> oracledb.Cursor:
+def begin(
+    session: oracledb.Connection, statement_seconds: float, idle_seconds: float, is_snapshot: bool
+) -> Any:
     """Only an administrator's profile can bound the pauses."""
-    session.call_timeout = round(opening.statement_seconds * 1000)
-    cursor = session.cursor()
-    if opening.is_snapshot:
+    session.call_timeout, cursor = round(statement_seconds * 1000), session.cursor()
+    if is_snapshot:
         cursor.execute(SNAPSHOT)
-    if opening.sql:
-        cursor.execute(opening.sql, dict(opening.values))
-    if opening.commits:
-        session.commit()
     return cursor
 
 

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, TypeVar
 import psycopg
 from psycopg.waiting import Ready, Wait
 
-from datatrans.drivers.opening import Opening
 from datatrans.drivers.postgres_login import Failure, explain_failure, log_in
 from datatrans.drivers.stalls import STALLED, StallWatch
 from datatrans.errors import (
@@ -181,10 +180,8 @@ def _open(
     client = PostgresConnection(log_in(parameters, connection, role))
     # Prepared statements do not survive a pooler.
     client.prepare_threshold = None
-    client.watch, client._origin = (
-        StallWatch(stall_timeout, client._is_server_working),
-        (connection, role, stall_timeout),
-    )
+    client.watch = StallWatch(stall_timeout, client._is_server_working)
+    client._origin = (connection, role, stall_timeout)
     return client
 
 
@@ -218,24 +215,16 @@ def _shows_row(diagnosis: psycopg.errors.Diagnostic) -> bool:
     return diagnosis.source_function != "ExecFindPartition"
 
 
-def begin(session: PostgresConnection, opening: Opening) -> psycopg.ClientCursor[Any]:
+def begin(
+    session: PostgresConnection, statement_seconds: float, idle_seconds: float, is_snapshot: bool
+) -> Any:
     session.autocommit, cursor = True, psycopg.ClientCursor(session)
-    mode = "ISOLATION LEVEL REPEATABLE READ, READ ONLY" if opening.is_snapshot else ""
-    script = [f"BEGIN {mode}", _select_limits(opening.statement_seconds, opening.idle_seconds, is_local=True)]
+    mode = "ISOLATION LEVEL REPEATABLE READ, READ ONLY" if is_snapshot else ""
+    cursor.execute(
+        f"BEGIN {mode}; {_select_limits(statement_seconds, idle_seconds, is_local=True)}"
+    ).nextset()
     if session.is_pooled:
-        # A statement that takes long must already know which backend to ask about.
-        cursor.execute("; ".join(script)).nextset()
-        session.backend, script = cursor.fetchall()[0][:2], []
-    if opening.sql:
-        execute(
-            cursor,
-            "; ".join([*script, opening.sql, *(["COMMIT"] if opening.commits else [])]),
-            opening.values,
-        )
-        for _ in script:
-            cursor.nextset()
-    elif script:
-        cursor.execute("; ".join(script))
+        session.backend = cursor.fetchall()[0][:2]
     return cursor
 
 

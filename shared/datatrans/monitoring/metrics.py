@@ -62,10 +62,8 @@ class Metrics:
             now = read_clock(db)
             waiting, running = measurements.count_open_tasks(db)
             alive = measurements.count_alive(db)
-            transfers, firings = (
-                measurements.list_ends(db, self._since),
-                measurements.list_lags(db, self._since),
-            )
+            transfers = measurements.list_ends(db, self._since)
+            firings = measurements.list_lags(db, self._since)
             self._depth.set(waiting)
             self._running.set(running)
             for role in (Role.SCHEDULER, Role.WORKER):

@@ -155,10 +155,8 @@ def _end(store: Store, db: Db, run: RunRecord) -> None:
     state, error, notice, other_error = _judge(store, db, run)
     runs.end_run(db, run, state, error, other_error, notice)
     if run.notifies or run.deadline:
-        totals, took = (
-            run_reports.sum_up_run(db, run.id),
-            format_duration(run.read_at - (run.started_at or run.read_at)),
-        )
+        totals = run_reports.sum_up_run(db, run.id)
+        took = format_duration(run.read_at - (run.started_at or run.read_at))
         summary = (
             f"{totals.completed:,} loaded and {totals.skipped:,} skipped; {totals.rows:,} rows in {took}."
         )

@@ -1,11 +1,10 @@
 """The one connection to a repository, made when it is first needed and again after it breaks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from datatrans.drivers import load_driver, translating_errors
-from datatrans.drivers.opening import Opening
 from datatrans.errors import BusyError, DatatransError, OutageError, PassingError, ReadOnlyError
 from datatrans.model.connections import Connection
 
@@ -41,19 +40,13 @@ class RepositorySession:
                 client.close()
 
     @contextmanager
-    def transaction(
-        self, failure: str, sql: str | None = None, values: Mapping[str, object] | None = None, *,
-        is_snapshot: bool = False, commits: bool = False,
-    ) -> Iterator[Any]:  # fmt: skip
-        """Begins with `sql`, and yields its cursor. What the block does not commit is rolled back."""
-        # A frozen worker must lose its row lock before its successor needs it. A poll locks nothing.
-        idle = _STATEMENT_SECONDS if is_snapshot else self._lease * 0.75
+    def transaction(self, failure: str = "", is_snapshot: bool = False) -> Iterator[Any]:
+        """Yields a cursor, and commits unless the block raises. `failure` begins the message of any error."""
         try:
-            cursor = self._begin(
-                failure, Opening(_STATEMENT_SECONDS, idle, is_snapshot, sql, values or {}, commits)
-            )
+            cursor = self._begin(failure, is_snapshot)
             with translating_errors(self._connection.engine, "repository", failure):
                 yield cursor
+                self.client.commit()
         except PassingError as error:
             # After a failover, a new connection may reach the new primary.
             self.close()
@@ -64,18 +57,20 @@ class RepositorySession:
         finally:
             self._roll_back()
 
-    def _begin(self, failure: str, opening: Opening) -> Any:
+    def _begin(self, failure: str, is_snapshot: bool) -> Any:
+        # A frozen worker must lose its row lock before its successor needs it. A poll locks nothing.
+        idle = _STATEMENT_SECONDS if is_snapshot else self._lease * 0.75
         was_open = self.client is not None
         self.connect()
         try:
             with translating_errors(self._connection.engine, "repository", failure):
-                return self.driver.begin(self.client, opening)
+                return self.driver.begin(self.client, _STATEMENT_SECONDS, idle, is_snapshot)
         except PassingError as error:
             # A connection that died while it was idle is no outage.
             if not was_open or isinstance(error, BusyError | OutageError):
                 raise
         self.close()
-        return self._begin(failure, opening)
+        return self._begin(failure, is_snapshot)
 
     def _roll_back(self) -> None:
         try:

@@ -1,6 +1,7 @@
 """The repository's queries and its status table."""
 
 import re
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -58,6 +59,9 @@ class StatusUpdate(NamedTuple):
     stamps: dict[str, str]
 
 
+_Confirm = Callable[[Sequence[StatusUpdate]], object]
+
+
 @dataclass(frozen=True)
 class _Layout:
     """The status table's names, as SQL."""
@@ -98,11 +102,9 @@ class Repository:
 
     def check_connection(self) -> None:
         layout = self._layout if self._job.writes_status else None
-        nothing = (
-            f"UPDATE {layout.table} SET {layout.status} = {layout.status} WHERE 1 = 0" if layout else None
-        )
-        with self._session.transaction(_UNWRITABLE, nothing, commits=True):
-            pass
+        with self._session.transaction(_UNWRITABLE) as cursor:
+            if layout:
+                cursor.execute(f"UPDATE {layout.table} SET {layout.status} = {layout.status} WHERE 1 = 0")
 
     def list_refusals(self) -> list[str]:
         """Why the status column's type or checks would refuse a status. Nothing is written."""
@@ -110,7 +112,7 @@ class Repository:
         for status in (RUNNING, COMPLETED, FAILED) if layout else ():
             assert layout is not None
             try:
-                with self._session.transaction("", is_snapshot=True) as cursor:
+                with self._session.transaction(is_snapshot=True) as cursor:
                     cause = self._driver.find_broken_check(
                         cursor, layout.table, layout.status, self._words[status]
                     )
@@ -125,7 +127,7 @@ class Repository:
         return refusals
 
     def read_log_position(self) -> LogPosition | None:
-        with self._session.transaction(""):
+        with self._session.transaction():
             return self._driver.read_log_position(self._session.client)
 
     def list_watched(self, poll: Poll | None = None) -> list[TableReference] | None:
@@ -139,34 +141,21 @@ class Repository:
 
     def poll(self) -> Poll:
         layout = self._layout if self._job.writes_status else None
-        query = self._job.working_target_query
-        rows: dict[str, list[StatusRow]] = {}
-        statuses = (
-            f"SELECT {layout.owner}, {layout.name}, {layout.status} FROM {layout.table} WHERE {self._filter}"
-            if layout
-            else None
-        )
-        with self._session.transaction(
-            "status_filter or working_target_query failed: "
-            if self._job.status_filter
-            else "working_target_query failed: ",
-            statuses,
-            is_snapshot=True,
-            commits=not query,
-        ) as cursor:
+        query, rows = self._job.working_target_query, dict[str, list[StatusRow]]()
+        failure = f"{'status_filter or ' if self._job.status_filter else ''}working_target_query failed: "
+        with self._session.transaction(failure, is_snapshot=True) as cursor:
             if layout:
+                columns = f"{layout.owner}, {layout.name}, {layout.status}"
+                cursor.execute(f"SELECT {columns} FROM {layout.table} WHERE {self._filter}")
                 for owner, table, status in cursor.fetchall():
                     if _is_name(owner) and _is_name(table):
                         row = StatusRow(owner, table, None if status is None else str(status))
                         row = row._replace(meaning=self._meanings.get(row.normalised))
                         rows.setdefault(_reference((owner, table)).key, []).append(row)
             if query:
-                return Poll(
-                    {table.key for table in _read_references(cursor, query, "working_target_query")}, rows
-                )
-        return Poll(
-            {key for key, found in rows.items() if any(row.normalised == READY for row in found)}, rows
-        )
+                listed = _read_references(cursor, query, "working_target_query")
+                return Poll({table.key for table in listed}, rows)
+        return Poll({key for key, own in rows.items() if any(row.normalised == READY for row in own)}, rows)
 
     def plan_claim(self, row: StatusRow, tag: ClaimTag, resuming: bool) -> StatusUpdate:
         """It turns the row RUNNING if that shows what the poll saw, or if an earlier attempt holds it."""
@@ -187,39 +176,26 @@ class Repository:
         else:
             stamps = {"FINISHED_AT": self._driver.NOW, "ROW_COUNT": "NULL" if rows is None else f"{rows:d}"}
         # The filter may have moved on to another day's row since the claim. A tag tells ours without it.
-        conditions = [
-            self._is_ours,
-            *([self._is_running] if self._job.status_filter and not self.has_tags else []),
-        ]
-        return StatusUpdate(
-            row, tag, conditions, self._words[status] if status else row.status, message, stamps
-        )
+        may_have_moved = self._job.status_filter and "MESSAGE" not in self._layout.optional
+        conditions = [self._is_ours, self._is_running] if may_have_moved else [self._is_ours]
+        word = self._words[status] if status else row.status
+        return StatusUpdate(row, tag, conditions, word, message, stamps)
 
-    @property
-    def has_tags(self) -> bool:
-        """Whether a RUNNING row shows which transfer has claimed it."""
-        return "MESSAGE" in self._layout.optional
+    def write(self, updates: Sequence[StatusUpdate], confirm: _Confirm) -> list[bool]:
+        """Returns which rows were changed: in one transaction if all are free and as expected, and otherwise one by one.
 
-    def write(self, update: StatusUpdate, confirm: Callable[[], None] | None) -> bool:
-        """Returns whether the row was changed. With the row locked, `confirm` may raise to keep it as it is."""
-        return any(
-            self._write_plainly(update._replace(conditions=[each]), confirm) for each in update.conditions
-        )
-
-    def write_together(self, updates: Sequence[StatusUpdate], confirm: Callable[[], None] | None) -> bool:
-        """All in one transaction, or none. It waits for no row, so that it cannot deadlock with whoever else sets statuses."""
-        rows = [self._find_row(update, f"_{number}") for number, update in enumerate(updates)]
-        locking = f"SELECT 1 FROM {self._layout.table} WHERE {' OR '.join(f'({where})' for where, _ in rows)} FOR UPDATE NOWAIT"
+        `confirm` gets the updates that are about to commit. It may raise to keep their rows as they are.
+        """
         try:
-            return self._commit(
-                (locking, {name: value for _, values in rows for name, value in values.items()}),
-                updates,
-                confirm,
-            )
+            if len(updates) > 1 and self._commit(updates, confirm):
+                return [True] * len(updates)
         except DatatransError as error:
             if isinstance(error, PassingError) and not isinstance(error, BusyError):
                 raise
-            return False
+        return [
+            any(self._write_plainly(row._replace(conditions=[each]), confirm) for each in row.conditions)
+            for row in updates
+        ]
 
     @property
     def _is_ours(self) -> str:
@@ -230,32 +206,33 @@ class Repository:
     def _is_running(self) -> str:
         return f"RTRIM(CAST({self._layout.status} AS VARCHAR(200))) = :running"
 
-    def _write_plainly(self, update: StatusUpdate, confirm: Callable[[], None] | None) -> bool:
+    def _write_plainly(self, update: StatusUpdate, confirm: _Confirm) -> bool:
         """The status matters more than its details, which are made plainer if the table refuses them."""
         try:
-            return self._commit(self._build_update(update), (), confirm)
+            return self._commit([update], confirm)
         except PassingError:
             raise
         except DatatransError:
             # Columns may be NOT NULL or too narrow, and the encoding may lack some of the message's letters.
             plain = (update.message or " ").encode("ascii", "backslashreplace").decode()
             times = {column: value for column, value in update.stamps.items() if value == self._driver.NOW}
-            return self._commit(self._build_update(update._replace(message=plain, stamps=times)), (), confirm)
+            return self._commit([update._replace(message=plain, stamps=times)], confirm)
 
-    def _commit(
-        self, first: _Statement, more: Sequence[StatusUpdate], confirm: Callable[[], None] | None
-    ) -> bool:
-        with self._session.transaction(_UNWRITABLE, *first, commits=not (confirm or more)) as cursor:
-            for update in more:
+    def _commit(self, updates: Sequence[StatusUpdate], confirm: _Confirm) -> bool:
+        """All or none. Several rows are not waited for, since that could deadlock with whoever else sets statuses."""
+        with self._session.transaction(_UNWRITABLE) as cursor:
+            if len(updates) > 1:
+                rows = [self._find_row(update, f"_{number}") for number, update in enumerate(updates)]
+                locking = f"SELECT 1 FROM {self._layout.table} WHERE {' OR '.join(where for where, _ in rows)} FOR UPDATE NOWAIT"
+                self._driver.execute(cursor, locking, dict(ChainMap(*(values for _, values in rows))))
+            for update in updates:
                 self._driver.execute(cursor, *self._build_update(update))
                 if not cursor.rowcount:
+                    self._session.client.rollback()
                     return False
-            if (is_written := bool(cursor.rowcount)) and (confirm or more):
-                if confirm:
-                    # With the rows locked, a worker that was frozen and taken over finds out before it commits.
-                    confirm()
-                self._session.client.commit()
-        return is_written
+            # With the rows locked, a worker that was frozen and taken over finds out before it commits.
+            confirm(updates)
+        return True
 
     def _build_update(self, update: StatusUpdate) -> _Statement:
         layout, (where, values) = self._layout, self._find_row(update)
@@ -265,17 +242,16 @@ class Repository:
             for column, value in update.stamps.items()
             if column in layout.optional
         )
-        if self.has_tags:
-            changes.append(f"{layout.optional['MESSAGE']} = :new_message")
-            values["new_message"] = update.message and update.message.encode()[: layout.message_width].decode(
-                errors="ignore"
-            )
+        if column := layout.optional.get("MESSAGE"):
+            changes.append(f"{column} = :new_message")
+            text, width = update.message, layout.message_width
+            values["new_message"] = text and text.encode()[:width].decode(errors="ignore")
         return f"UPDATE {layout.table} SET {', '.join(changes)} WHERE {where}", values
 
     def _find_row(self, update: StatusUpdate, suffix: str = "") -> _Statement:
         """The update's first condition with the values that it names. Each name gets the suffix."""
         row, layout = update.row, self._layout
-        where = f"{layout.owner} = :row_owner AND {layout.name} = :row_table AND {update.conditions[0]}"
+        where = f"({layout.owner} = :row_owner AND {layout.name} = :row_table AND {update.conditions[0]})"
         values = {
             "row_owner": row.owner,
             "row_table": row.table,
@@ -284,16 +260,16 @@ class Repository:
             "running": self._words[RUNNING],
         }
         names = re.compile(rf"(?<![:\w]):({'|'.join(values)})\b")
-        return names.sub(rf":\1{suffix}", where), {
-            name + suffix: values[name] for name in names.findall(where)
-        }
+        used: dict[str, object] = {name + suffix: values[name] for name in names.findall(where)}
+        return names.sub(rf":\1{suffix}", where), used
 
     @cached_property
     def _layout(self) -> _Layout:
         words = map(Identifier.parse, split_outside_quotes(self._job.status_table, "."))
         table = ".".join(self._driver.quote_name(word.text, word.quoted) for word in words)
         try:
-            with self._session.transaction("", f"SELECT * FROM {table} WHERE 1 = 0", commits=True) as cursor:
+            with self._session.transaction() as cursor:
+                cursor.execute(f"SELECT * FROM {table} WHERE 1 = 0")
                 widths = {column[0]: column[2] for column in cursor.description}
         except (PassingError, UsageError):
             raise

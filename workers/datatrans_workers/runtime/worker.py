@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from datatrans.broker.task_queue import Queue
 from datatrans.errors import DatatransError, PassingError, StoreUnavailableError, UsageError, name_some
-from datatrans.model.states import STOPPED, TaskKind, TaskOutcome, TaskState
+from datatrans.model.states import FAILURES, TaskKind, TaskOutcome, TaskState
 from datatrans.operations.ending import abort_run
 from datatrans.store import Db, Store
 from datatrans.store.processes import name_process
@@ -49,7 +49,6 @@ class Worker:
         self._contexts = Contexts(store)
         self._lease: Lease | None = None
         self._next: slots.TaskMessage | None = None
-        self._won: leases.Attempt | None = None
         self._working, self._closed = threading.Lock(), threading.Event()
         threading.Thread(target=self._renew_leases, name="lease", daemon=True).start()
 
@@ -73,7 +72,7 @@ class Worker:
                 # The worker is leaving. Its lease will run out.
                 outcome, names = TaskOutcome(TaskState.QUEUED, message=str(error)), {}
             finally:
-                self._lease = self._won = None
+                self._lease = None
                 self._contexts.put_back()
                 self._pool_status.write_holding(is_holding_snapshot())
         if outcome.state is TaskState.FAILED:
@@ -88,14 +87,10 @@ class Worker:
 
     def _run_task(self, task_id: int) -> tuple[TaskOutcome, dict[str, str]]:
         """Returns the outcome, and for a transfer the names of its job and table."""
-        store, won, self._next, self._won = self._store, self._won, None, None
-        attempt = (
-            won
-            if won and won.id == task_id
-            else store.write_with_retry(
-                lambda db: leases.win_lease(db, task_id, self._name, store.settings.lease),
-                lambda: self._pool_status.is_draining,
-            )
+        store, self._next = self._store, None
+        attempt = store.write_with_retry(
+            lambda db: leases.win_lease(db, task_id, self._name, store.settings.lease),
+            lambda: self._pool_status.is_draining,
         )
         if attempt is None:
             return TaskOutcome(TaskState.SKIPPED, message="Nothing to do: this message was a repeat."), {}
@@ -109,24 +104,15 @@ class Worker:
                 return self._refuse_job(lease, error), {}
             outcomes = TransferTask(lease, context, serves_run=attempt.owner == self._owner).run()
         except LeaseLostError:
-            self._next = self._won = None
+            self._next = None
             log.warning("%s was taken over by another worker", attempt.label)
             return TaskOutcome(TaskState.WITHDRAWN, message="Taken over by another worker."), {}
         for table, outcome in outcomes.items():
-            level = logging.ERROR if outcome.state in (TaskState.FAILED, TaskState.UNKNOWN) else logging.INFO
-            log.log(
-                level,
-                "%s %s: %s, %s",
-                context.run.name,
-                table,
-                outcome.state,
-                outcome.message or f"{outcome.rows} rows",
-            )
-        rows = sum(outcome.rows for outcome in outcomes.values())
-        return replace(outcomes[attempt.label], rows=rows), {
-            "job": context.run.name,
-            "table": name_some(outcomes),
-        }
+            level = logging.ERROR if outcome.state in FAILURES else logging.INFO
+            detail = outcome.message or f"{outcome.rows} rows"
+            log.log(level, "%s %s: %s, %s", context.run.name, table, outcome.state, detail)
+        names = {"job": context.run.name, "table": name_some(outcomes)}
+        return replace(outcomes[attempt.label], rows=sum(each.rows for each in outcomes.values())), names
 
     def _run_other_task(self, lease: Lease) -> TaskOutcome:
         """A task that is not a transfer fails its whole run."""
@@ -160,24 +146,22 @@ class Worker:
             return self._handle(lease, error, limits)
 
     def _handle(self, lease: Lease, error: Exception, limits: Limits) -> TaskOutcome:
-        attempt = lease.attempt
-        decision = fault_policy.decide(error, lease.read_history(error), limits)
-        if decision.transition is Transition.WITHDRAW:
-            lease.finish(STOPPED)
-            return STOPPED
-        if decision.transition is not Transition.FAIL:
+        attempt, decision = lease.attempt, lease.decide(error, limits)
+        outcome, message = decision.outcome, decision.message or ""
+        if outcome.state is TaskState.QUEUED:
             lease.requeue(decision)
-            return TaskOutcome(TaskState.QUEUED, message=decision.message)
-        is_expected, message = isinstance(error, DatatransError), decision.message or ""
-        log.error("Run %d: %s", attempt.run_id, message, exc_info=not is_expected)
-        is_refusal = is_expected and attempt.kind is TaskKind.PREPARE
-        failed = TaskOutcome(TaskState.FAILED, message=message)
-        lease.finish(failed, lambda db: runs.fail_run(db, attempt.run_id, message, is_refusal))
-        return failed
+        elif outcome.state is TaskState.FAILED:
+            is_expected = isinstance(error, DatatransError)
+            log.error("Run %d: %s", attempt.run_id, message, exc_info=not is_expected)
+            is_refusal = is_expected and attempt.kind is TaskKind.PREPARE
+            lease.finish(outcome, lambda db: runs.fail_run(db, attempt.run_id, message, is_refusal))
+        else:
+            lease.finish(outcome)
+        return outcome
 
     def _pass_slot_on(self, db: Db) -> None:
         """Give the slot that has just come free to the run's next task, without waiting for a scheduler."""
-        self._next = self._won = None
+        self._next = None
         assert self._lease is not None
         attempt = self._lease.attempt
         context = self._contexts.current
@@ -190,19 +174,14 @@ class Worker:
         ):
             with unless_raced(db):
                 self._next = slots.fill_slot(db, attempt.run_id, context.run.name, attempt.slot)
-            if self._next and self._owner:
-                # This process will take the task itself, and so saves a commit.
-                self._won = leases.win_lease(db, self._next.task_id, self._name, self._store.settings.lease)
 
     def _is_short_of_connections(self) -> bool:
         lease = self._lease
         return lease is not None and lease.read(lambda db: slots.is_limited(db, lease.attempt.run_id))
 
     def _refuse_job(self, lease: Lease, error: UsageError) -> TaskOutcome:
-        attempt, message = (
-            lease.attempt,
-            f"Worker {self._name} cannot read the job, and may be too old. {error}",
-        )
+        attempt = lease.attempt
+        message = f"Worker {self._name} cannot read the job, and may be too old. {error}"
         log.error("Run %d: %s", attempt.run_id, message)
         abort_run(self._store, attempt.run_id, message)
         is_untouched = not attempt.claimed and attempt.committing is None

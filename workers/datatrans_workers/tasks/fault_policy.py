@@ -14,7 +14,7 @@ from datatrans.errors import (
     StoreUnavailableError,
 )
 from datatrans.job import Job
-from datatrans.model.states import LockWait
+from datatrans.model.states import STOPPED, LockWait, TaskOutcome, TaskState
 from datatrans.parsing.durations import format_duration
 from datatrans.redaction import describe_error
 
@@ -71,6 +71,14 @@ class Decision:
     lock_wait: LockWait | None = None
     outage: OutageError | None = None
 
+    @property
+    def outcome(self) -> TaskOutcome:
+        """It is QUEUED if there is to be another attempt."""
+        if self.transition is Transition.WITHDRAW:
+            return STOPPED
+        endings = {Transition.FAIL: TaskState.FAILED, Transition.GIVE_UP_IN_DOUBT: TaskState.UNKNOWN}
+        return TaskOutcome(endings.get(self.transition, TaskState.QUEUED), message=self.message)
+
 
 @dataclass(frozen=True)
 class History:
@@ -116,10 +124,10 @@ def decide(error: Exception, history: History, limits: Limits) -> Decision:
         and (error.is_at_login or history.interruptions < _MAX_INTERRUPTIONS)
     ):
         decision = Decision(Transition.WAIT_FOR_DATABASE, message, outage=error)
-    elif isinstance(error, PassingError) and history.faults < limits.retries:
-        decision = Decision(Transition.RETRY, message, find_backoff(history.faults))
-    elif history.is_in_doubt and history.faults <= limits.retries:
+    elif (isinstance(error, PassingError) and history.faults < limits.retries) or (
         # Even a commit that was refused is not taken to have failed until the target has been asked.
+        history.is_in_doubt and history.faults <= limits.retries
+    ):
         decision = Decision(Transition.RETRY, message, find_backoff(history.faults))
     else:
         decision = Decision(Transition.FAIL, message)
@@ -144,20 +152,12 @@ def _wait_for_session(error: BusyError, message: str, history: History, limits: 
         since = before.since + max(0, history.worked - lock.queued_for)
     waited = history.now - since
     if waited > limits.outage_timeout:
-        return Decision(
-            Transition.FAIL,
-            f"Gave up after {format_duration(limits.outage_timeout)} (outage_timeout): {message}",
-        )
+        limit = format_duration(limits.outage_timeout)
+        return Decision(Transition.FAIL, f"Gave up after {limit} (outage_timeout): {message}")
     queued_for = 0 if history.is_behind_ours else lock.queued_for
     delay = max(_PAUSE_PER_QUEUEING * queued_for, min(0.3 + waited / 10, _MAX_LOCK_PAUSE))
-    lock_wait = LockWait(
-        since,
-        before.timeouts + bool(queued_for),
-        lock.blockers,
-        before.drops_keys or lock.drops_keys,
-        error.role,
-        lost_loads,
-    )
+    timeouts, drops_keys = before.timeouts + bool(queued_for), before.drops_keys or lock.drops_keys
+    lock_wait = LockWait(since, timeouts, lock.blockers, drops_keys, error.role, lost_loads)
     return Decision(Transition.POSTPONE, f"Waiting for another session: {message}", delay, lock_wait)
 
 

@@ -17,14 +17,8 @@ from datatrans.store.runs import leases, outages, runs, slots, snapshots
 from datatrans.store.runs.leases import Attempt, Ending, LeaseLostError
 from datatrans.store.runs.outages import Observer
 from datatrans.store.statements import unless_raced
-from datatrans_workers.tasks.fault_policy import (
-    Decision,
-    History,
-    KnownOutageError,
-    RunStoppedError,
-    Transition,
-    WorkerLeavingError,
-)
+from datatrans_workers.tasks import fault_policy
+from datatrans_workers.tasks.fault_policy import Decision, History, Limits, Transition
 
 log = logging.getLogger(__name__)
 
@@ -86,13 +80,11 @@ class Lease:
         if self._is_lost:
             return LeaseLostError()
         if self._is_aborted:
-            return RunStoppedError()
+            return fault_policy.RunStoppedError()
         if self._is_leaving:
-            return WorkerLeavingError()
-        if (
-            self._store_away_since
-            and time.monotonic() - self._store_away_since > _STORE_TIMEOUT * self._seconds
-        ):
+            return fault_policy.WorkerLeavingError()
+        away_since = self._store_away_since
+        if away_since and time.monotonic() - away_since > _STORE_TIMEOUT * self._seconds:
             return StoreUnavailableError("It was rolled back, since the store was unavailable.")
         return None
 
@@ -128,22 +120,15 @@ class Lease:
         ):
             yield
 
-    def read_history(self, error: Exception, is_in_doubt: bool = False) -> History:
+    def decide(self, error: Exception, limits: Limits, is_in_doubt: bool = False) -> Decision:
         attempt, worked = self.attempt, time.monotonic() - self._began
         holders = error.attempts if isinstance(error, LockWaitError) else frozenset()
-        is_behind_ours = bool(holders) and holders <= self.read(leases.list_live_attempts) - {
-            (attempt.token, attempt.attempt)
-        }
-        return History(
-            attempt.won_at + worked,
-            attempt.faults,
-            attempt.interruptions,
-            self.lock_wait,
-            is_in_doubt,
-            worked,
-            is_behind_ours,
-            len(self.counters) > 1,
+        live = self.read(leases.list_live_attempts) - {(attempt.token, attempt.attempt)} if holders else set()
+        past = attempt.won_at + worked, attempt.faults, attempt.interruptions, self.lock_wait
+        history = History(
+            *past, is_in_doubt, worked, bool(holders) and holders <= live, len(self.counters) > 1
         )
+        return fault_policy.decide(error, history, limits)
 
     def renew(self, is_leaving: bool) -> None:
         """Another thread calls this regularly. During a short outage of the store the work goes on."""
@@ -233,7 +218,7 @@ class Lease:
     def _pause_run(self, db: Db, error: OutageError) -> float:
         """Returns the seconds for which the task itself must wait."""
         attempt, run = self.attempt, runs.lock_run(db, self.attempt.run_id)
-        if isinstance(error, KnownOutageError) or run.revision != attempt.revision:
+        if isinstance(error, fault_policy.KnownOutageError) or run.revision != attempt.revision:
             return 0.1
         if isinstance(error, ConnectionLimitError) and slots.limit_slots(
             db, run.id, attempt.id, 3 * self._seconds

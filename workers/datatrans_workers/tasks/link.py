@@ -9,7 +9,7 @@ from datatrans.errors import DatatransError, OutageError
 from datatrans.model.states import TaskOutcome, TaskState
 from datatrans.store.runs import links, slots
 from datatrans.store.runs.links import StoredLink
-from datatrans_workers.tasks.fault_policy import Decision, Limits, Transition, decide
+from datatrans_workers.tasks.fault_policy import Decision, Limits, Transition
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.login import diagnose, log_in
 from datatrans_workers.tasks.run_context import RunContext
@@ -49,9 +49,9 @@ def _complete_small(lease: Lease, connections: JobConnections, due: list[StoredL
         with lease.interruptible(connections.interrupt), lease.using(connections):
             try:
                 are_done = connections.target.complete_small_links([stored.link.detail for stored in batch])
-            except DatatransError as error:
-                if isinstance(error, OutageError):
-                    raise
+            except OutageError:
+                raise
+            except DatatransError:
                 connections.rollback()
                 are_done = [False] * len(batch)
         if completed := list(compress(batch, are_done)):
@@ -70,9 +70,7 @@ def _complete_all(lease: Lease, connections: JobConnections, due: list[StoredLin
         except DatatransError as error:
             lease.check()
             connections.rollback()
-            decision = decide(
-                diagnose(error, connections), lease.read_history(error), Limits.of(connections.job)
-            )
+            decision = lease.decide(diagnose(error, connections), Limits.of(connections.job))
             if decision.transition is not Transition.FAIL:
                 return decision
             is_complete, message = False, decision.message

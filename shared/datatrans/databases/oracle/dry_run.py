@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from datatrans.actions import Method
 from datatrans.databases import checks
-from datatrans.databases.drift import add_advice, list_problems
+from datatrans.databases.drift import list_problems
 from datatrans.databases.oracle.catalog.indexes import read_indexes
 from datatrans.databases.oracle.catalog.privileges import Privileges
 from datatrans.databases.oracle.catalog.tables import look_up
@@ -53,10 +53,7 @@ def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: Ta
         )
         result.problems += checks.list_unfilled_columns(required, plan.columns)
     load.rows.check_readable(plan.mapping.sources)
-    result.problems += (
-        add_advice(lossy, plan.unfollowed) for lossy in plan.mapping.find_lossy_values(load.rows)
-    )
-    result.problems += list_problems(table, plan.unfollowed)
+    result.problems += list_problems(table, plan.mapping.find_lossy_values(load.rows), plan.unfollowed)
 
 
 def _list_side_effects(session: Session, request: LoadRequest, plan: LoadPlan) -> Iterator[str]:

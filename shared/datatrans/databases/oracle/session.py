@@ -66,12 +66,8 @@ class Session:
         is_watched: bool = True,
     ) -> None:
         """`timezone` is for users' SQL, in place of the login's own. None of our statements may depend on it."""
-        self.connection, self.role, self.stall_timeout, self.timezone = (
-            connection,
-            role,
-            stall_timeout,
-            timezone,
-        )
+        self.connection, self.role = connection, role
+        self.stall_timeout, self.timezone = stall_timeout, timezone
         self.watch, self._is_waiting = StallWatch(stall_timeout, self._is_server_working), False
         self._has_stalled, self._is_watched = False, is_watched
         self._client: oracledb.Connection | None = None

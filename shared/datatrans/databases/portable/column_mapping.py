@@ -9,7 +9,7 @@ from datatrans.databases import checks
 from datatrans.databases.portable.conversion import find_converters
 from datatrans.databases.portable.converters import Converter, LossyValueError
 from datatrans.databases.portable.table import Batch, Column, Kind, Rows, Values
-from datatrans.errors import DatatransError
+from datatrans.errors import DatatransError, UnfitValueError
 from datatrans.job import Conversion
 
 
@@ -40,7 +40,7 @@ class ColumnPair:
                 values = converter(values)
         except LossyValueError as error:
             where = f'Column "{self.source.name}" does not fit the target\'s {self.target.type.sql}'
-            raise DatatransError(f"{where}: {error}") from None
+            raise UnfitValueError(f"{where}: {error}") from None
         return values
 
     def convert_or_mark(self, values: Values) -> Values:

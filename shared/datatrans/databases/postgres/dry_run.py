@@ -6,18 +6,17 @@ from functools import cache, partial
 
 from datatrans.actions import Method
 from datatrans.databases import checks
-from datatrans.databases.drift import add_advice, list_problems
-from datatrans.databases.postgres.ddl.drift import NULL_VIOLATION
+from datatrans.databases.drift import list_problems
 from datatrans.databases.postgres.load.constraints import key_checks
 from datatrans.databases.postgres.load.constraints.foreign_keys import choose_keys
 from datatrans.databases.postgres.methods.apply_changes import ApplyChanges
-from datatrans.databases.postgres.methods.choice import plan_method
 from datatrans.databases.postgres.methods.create import Create
 from datatrans.databases.postgres.methods.existing import ExistingTableMethod
 from datatrans.databases.postgres.methods.facts import read_facts
 from datatrans.databases.postgres.methods.method import PostgresMethod
 from datatrans.databases.postgres.session import Session, qualify
 from datatrans.databases.postgres.source import PostgresTable
+from datatrans.databases.postgres.transaction import plan_method
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
 from datatrans.model.inspection import TablePlan
@@ -47,13 +46,8 @@ SELECT to_json(to_regclass($1) IS NOT NULL AND NOT EXISTS (
 
 def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: TablePlan) -> None:
     may_suspend_keys = cache(partial(key_checks.may_suspend, session))
-    facts = read_facts(
-        session,
-        [request],
-        lambda queries: session.begin(mode="READ ONLY", queries=queries),
-        may_suspend_keys,
-        is_dry=True,
-    )
+    session.begin(mode="READ ONLY")
+    facts = read_facts(session, [request], session.fetch_all, may_suspend_keys, is_dry=True)
     method = plan_method(session, request, table, facts)
     old, keys = method.inputs.old, method.keys
     result.statements = method.describe()
@@ -62,35 +56,20 @@ def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: Ta
         result.notes.append(
             "Where the rows that differ can be found beforehand, only those are copied and compared."
         )
-        result.notes += (
-            f"If the changes break or fire foreign key {key.name}, "
-            + (
-                "it is dropped and added again."
-                if key.is_droppable
-                else f"the table fails, since this role does not own {key.child.name}."
-            )
-            for key in keys
-        )
-    elif (
-        old
-        and choose_keys(request, keys, lambda: old.handle.is_lockable).checked_later
-        and not may_suspend_keys()
-    ):
-        result.notes.append(key_checks.advise_grant(session))
+        for key in keys:
+            fails = f"the table fails, since this role does not own {key.child.name}"
+            then = "it is dropped and added again" if key.is_droppable else fails
+            result.notes.append(f"If the changes break or fire foreign key {key.name}, {then}.")
+    elif old and choose_keys(request, keys, lambda: old.handle.is_lockable).checked_later:
+        result.notes += [] if may_suspend_keys() else [key_checks.advise_grant(session)]
 
     result.problems += _find_missing_privileges(method)
     if isinstance(method, ExistingTableMethod):
+        relaxed = {drift.relaxes for drift in (*method.followed, *method.unfollowed)}
         required = (
             c.name for c in method.target.root.columns if c.not_null and not (c.default or c.identity)
         )
-        relaxed = {
-            drift.error[1]
-            for drift in (*method.followed, *method.unfollowed)
-            if drift.error[0] == NULL_VIOLATION
-        }
-        result.problems += checks.list_unfilled_columns(
-            (name for name in required if f'"{name}"' not in relaxed), method.result.columns
-        )
+        result.problems += checks.list_unfilled_columns(required, {*method.result.columns, *relaxed})
     result.problems += _find_missing_parent_keys(method)
     method.copier.check_readable()
     if old and request.read.conditions and isinstance(table, PostgresTable) and not request.action.keeps_rows:
@@ -98,24 +77,22 @@ def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: Ta
         # The savepoint of that check has ended, but its locks are still held.
         if session.fetch_prepared(_IS_READ_BY, pid, old.handle.oid):
             result.problems.append(checks.FILTER_READS_TARGET)
-    result.problems += (add_advice(lossy, method.unfollowed) for lossy in method.copier.find_lossy_values())
-    result.problems += list_problems(table, method.unfollowed)
+    result.problems += list_problems(table, method.copier.find_lossy_values(), method.unfollowed)
 
 
 def _find_missing_parent_keys(method: PostgresMethod) -> Iterator[str]:
-    request, linked = (
-        method.request,
-        {link.detail.get("name"): link.detail["parent"] for link in method.result.links},
-    )
+    request = method.request
+    linked = {link.detail.get("name"): link.detail["parent"] for link in method.result.links}
     for key in method.source.root.constraints:
         peer = request.scope.find_by_source(*key.other)
-        if (
-            key.name not in linked
-            or not peer
-            or replace(request, run_table=peer).action.method is Method.CREATE
+        is_kept = (
+            peer
+            and key.name in linked
+            and replace(request, run_table=peer).action.method is not Method.CREATE
+        )
+        if is_kept and method.session.fetch_prepared(
+            _LACKS_KEY, qualify(linked[key.name]), key.other_columns
         ):
-            continue
-        if method.session.fetch_prepared(_LACKS_KEY, qualify(linked[key.name]), key.other_columns):
             columns = ", ".join(map(quote, key.other_columns or ()))
             yield f"Foreign key {key.name} needs a key that the target lacks: ALTER TABLE {qualify(linked[key.name])} ADD UNIQUE ({columns});"
 
@@ -137,18 +114,9 @@ def _find_missing_privileges(method: PostgresMethod) -> list[str]:
         missing.append("TEMPORARY on the database")
     if old and creates and not old.handle.is_owned:
         missing.append(f"ownership of {name}")
-    needs = {
-        "INSERT": True,
-        "SELECT": applies_changes,
-        "UPDATE": applies_changes,
-        "TRUNCATE": action.empties,
-        "DELETE": action.deletes,
-    }
-    missing += (
-        f"{privilege} on {name}"
-        for privilege, is_needed in needs.items()
-        if is_needed and may[privilege] is False
-    )
+    needed = ["INSERT", "SELECT", "UPDATE"] if applies_changes else ["INSERT"]
+    needed += ["TRUNCATE"] if action.empties else ["DELETE"] if action.deletes else []
+    missing += (f"{privilege} on {name}" for privilege in needed if may[privilege] is False)
     if may["hides_rows"]:
         missing.append(f"BYPASSRLS, since {name} has row-level security")
     return [f"The target's role lacks {privilege}." for privilege in missing]

@@ -3,7 +3,7 @@
 from datatrans.databases.postgres.catalog.dependencies import read_objects
 from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner, create_shared_objects
 from datatrans.databases.postgres.sequences import Position, move_forward
-from datatrans.databases.postgres.session import Session, qualify
+from datatrans.databases.postgres.session import SearchPath, Session, qualify
 from datatrans.errors import DatatransError, PassingError, describe_omission
 from datatrans.job import Job
 from datatrans.model.inspection import SchemaSequences
@@ -42,7 +42,9 @@ def carry_sequences(
                 move_forward(TableName(scope.naming.map_schema(schema), table), Position(*position), ascends)
             )
             if not is_dry:
-                create_shared_objects(target, "datatrans", [planner], may_lose_race=False)
+                create_shared_objects(
+                    target, planner.statements, SearchPath(is_roles=True), may_lose_race=False
+                )
             result.carried.append(name)
             result.notes += planner.notes
         except PassingError:

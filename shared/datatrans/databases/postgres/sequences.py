@@ -126,10 +126,8 @@ class SequenceMoves:
     def _pass_used_values(self, sequence: TableSequence) -> str:
         """A value beyond where the sequence stood is not one of its own, and may be a placeholder such as 999999999."""
         assert sequence.position is not None
-        column, (furthest, within) = (
-            quote(sequence.column),
-            ("max", "<=") if sequence.ascends else ("min", ">="),
-        )
+        column = quote(sequence.column)
+        (furthest, within) = ("max", "<=") if sequence.ascends else ("min", ">=")
         return (
             f"SELECT pg_catalog.setval({literal(sequence.sql)}, held) FROM {sequence.sql}, (SELECT {furthest}({column})::bigint "
             f"FROM {self.from_clause} WHERE {column} {within} {sequence.position.value}) t(held) WHERE last_value {within} held"

@@ -20,6 +20,7 @@ from datatrans.model.names import TableName, quote
 INCARNATION = "concat(pg_postmaster_start_time(), pg_stat_get_bgwriter_stat_reset_time())"
 _MAX_LOCK_TIMEOUT = 3.0
 _MIN_SERVER_VERSION = 14
+_OPEN = (pq.TransactionStatus.INTRANS, pq.TransactionStatus.INERROR)
 _REPLICA_ROLE = (
     "The target's login has session_replication_role = replica, under which no foreign key is checked, and may not "
     "change it. Have an administrator run: ALTER ROLE … SET session_replication_role = origin"
@@ -57,12 +58,8 @@ class Session:
         self, connection: Connection, role: str, stall_timeout: float, timezone: str | None = None
     ) -> None:
         """After `stall_timeout` seconds of silence, the connection is checked for a stall. `timezone` overrides the login's."""
-        self.connection, self.role, self.stall_timeout, self._timezone = (
-            connection,
-            role,
-            stall_timeout,
-            timezone,
-        )
+        self.connection, self.role = connection, role
+        self.stall_timeout, self._timezone = stall_timeout, timezone
         self.lock_timeout = _MAX_LOCK_TIMEOUT
         """The seconds for which a statement waits for a lock."""
         self.name = "datatrans"
@@ -71,7 +68,7 @@ class Session:
         self._set_first: list[str] = []
         self._set_others = ""
         self._users = CATALOG
-        self._is_cut = self._is_ending = False
+        self._is_cut = False
         self.path = SearchPath()
         self._zone_override: str | None = None
         self._context_set = CATALOG
@@ -99,13 +96,13 @@ class Session:
         return self._wire is not None
 
     @property
+    def is_open(self) -> bool:
+        """Whether it is in a transaction, which may have failed, and has no request under way."""
+        return self.is_connected and not self._is_cut and self.wire.pgconn.transaction_status in _OPEN
+
+    @property
     def is_usable(self) -> bool:
-        """Whether its transaction is open, and has neither failed nor a request under way."""
-        return (
-            self.is_connected
-            and not self._is_cut
-            and self.wire.pgconn.transaction_status == pq.TransactionStatus.INTRANS
-        )
+        return self.is_open and self.wire.pgconn.transaction_status == pq.TransactionStatus.INTRANS
 
     @property
     def is_standby(self) -> bool:
@@ -118,11 +115,6 @@ class Session:
     @property
     def encoding(self) -> str:
         return (self.wire.pgconn.parameter_status(b"server_encoding") or b"").decode()
-
-    @property
-    def database(self) -> bytes | None:
-        """Its name, where that is known without asking. A pooler may call it otherwise."""
-        return self.wire.pgconn.db if self.is_connected and not self.client.is_pooled else None
 
     def check(self, mode: str) -> None:
         """Raise what `begin` would. A new connection has told that already."""
@@ -234,6 +226,9 @@ class Session:
         """The one JSON value that a statement selects, whose plan is not kept. Several statements are refused."""
         return self.start_fetch(sql, *parameters)()
 
+    def count_rows(self, from_clause: str) -> int:
+        return int(self.fetch_value(f"SELECT pg_catalog.to_json(pg_catalog.count(*)) FROM {from_clause}"))
+
     def start_fetch(self, sql: str, *parameters: object) -> Callable[[], Any]:
         """The same in two steps, so that another server can work meanwhile."""
         receive = self._send([Statement(sql, _encode(parameters))], self.path.is_roles)
@@ -257,7 +252,7 @@ class Session:
             yield
             self.run("RELEASE datatrans")
         except DatatransError:
-            if self.is_usable or self.wire.pgconn.transaction_status == pq.TransactionStatus.INERROR:
+            if self.is_open:
                 self._deferred, self._context_set = ["ROLLBACK TO datatrans"], context_set
                 self.run("RELEASE datatrans")
             raise
@@ -286,28 +281,16 @@ class Session:
             if self.wire.receive_script()[-1].command_status != b"COMMIT":
                 raise PassingError(f"The {self.role} rolled the transaction back.")
 
-    def end_reading(self) -> None:
-        """End a transaction that has written nothing, without waiting for the answer."""
-        if self.wire.pgconn.transaction_status == pq.TransactionStatus.INTRANS:
-            with self.wire.translating_errors():
-                self.wire.send_script(["COMMIT"])
-            self._is_ending = True
-
     def rollback(self) -> None:
-        wire, was_ending, self._is_ending = self._wire, self._is_ending, False
+        wire = self._wire
         self._deferred, self.path, self._context_set = [], SearchPath(), CATALOG
         if wire is None:
             self._is_cut = False
             return
         wire.withholds_errors = False
-        is_open = wire.pgconn.transaction_status in (
-            pq.TransactionStatus.INTRANS,
-            pq.TransactionStatus.INERROR,
-        )
-        if not self._is_cut and (is_open or was_ending):
+        if self.is_open:
             with suppress(DatatransError), wire.translating_errors():
-                if not was_ending:
-                    wire.send_script(["ROLLBACK"])
+                wire.send_script(["ROLLBACK"])
                 wire.receive_script()
         is_idle = wire.pgconn.transaction_status == pq.TransactionStatus.IDLE
         if self._is_cut or not is_idle:
@@ -322,8 +305,7 @@ class Session:
             wire.client.cut()
 
     def close(self) -> None:
-        wire, self._wire = self._wire, None
-        self._is_cut = self._is_ending = False
+        wire, self._wire, self._is_cut = self._wire, None, False
         if wire is not None:
             wire.client.close()
 
@@ -391,7 +373,7 @@ class Session:
         self._set_others = f"SELECT json_build_array({driver.BACKEND}, current_setting('transaction_read_only')::bool), {others}"
 
 
-def has_state(error: DatatransError, *sqlstates: str) -> bool:
+def has_state(error: Exception, *sqlstates: str) -> bool:
     return getattr(error.__cause__, "sqlstate", None) in sqlstates
 
 

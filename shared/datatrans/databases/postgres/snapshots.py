@@ -15,7 +15,7 @@ _CONTENTS: Query = ("SELECT to_json(pg_current_snapshot()::text)",)
 IS_IMPORTABLE: Query = (
     "SELECT to_json(coalesce(current_setting('old_snapshot_threshold', true), '-1') = '-1')",
 )
-IS_SHORT_LIVED: Query = (
+_IS_SHORT_LIVED: Query = (
     "SELECT to_json(pg_is_in_recovery() AND NOT current_setting('hot_standby_feedback')::bool "
     "AND current_setting('max_standby_streaming_delay') <> '-1')",
 )
@@ -40,12 +40,12 @@ class ExportedSnapshot:
         limit = f"SET LOCAL idle_in_transaction_session_timeout = {round(10_000 * like.stall_timeout)}"
         try:
             name, contents, is_importable, is_short_lived = session.begin(
-                "datatrans snapshot", SNAPSHOT, [limit], [_EXPORT, _CONTENTS, IS_IMPORTABLE, IS_SHORT_LIVED]
+                "datatrans snapshot", SNAPSHOT, [limit], [_EXPORT, _CONTENTS, IS_IMPORTABLE, _IS_SHORT_LIVED]
             )
         except BaseException:
             session.close()
             raise
-        caveat = describe_caveat(is_importable, is_short_lived)
+        caveat = _describe_caveat(is_importable, is_short_lived)
         self.snapshot = (
             Snapshot(name, contents, caveat=caveat) if is_importable else Snapshot(None, caveat=caveat)
         )
@@ -61,7 +61,11 @@ class ExportedSnapshot:
         self._session.close()
 
 
-def describe_caveat(is_importable: bool, is_short_lived: bool) -> str | None:
+def read_caveat(session: Session) -> str | None:
+    return _describe_caveat(session.fetch_alone(*IS_IMPORTABLE), session.fetch_alone(*_IS_SHORT_LIVED))
+
+
+def _describe_caveat(is_importable: bool, is_short_lived: bool) -> str | None:
     if not is_importable:
         return _NOT_IMPORTABLE
     return _SHORT_LIVED if is_short_lived else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from datatrans.databases.portable.table import PortableTable, Table
-from datatrans.databases.postgres import capacity, intact
+from datatrans.databases.postgres import capacity, intact, snapshots
 from datatrans.databases.postgres.catalog.dependencies import uses_query
 from datatrans.databases.postgres.catalog.hiding import describe_layout, hide_columns, list_referenced
 from datatrans.databases.postgres.catalog.relation import PartitionTree, describe, to_tree, trees_query
@@ -17,14 +17,6 @@ from datatrans.databases.postgres.portable.export_table import to_portable_table
 from datatrans.databases.postgres.portable.rows import PostgresRows
 from datatrans.databases.postgres.sequences import sequences_query
 from datatrans.databases.postgres.session import SearchPath, Session, has_state
-from datatrans.databases.postgres.snapshots import (
-    IS_IMPORTABLE,
-    IS_SHORT_LIVED,
-    ExportedSnapshot,
-    begin_snapshot,
-    describe_caveat,
-    refuse_change,
-)
 from datatrans.databases.requests import ReadRequest
 from datatrans.errors import DatatransError, PassingError
 from datatrans.model.connections import LogPosition
@@ -86,11 +78,7 @@ class PostgresTable:
         self.use_role_search_path()
         rows = f"SELECT FROM {self.select_rows()} LIMIT {'ALL' if limit is None else limit}"
         with self.session.savepoint():
-            return int(
-                self.session.fetch_value(
-                    f"SELECT pg_catalog.to_json(pg_catalog.count(*)) FROM ({rows}) counted"
-                )
-            )
+            return self.session.count_rows(f"({rows}) counted")
 
     def to_portable(self) -> PortableTable:
         table = to_portable_table(self.session, self.tree.root)
@@ -131,9 +119,7 @@ class PostgresSource(PostgresEndpoint):
                 pause()
 
     def describe_snapshot_caveat(self) -> str | None:
-        return describe_caveat(
-            *self.session.begin(mode="READ ONLY", queries=[IS_IMPORTABLE, IS_SHORT_LIVED], commits=True)
-        )
+        return snapshots.read_caveat(self.session)
 
     def read_snapshot_limit(self) -> int:
         return capacity.read_snapshot_limit(self.session)
@@ -141,8 +127,8 @@ class PostgresSource(PostgresEndpoint):
     def check_spare_connection(self) -> None:
         capacity.check_spare_connection(self.session)
 
-    def take_snapshot(self) -> ExportedSnapshot:
-        return ExportedSnapshot(self.session)
+    def take_snapshot(self) -> snapshots.ExportedSnapshot:
+        return snapshots.ExportedSnapshot(self.session)
 
     @contextmanager
     def open_tables(self, requests: Sequence[ReadRequest]) -> Iterator[Sequence[PostgresTable]]:
@@ -154,25 +140,23 @@ class PostgresSource(PostgresEndpoint):
                 tables[at] = _hide_columns(table) if table.request.column_rules else table
             yield tables
         except (DatatransError, LookupError) as error:
-            if (
-                isinstance(error, DatatransError)
-                and error.role == self.role
-                and has_state(error, _SNAPSHOT_TOO_OLD)
-            ):
+            is_ours = isinstance(error, DatatransError) and error.role == self.role
+            if is_ours and has_state(error, _SNAPSHOT_TOO_OLD):
                 raise PassingError().reword(str(error), self.role) from None
             # Rows that were read wrongly may be what the target, or a list of partitions, could not take.
             if session.is_usable and not isinstance(error, PassingError):
                 check_intact(session, tables)
             raise
         check_intact(session, tables)
-        session.end_reading()
+        if session.is_usable:
+            session.commit()
 
     def _read_catalog(self, requests: Sequence[ReadRequest]) -> list[PostgresTable]:
         names = [request.table for request in requests]
         created = [request.table for request in requests if request.is_created]
         compared = [request.table for request in requests if request.is_compared]
         queries = trees_query(names), sequences_query(names), uses_query(created), versions_query(compared)
-        trees, sequences, all_uses, all_versions = begin_snapshot(
+        trees, sequences, all_uses, all_versions = snapshots.begin_snapshot(
             self.session, names, queries, requests[0].session_name, requests[0].snapshot
         )
         uses = {name: found or [] for name, found in zip(created, all_uses, strict=True)}
@@ -181,11 +165,8 @@ class PostgresSource(PostgresEndpoint):
         for request, found, own in zip(requests, trees, sequences, strict=True):
             name = request.table
             tree = _require(to_tree(found), name).without(request.excluded_partitions)
-            tables.append(
-                PostgresTable(
-                    self.session, request, tree, tree, SearchPath(), own, uses.get(name), versions.get(name)
-                )
-            )
+            asked_for = own, uses.get(name), versions.get(name)
+            tables.append(PostgresTable(self.session, request, tree, tree, SearchPath(), *asked_for))
         return tables
 
 
@@ -193,7 +174,7 @@ def check_intact(session: Session, tables: Sequence[PostgresTable]) -> None:
     """Call this once the session has read all that it will. It may end the session's snapshot."""
     if any(table.needs_final_check for table in tables):
         users_sql = [sql for table in tables for sql in (*table.request.conditions, table.tree.masking or "")]
-        refuse_change(intact.find_change_of_read(session, users_sql), tables[0].request.snapshot)
+        snapshots.refuse_change(intact.find_change_of_read(session, users_sql), tables[0].request.snapshot)
 
 
 def _hide_columns(table: PostgresTable) -> PostgresTable:

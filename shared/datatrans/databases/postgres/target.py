@@ -15,12 +15,15 @@ from datatrans.databases.postgres.ddl.partitions import exclude_same_partitions
 from datatrans.databases.postgres.dry_run import dry_run
 from datatrans.databases.postgres.endpoint import PostgresEndpoint
 from datatrans.databases.postgres.load import commits, receipts
-from datatrans.databases.postgres.methods.choice import open_reader
 from datatrans.databases.postgres.schema_sequences import carry_sequences
 from datatrans.databases.postgres.session import has_state, qualify
 from datatrans.databases.postgres.snapshots import begin_snapshot
 from datatrans.databases.postgres.source import PostgresSource
-from datatrans.databases.postgres.transaction import PostgresTransaction, begin_with_advisory_locks
+from datatrans.databases.postgres.transaction import (
+    PostgresTransaction,
+    begin_with_advisory_locks,
+    open_reader,
+)
 from datatrans.databases.protocol import FindDead, OpenTable, Source
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
@@ -68,15 +71,12 @@ class PostgresTarget(PostgresEndpoint):
 
     def is_same_database(self, source: Source) -> bool:
         """A restored clone has the same identifier and OIDs; only a lock seen from both sides proves it."""
-        if (
-            not isinstance(source, PostgresSource)
-            or len({source.session.database, self.session.database} - {None}) == 2
-        ):
+        if not isinstance(source, PostgresSource):
             return False
         high, low = secrets.randbits(31), secrets.randbits(31)
         self.session.begin(mode="READ ONLY", then=[f"SELECT pg_advisory_xact_lock({high}, {low})"])
         same = bool(source.session.fetch_alone(_SEES_LOCK, high, low))
-        self.session.end_reading()
+        self.session.commit()
         return same
 
     def find_overlap(
@@ -102,9 +102,7 @@ class PostgresTarget(PostgresEndpoint):
 
     def has_committed(self, request: LoadRequest, rows: int, mark: str | None) -> bool | None:
         session, recovery = self.session, request.recovery
-        [access] = begin_with_advisory_locks(
-            session, [request], [receipts.access_query(request.target.schema)]
-        )
+        [access] = begin_with_advisory_locks(session, [request], receipts.access_query(request.target.schema))
         committed = commits.has_committed(session, request.target, mark) if mark else None
         # A target that was restored from a dump has the receipt, but other transaction ids.
         if not committed and recovery is Recovery.RECEIPT:

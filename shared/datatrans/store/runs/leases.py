@@ -190,27 +190,21 @@ def postpone_tasks(
 ) -> None:  # fmt: skip
     """RUNNING to QUEUED, without counting against `retries`. Each keeps its table."""
     counts = [
-        (each, {"waits": each.waits + 1, "interruptions": each.interruptions + was_interrupted})
-        for each in attempts
+        (a, {"waits": a.waits + 1, "interruptions": a.interruptions + was_interrupted}) for a in attempts
     ]
-    _apply(
-        db,
-        _REQUEUE.values(message=_keep_result(message)),
-        counts,
-        delay=delay,
-        lock_wait=lock_wait and vars(lock_wait),
-    )
+    _apply(db, _requeue(message), counts, delay=delay, lock_wait=lock_wait and vars(lock_wait))
 
 
 def retry_tasks(db: Db, attempts: Sequence[Attempt], delay: float, message: str | None) -> None:
     """RUNNING to QUEUED after a transient error, which counts against `retries`."""
     counts = [(each, {"faults": each.faults + 1}) for each in attempts]
-    _apply(db, _REQUEUE.values(message=_keep_result(message)), counts, delay=delay, lock_wait=None)
+    _apply(db, _requeue(message), counts, delay=delay, lock_wait=None)
 
 
-def _keep_result(message: str | None) -> sa.ColumnElement[Any]:
+def _requeue(message: str | None) -> sa.Update:
     """The message of an outcome that is recorded is still to be written to the status row."""
-    return sa.case((tasks.c.outcome.is_(None), sa.literal(message, sa.Text)), else_=tasks.c.message)
+    shown = sa.case((tasks.c.outcome.is_(None), sa.literal(message, sa.Text)), else_=tasks.c.message)
+    return _REQUEUE.values(message=shown)
 
 
 def hand_back_tasks(db: Db, attempts: Sequence[Attempt]) -> None:
@@ -229,24 +223,16 @@ def finish_tasks(db: Db, endings: Sequence[Ending], is_unsettled: bool = False) 
     """RUNNING to each outcome's state."""
     columns = [(attempt, {"state": outcome.state, **_to_columns(outcome)}) for attempt, outcome, _ in endings]
     stop = _apply(db, _FINISH, columns, unsettled=is_unsettled)
-    transfers = [
-        run_tables.EndedTransfer(attempt.run_table_id, attempt.id, outcome.state, status)
-        for attempt, outcome, status in endings
-        if attempt.run_table_id is not None
-    ]
-    run_tables.count_transfers(db, transfers)
+    for state in dict.fromkeys(outcome.state for attempt, outcome, _ in endings if attempt.run_table_id):
+        alike = [(a.run_table_id, a.id, status) for a, outcome, status in endings if outcome.state is state]
+        run_tables.count_transfers(db, state, alike)
     return stop
 
 
 def _to_columns(outcome: TaskOutcome) -> dict[str, Any]:
-    state, rows, message, is_stopped, failed_guard = vars(outcome).values()
-    return {
-        "outcome": state,
-        "rows": rows,
-        "message": message,
-        "stopped": is_stopped,
-        "failed_guard": failed_guard,
-    }
+    return dict(
+        zip(("outcome", "rows", "message", "stopped", "failed_guard"), vars(outcome).values(), strict=True)
+    )
 
 
 def list_expired(db: Db, owner: str | None) -> list[int]:

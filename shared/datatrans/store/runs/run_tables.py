@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -151,28 +150,14 @@ _SUMS = {
 }
 
 
-class EndedTransfer(NamedTuple):
-    table: int
-    task: int
-    state: TaskState
-    written_status: str | None = None
-
-
-def count_transfers(db: Db, ended: Sequence[EndedTransfer]) -> None:
-    """Add transfers that have just ended to their tables' sums."""
-    for state in dict.fromkeys(transfer.state for transfer in ended):
-        alike = [transfer for transfer in ended if transfer.state is state]
-        if state is TaskState.WITHDRAWN:
-            db.execute(_TABLE, [{"table": transfer.table} for transfer in alike])
-        else:
-            db.execute(
-                _SUMS[state],
-                [
-                    {"table": table, "task": task, "written_status": status}
-                    for table, task, _, status in alike
-                ],
-            )
-            targets.record_transfers(db, [transfer.task for transfer in alike], state)
+def count_transfers(db: Db, state: TaskState, ended: Sequence[tuple[int | None, int, str | None]]) -> None:
+    """Add transfers that have just ended so to their tables' sums. Each has its table's id, its own, and the status written."""
+    if state is TaskState.WITHDRAWN:
+        db.execute(_TABLE, [{"table": table} for table, _, _ in ended])
+        return
+    rows = [{"table": table, "task": task, "written_status": status} for table, task, status in ended]
+    db.execute(_SUMS[state], rows)
+    targets.record_transfers(db, [task for _, task, _ in ended], state)
 
 
 def find_result(db: Db, task_id: int) -> tuple[int, Changes | None]:

@@ -101,6 +101,4 @@ def force_tasks_to_end(db: Db, run_id: int) -> None:
         end = end.values(slot=None, borrowed=0, lease_until=None, begun=False, finished_at=now())
         db.execute(end.values(unsettled=task.claimed or outcome.state is TaskState.UNKNOWN))
         if task.run_table_id is not None:
-            run_tables.count_transfers(
-                db, [run_tables.EndedTransfer(task.run_table_id, task.id, outcome.state)]
-            )
+            run_tables.count_transfers(db, outcome.state, [(task.run_table_id, task.id, None)])

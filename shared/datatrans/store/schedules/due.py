@@ -18,10 +18,8 @@ from datatrans.triggers.serialization import load_trigger
 from datatrans.triggers.timetable import NEVER
 
 MAX_ARRIVALS = 5000
-_AT, _EVENTS_KNOWN_UNTIL = (
-    sa.bindparam("at", type_=sa.Double),
-    sa.bindparam("events_known_until", type_=sa.Double),
-)
+_AT = sa.bindparam("at", type_=sa.Double)
+_EVENTS_KNOWN_UNTIL = sa.bindparam("events_known_until", type_=sa.Double)
 _RUNNING = sa.select(sa.func.count()).where(
     runs.c.schedule == schedules.c.name, runs.c.state == RunState.RUNNING
 )
@@ -70,10 +68,8 @@ class ScheduleState:
     arrivals: list[Arrival] = field(default_factory=list)
 
     def make_evaluator(self, at: float) -> Evaluator:
-        record, waiting = (
-            self.record,
-            [LiveRun(run_id, is_waiting=True, is_new=False) for run_id in self.waiting],
-        )
+        record = self.record
+        waiting = [LiveRun(run_id, is_waiting=True, is_new=False) for run_id in self.waiting]
         trigger, held = load_trigger(record.trigger), record.read_held()
         evaluator = Evaluator(
             trigger, record.policy, record.origin, record.evaluated_until, held, self.running, waiting

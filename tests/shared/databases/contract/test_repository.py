@@ -32,10 +32,6 @@ def connect(target):
     return make
 
 
-def confirm():
-    pass
-
-
 def read(target, table="ORDERS"):
     sql = f"SELECT RTRIM(status), RTRIM(message), row_count, started_at, finished_at FROM {{s}}.state WHERE table_name = '{table}'"
     return target.rows(sql)[0]
@@ -51,16 +47,18 @@ def test_both_queries_take_padding_a_semicolon_and_signs_in_literals(target, con
         assert repository.check().ready == {"SALES.ORDERS"}
 
 
+def write(repository, update):
+    return repository.write([update], bool) == [True]
+
+
 def test_a_claim_and_its_release_fill_the_optional_columns(target, connect):
     with connect() as repository:
         [row] = repository.poll().rows["SALES.ORDERS"]
-        assert repository.write(repository.plan_claim(row, MARK, False), confirm)
+        assert write(repository, repository.plan_claim(row, MARK, False))
         assert read(target)[:3] == ("RUNNING", str(MARK), None)
-        assert not repository.write(
-            repository.plan_claim(row, ClaimTag("fedcba9876543210", 2), True), confirm
-        )
-        assert repository.write(repository.plan_claim(row, MARK._replace(attempt=2), True), confirm)
-        assert repository.write(repository.plan_release(row, MARK, COMPLETED, 12, None), confirm)
+        assert not write(repository, repository.plan_claim(row, ClaimTag("fedcba9876543210", 2), True))
+        assert write(repository, repository.plan_claim(row, MARK._replace(attempt=2), True))
+        assert write(repository, repository.plan_release(row, MARK, COMPLETED, 12, None))
     status, message, rows, started, finished = read(target)
     assert (status, message, rows) == (COMPLETED, None, 12)
     assert started <= finished
@@ -69,27 +67,27 @@ def test_a_claim_and_its_release_fill_the_optional_columns(target, connect):
 def test_a_long_message_is_cut_to_its_column_and_a_null_status_comes_back(target, connect):
     with connect() as repository:
         [row] = repository.poll().rows["SALES.ITEMS"]
-        assert repository.write(repository.plan_claim(row, MARK, False), confirm)
-        assert repository.write(repository.plan_release(row, MARK, None, None, None), confirm)
+        assert write(repository, repository.plan_claim(row, MARK, False))
+        assert write(repository, repository.plan_release(row, MARK, None, None, None))
         assert read(target, "ITEMS") == (None,) * 5
-        assert repository.write(repository.plan_claim(row, MARK, False), confirm)
-        assert repository.write(repository.plan_release(row, MARK, FAILED, None, "오류" * 99), confirm)
+        assert write(repository, repository.plan_claim(row, MARK, False))
+        assert write(repository, repository.plan_release(row, MARK, FAILED, None, "오류" * 99))
     assert read(target, "ITEMS")[:2] == (FAILED, "오류" * 6 + "오")
 
 
 def test_a_row_that_is_set_ready_again_is_not_overwritten(target, connect):
     with connect() as repository:
         [row] = repository.poll().rows["SALES.ORDERS"]
-        assert repository.write(repository.plan_claim(row, MARK, False), confirm)
+        assert write(repository, repository.plan_claim(row, MARK, False))
         target.run("UPDATE {s}.state SET status = 'READY'")
-        assert not repository.write(repository.plan_release(row, MARK, COMPLETED, 1, None), confirm)
+        assert not write(repository, repository.plan_release(row, MARK, COMPLETED, 1, None))
     assert read(target)[0] == "READY"
 
 
 def test_of_racing_claims_one_wins(connect):
     def claim(number):
         with connect() as repository:
-            return repository.write(repository.plan_claim(row, ClaimTag(f"{number:016d}", 1), False), confirm)
+            return write(repository, repository.plan_claim(row, ClaimTag(f"{number:016d}", 1), False))
 
     with connect() as repository:
         [row] = repository.poll().rows["SALES.ORDERS"]

@@ -111,7 +111,7 @@ def test_a_status_row_is_stamped_by_the_servers_clock(ora, stub):
     job = make_job(source=ora, target=ora, repository=ora, status_table=f"{ora.name}.state")
     with closing(Repository(job, 60)) as repository:
         [row] = repository.poll().rows["S.T"]
-        assert repository.write(repository.plan_claim(row, ClaimTag("abc", 1), False), bool)
+        assert repository.write([repository.plan_claim(row, ClaimTag("abc", 1), False)], bool) == [True]
     assert stub.find("STARTED_AT = SYSTIMESTAMP")
 
 

@@ -107,5 +107,5 @@ def test_the_judge_sees_a_loss_that_has_no_note():
         "CREATE RULE k1 AS ON UPDATE TO s_0.t1 DO NOTHING",
         "CREATE TABLE s_0.t1 ( / c2 integer DEFAULT 1",
     }
-    assert len(find_silent(lost, set(), ["s_0.t2: rules"])) == 2
-    assert len(find_silent(lost, set(), ["s_0.t1: rules"])) == 1
+    assert len(find_silent(lost, set(), ["s_0.t2: The target does not get rules."])) == 2
+    assert len(find_silent(lost, set(), ["s_0.t1: The target does not get rules."])) == 1

@@ -25,9 +25,7 @@ def gather_batch(lease: Lease, context: RunContext, lead: Transfer) -> list[Tran
     room = context.batch_bytes - _measure([lead.table])
     # A transfer that has been tried may have something to settle. After a lost snapshot, tables are compared first.
     is_plain = lead.attempt.attempt == 1 and not (lead.snapshot and lead.snapshot.number > 1)
-    if room < _TABLE_BYTES or not (
-        is_plain and context.connections.target.takes_batches and _may_join(context, lead.table)
-    ):
+    if room < _TABLE_BYTES or not (is_plain and _may_join(context, lead.table)):
         return [lead]
 
     def choose(db: Db) -> list[int]:
@@ -79,7 +77,8 @@ def pacing(context: RunContext, transfers: Sequence[Transfer]) -> Iterator[Calla
 
 def _may_join(context: RunContext, table: RunTable) -> bool:
     """A hook may do anything, and take any time."""
-    return table.is_small and not context.job.choose_rules(table.placement.names).has_hooks
+    has_hooks = context.job.choose_rules(table.placement.names).has_hooks
+    return table.is_small and not has_hooks and context.connections.target.takes_batches
 
 
 def _measure(tables: Sequence[RunTable]) -> int:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from datatrans.actions import Method
 from datatrans.databases.protocol import Loaded
 from datatrans.model.events import EventType
 from datatrans.store import Db
@@ -20,17 +19,12 @@ def note_loads(db: Db, lease: Lease, context: RunContext, loads: Mapping[Transfe
     """A column that is being blanked counts as filled until the commit is known."""
     if not loads:
         return
-    lease.record_loads(
-        db, [(transfer.attempt, _to_cleared(transfer, loaded)) for transfer, loaded in loads.items()]
-    )
+    lease.record_loads(db, [(each.attempt, _to_cleared(each, loaded)) for each, loaded in loads.items()])
     new_links = [link for loaded in loads.values() for link in loaded.links]
     links.save_links(db, context.run.id, [transfer.table.target_key for transfer in loads], new_links)
     placed = {transfer.request.run_table.placement: loaded for transfer, loaded in loads.items()}
-    save_loaded_columns(
-        db,
-        context.job,
-        {placement: (*each.columns, *each.blanked, *each.parts) for placement, each in placed.items()},
-    )
+    filled = {placement: (*each.columns, *each.blanked, *each.parts) for placement, each in placed.items()}
+    save_loaded_columns(db, context.job, filled)
     for placement, loaded in placed.items():
         if loaded.layout:
             save_layout(db, context.job, placement, loaded.layout)
@@ -39,26 +33,16 @@ def note_loads(db: Db, lease: Lease, context: RunContext, loads: Mapping[Transfe
 def note_commits(db: Db, context: RunContext, transfers: Sequence[Transfer]) -> None:
     for transfer in transfers:
         if (loaded := transfer.committed) and loaded.blanked:
-            save_loaded_columns(
-                db, context.job, {transfer.request.run_table.placement: (*loaded.columns, *loaded.parts)}
-            )
-    record_events(
-        db, *(event for transfer in transfers for event in _list_events(db, context.run.name, transfer))
-    )
+            placement = transfer.request.run_table.placement
+            save_loaded_columns(db, context.job, {placement: (*loaded.columns, *loaded.parts)})
+    record_events(db, *(event for each in transfers for event in _list_events(db, context.run.name, each)))
 
 
 def _to_cleared(transfer: Transfer, loaded: Loaded) -> Cleared:
     changes, snapshot = vars(loaded.changes) if loaded.changes else None, transfer.snapshot
     as_of = snapshot.as_of if snapshot and snapshot.name else None
-    return Cleared(
-        loaded.rows,
-        transfer.counter.bytes,
-        loaded.notes or None,
-        loaded.commit_xid,
-        changes,
-        as_of,
-        loaded.message,
-    )
+    size, notes = transfer.counter.bytes, loaded.notes or None
+    return Cleared(loaded.rows, size, notes, loaded.commit_xid, changes, as_of, loaded.message)
 
 
 def _list_events(db: Db, job: str, transfer: Transfer) -> Iterator[tuple[EventType, str]]:
@@ -69,10 +53,6 @@ def _list_events(db: Db, job: str, transfer: Transfer) -> Iterator[tuple[EventTy
     )
     subject = f"{request.target.schema}.{request.target.name}"
     yield EventType.TABLE_UPDATED, subject
-    if (
-        changes.written
-        if changes
-        else rows or request.action.empties or request.action.method is Method.CREATE
-    ):
+    if changes.written if changes else rows or request.action.removes_rows:
         yield EventType.TABLE_CHANGED, subject
     yield EventType.DATA_UPDATED, job

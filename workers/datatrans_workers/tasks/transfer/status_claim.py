@@ -2,42 +2,34 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 
 from datatrans.errors import OutageError, PassingError, StoreUnavailableError
 from datatrans.model.states import TaskOutcome, TaskState
 from datatrans.model.status_row import COMPLETED, FAILED
-from datatrans.repository.status_table import ClaimTag, Repository
+from datatrans.repository.status_table import ClaimTag, Repository, StatusUpdate
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.transfer.transfer import Transfer
 
 
 def claim_rows(lease: Lease, repository: Repository, transfers: Sequence[Transfer]) -> list[Transfer]:
     """Turn their rows RUNNING. Returns those whose row someone else changed first."""
+    by_tag = {_tag(transfer): transfer for transfer in transfers if transfer.status_row}
 
-    def record(claimed: Sequence[Transfer]) -> None:
-        lease.record_claims([transfer.attempt for transfer in claimed])
-        for transfer in claimed:
-            transfer.is_claimed = True
+    def record(claims: Sequence[StatusUpdate]) -> None:
+        lease.record_claims([by_tag[claim.tag].attempt for claim in claims])
+        for claim in claims:
+            by_tag[claim.tag].is_claimed = True
 
     with _as_outage():
-        updates = {
-            each: repository.plan_claim(each.status_row, _tag(each), each.is_claimed)
-            for each in transfers
-            if each.status_row
-        }
-        if len(updates) < 2 or not repository.write_together(
-            [*updates.values()], partial(record, [*updates])
-        ):
-            for transfer, update in updates.items():
-                transfer.is_claimed = repository.write(update, partial(record, [transfer]))
-    return [transfer for transfer in updates if not transfer.is_claimed]
+        claims = [
+            repository.plan_claim(t.status_row, _tag(t), t.is_claimed) for t in transfers if t.status_row
+        ]
+        for transfer, is_written in zip(by_tag.values(), repository.write(claims, record), strict=True):
+            transfer.is_claimed = is_written
+    return [transfer for transfer in by_tag.values() if not transfer.is_claimed]
 
 
-def release_rows(
-    lease: Lease, repository: Repository, outcomes: Mapping[Transfer, TaskOutcome], is_final: bool
-) -> None:
-    """`is_final` says that no other attempt can come to write other statuses. A row that bears our tag then needs no lease."""
+def release_rows(lease: Lease, repository: Repository, outcomes: Mapping[Transfer, TaskOutcome]) -> None:
     with _as_outage():
         updates = [
             repository.plan_release(
@@ -50,10 +42,7 @@ def release_rows(
             for transfer, outcome in outcomes.items()
             if transfer.status_row and transfer.is_claimed
         ]
-        confirm = None if is_final and repository.has_tags else lease.confirm
-        if len(updates) < 2 or not repository.write_together(updates, confirm):
-            for update in updates:
-                repository.write(update, confirm)
+        repository.write(updates, lambda _: lease.confirm())
 
 
 def find_status(outcome: TaskOutcome) -> str | None:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 
 from datatrans.actions import Method
@@ -25,13 +26,7 @@ from datatrans.store.runs import leases, run_tables, runs
 from datatrans.store.runs.leases import Ending, LeaseLostError
 from datatrans.store.runs.unsettled import describe_unknown
 from datatrans_workers.tasks import fault_policy
-from datatrans_workers.tasks.fault_policy import (
-    Decision,
-    Limits,
-    RunStoppedError,
-    Transition,
-    WorkerLeavingError,
-)
+from datatrans_workers.tasks.fault_policy import Decision, Limits, RunStoppedError, Transition
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.login import diagnose, log_in
 from datatrans_workers.tasks.run_context import RunContext
@@ -90,7 +85,7 @@ class TransferTask:
         if attempt.stop:
             raise RunStoppedError
         if not self._serves_run:
-            raise WorkerLeavingError
+            raise fault_policy.WorkerLeavingError
         if attempt.faults > retries:
             raise DatatransError(attempt.message)
         if cause := fault_policy.describe_excess_deaths(attempt.deaths, retries):
@@ -108,9 +103,8 @@ class TransferTask:
         lease, lead, connections = self._lease, self._lead, self._connections
         with lease.interruptible(connections.interrupt):
             if ancestor := lead.find_loaded_ancestor():
-                self._outcomes[lead] = TaskOutcome(
-                    TaskState.SKIPPED, message=f"Its rows arrived with {ancestor.placement.source}."
-                )
+                message = f"Its rows arrived with {ancestor.placement.source}."
+                self._outcomes[lead] = TaskOutcome(TaskState.SKIPPED, message=message)
                 return
             lead.check_placement()
             wait_for_standby(lease, self._context)
@@ -124,23 +118,17 @@ class TransferTask:
                 cause = str(error).rstrip(".")
             connections.rollback()
             with lease.interruptible(connections.interrupt):
-                lead.snapshot, lead.counter.rows = (
-                    take_snapshot(lease, connections.source, lead.snapshot, cause),
-                    0,
-                )
+                lead.snapshot = take_snapshot(lease, connections.source, lead.snapshot, cause)
+            lead.counter.rows = 0
 
     def _load_in_snapshot(self, transfers: list[Transfer]) -> None:
         """Step 3. The tables share the target's transaction."""
-        lease, connections, requests = (
-            self._lease,
-            self._connections,
-            [transfer.request for transfer in transfers],
-        )
+        lease, connections = self._lease, self._connections
+        requests = [transfer.request for transfer in transfers]
         source, target, first = connections.source, connections.target, requests[0]
         # A table that the run has loaded in a snapshot since lost is compared first. Hooks belong to a load that writes.
-        if first.is_catching_up and (
-            first.rules.has_hooks or first.action.method is not Method.APPLY_CHANGES
-        ):
+        compares_anyway = first.action.method is Method.APPLY_CHANGES and not first.rules.has_hooks
+        if first.is_catching_up and not compares_anyway:
             with lease.interruptible(connections.interrupt):
                 if is_equal(first, source, target):
                     self._outcomes[self._lead] = _UNCHANGED
@@ -157,11 +145,10 @@ class TransferTask:
     def _confirm(self, results: Mapping[Transfer, Loaded]) -> dict[Transfer, Loaded]:
         """Step 4 begins. A load that has written nothing needs no clearance, and is noted with its outcome."""
         for transfer, loaded in results.items():
+            is_same = loaded.changes and not (loaded.changes.written or loaded.followed)
             if loaded.skipped:
                 self._outcomes[transfer] = TaskOutcome(TaskState.SKIPPED, message=loaded.skipped)
-            elif (
-                transfer.is_catching_up and loaded.changes and not (loaded.changes.written or loaded.followed)
-            ):
+            elif transfer.is_catching_up and is_same:
                 self._outcomes[transfer] = _UNCHANGED
         loads = {transfer: results[transfer] for transfer in self._list_open()}
         if written := {transfer: loaded for transfer, loaded in loads.items() if not loaded.is_idle}:
@@ -170,9 +157,8 @@ class TransferTask:
         return loads
 
     def _commit(self, transaction: Transaction, loads: Mapping[Transfer, Loaded]) -> None:
-        with self._lease.interruptible_after(
-            self._lease.store.settings.lease / 4, self._connections.target.interrupt
-        ):
+        lease = self._lease
+        with lease.interruptible_after(lease.store.settings.lease / 4, self._connections.target.interrupt):
             transaction.commit()
         for transfer, loaded in loads.items():
             transfer.committed = loaded
@@ -189,12 +175,9 @@ class TransferTask:
             return self._finish(is_unsettled=True)
         if not any(transfer.is_claimed for transfer in self._transfers):
             return self._finish(self._record)
-        is_recorded = self._lease.write(self._record)
+        self._lease.write(self._record)
         try:
-            self._release(
-                self._outcomes,
-                is_recorded and all(each.state is TaskState.COMPLETED for each in self._outcomes.values()),
-            )
+            self._release(self._outcomes)
         except DatatransError as error:
             return self._handle_unwritten_status(error)
         return self._finish()
@@ -230,30 +213,22 @@ class TransferTask:
                 raise
         return None
 
-    def _release(self, outcomes: Mapping[Transfer, TaskOutcome], is_final: bool = False) -> None:
+    def _release(self, outcomes: Mapping[Transfer, TaskOutcome]) -> None:
         if (repository := self._connections.repository) and any(transfer.is_claimed for transfer in outcomes):
             log_in(self._lease, self._connections, ["repository"])
-            release_rows(self._lease, repository, outcomes, is_final)
+            release_rows(self._lease, repository, outcomes)
 
     def _handle(self, error: Exception) -> None:
-        attempt, limits = self._attempt, Limits.of(self._context.job)
-        decision = fault_policy.decide(error, self._lease.read_history(error, self._is_in_doubt), limits)
-        if not isinstance(error, DatatransError | RunStoppedError | WorkerLeavingError):
-            log.error("Unexpected error in the transfer of %s", attempt.label, exc_info=error)
-        if decision.transition is Transition.WITHDRAW:
-            outcome = STOPPED
-        elif decision.transition is Transition.FAIL:
-            outcome = TaskOutcome(
-                TaskState.FAILED, message=decision.message, failed_guard=isinstance(error, GuardError)
-            )
-        elif decision.transition is Transition.GIVE_UP_IN_DOUBT:
-            outcome = TaskOutcome(
-                TaskState.UNKNOWN, message=f"{describe_unknown(attempt.run_id)} {decision.message}"
-            )
+        decision = self._lease.decide(error, Limits.of(self._context.job), self._is_in_doubt)
+        if not isinstance(error, DatatransError | RunStoppedError | fault_policy.WorkerLeavingError):
+            log.error("Unexpected error in the transfer of %s", self._attempt.label, exc_info=error)
+        outcome = replace(decision.outcome, failed_guard=isinstance(error, GuardError))
+        if outcome.state is TaskState.UNKNOWN:
+            outcome = replace(outcome, message=f"{describe_unknown(self._attempt.run_id)} {outcome.message}")
+        if outcome.state is TaskState.QUEUED:
+            self._requeue(error, decision)
         else:
-            return self._requeue(error, decision)
-        self._outcomes |= dict.fromkeys(self._list_open(), outcome)
-        return None
+            self._outcomes |= dict.fromkeys(self._list_open(), outcome)
 
     def _requeue(self, error: Exception, decision: Decision) -> None:
         if decision.transition is Transition.HAND_BACK:
@@ -270,9 +245,8 @@ class TransferTask:
         if decision.outage:
             self._connections.close()
         self._lease.requeue(decision)
-        self._outcomes = dict.fromkeys(
-            self._transfers, TaskOutcome(TaskState.QUEUED, message=decision.message or "Handed back.")
-        )
+        outcome = TaskOutcome(TaskState.QUEUED, message=decision.message or "Handed back.")
+        self._outcomes = dict.fromkeys(self._transfers, outcome)
 
     def _finish(self, also: Callable[[Db], object] | None = None, is_unsettled: bool = False) -> None:
         endings = []
@@ -294,21 +268,14 @@ class TransferTask:
 
         self._lease.finish_all(endings, write, is_unsettled)
 
-    def _record(self, db: Db) -> bool:
-        """Returns whether this attempt was the one to record the outcomes."""
+    def _record(self, db: Db) -> None:
+        """An earlier attempt may have recorded the outcomes already."""
         outcomes = {transfer: self._outcomes[transfer] for transfer in self._transfers}
-        if not leases.record_outcomes(
-            db, [(transfer.attempt, outcome) for transfer, outcome in outcomes.items()]
-        ):
-            return False
-        idle = {each: each.committed for each in outcomes if each.committed and each.committed.is_idle}
-        note_loads(db, self._lease, self._context, idle)
-        note_commits(
-            db,
-            self._context,
-            [each for each, outcome in outcomes.items() if outcome.state is TaskState.COMPLETED],
-        )
-        return True
+        if leases.record_outcomes(db, [(each.attempt, outcome) for each, outcome in outcomes.items()]):
+            idle = {each: each.committed for each in outcomes if each.committed and each.committed.is_idle}
+            note_loads(db, self._lease, self._context, idle)
+            completed = [each for each, outcome in outcomes.items() if outcome.state is TaskState.COMPLETED]
+            note_commits(db, self._context, completed)
 
     def _handle_unwritten_status(self, error: DatatransError) -> None:
         attempt, lease = self._attempt, self._lease
@@ -318,9 +285,7 @@ class TransferTask:
             self._finish(lambda db: runs.add_error(db, attempt.run_id, refusal), is_unsettled=True)
             return
         notice = f"Its status is still to be written. {error}"
-        lease.write(
-            lambda db: run_tables.set_notice(db, [transfer.table_id for transfer in self._transfers], notice)
-        )
+        lease.write(lambda db: run_tables.set_notice(db, [each.table_id for each in self._transfers], notice))
         if isinstance(error, OutageError):
             lease.requeue(Decision(Transition.WAIT_FOR_DATABASE, outage=error))
         else:

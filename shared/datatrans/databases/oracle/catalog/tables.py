@@ -77,10 +77,8 @@ def describe(session: Session, table: TableName) -> OracleDefinition | None:
 
 def complete(session: Session, table: OracleDefinition) -> OracleDefinition:
     """Add the rest of what creating a copy needs."""
-    storage, comments = (
-        read_storage(session, table.name),
-        dict(session.fetch_rows(_COMMENTS, **bind(table.name))),
-    )
+    storage = read_storage(session, table.name)
+    comments = dict(session.fetch_rows(_COMMENTS, **bind(table.name)))
     is_partitioned = storage.get("partitioned") == "YES"
     partitioning, lost = read_partitioning(session, table.name) if is_partitioned else (None, [])
     lost += (f"trigger {name}" for (name,) in session.fetch_rows(_TRIGGERS, **bind(table.name)))

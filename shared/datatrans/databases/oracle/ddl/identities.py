@@ -45,11 +45,8 @@ def _plan_move(session: Session, table: TableName, column: Column, detail: Colum
     if found is None:
         return []
     # With this sign, further is greater.
-    furthest, position, stride = (
-        math.floor(Decimal(found)) * sign,
-        identity.start * sign,
-        abs(identity.increment),
-    )
+    furthest, position = math.floor(Decimal(found)) * sign, identity.start * sign
+    stride = abs(identity.increment)
     if furthest < position - detail.cache * stride:
         return []
     moved = replace(identity, start=sign * max(furthest + stride, position))

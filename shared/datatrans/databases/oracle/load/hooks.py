@@ -41,13 +41,11 @@ def check_hooks(request: LoadRequest) -> None:
 
 
 def run_hook(session: Session, request: LoadRequest, key: str) -> None:
-    if not (sql := getattr(request.rules, key)):
+    if not getattr(request.rules, key):
         return
     is_guarded = not find_refusal(lambda: session.run("ALTER SESSION DISABLE COMMIT IN PROCEDURE"))
     try:
-        session.run(to_statement(checks.fill_hook(sql, qualify(request.target))))
-    except DatatransError as error:
-        raise error.reword(f"Its {key} failed. {error}") from None
+        checks.run_hook(request, key, qualify(request.target), lambda sql: session.run(to_statement(sql)))
     finally:
         if is_guarded and session.is_connected and not session.is_interrupted:
             session.run("ALTER SESSION ENABLE COMMIT IN PROCEDURE")

@@ -196,13 +196,8 @@ def _check_columns(
                 f'This load needs a staging table, and Oracle cannot copy the LONG column "{column.name}" from one. '
                 "Make it a LOB, or use table_action=REPLACE."
             )
-    names = [column.name for column in loaded]
-    if request.action.method is Method.APPLY_CHANGES and not request.action.deletes:
-        checks.check_merge_key(old.primary_key, names)
-    if request.action.deletes and request.keeps_marks:
-        # A key that the target computes from the loaded columns is supplied with them.
-        computed = [column.name for column in old.columns if column.is_generated]
-        checks.check_key_is_supplied("SYNC", old.primary_key, names + computed)
+    computed = [column.name for column in old.columns if column.is_generated]
+    checks.check_key(request, old.primary_key, [column.name for column in loaded], computed)
 
 
 def _is_worth_comparing(load: Load, old: OracleDefinition, loaded: Sequence[Column]) -> bool:

@@ -29,7 +29,7 @@ from datatrans.databases.postgres.session import Session, literal
 from datatrans.databases.postgres.source import PostgresTable
 from datatrans.databases.protocol import OpenTable, Progress
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import DatatransError, PassingError
+from datatrans.errors import DatatransError, PassingError, UnfitValueError
 from datatrans.model.inspection import Comparison
 from datatrans.model.names import quote
 
@@ -140,7 +140,7 @@ class NativeCopier:
     def check_readable(self) -> None:
         rows = f"SELECT {', '.join(pair.cast.value for pair in self._pairs)} FROM {self.table.select_rows()}"
         with self._source.savepoint():
-            self._source.fetch_value(f"SELECT to_json(count(*)) FROM ({rows} LIMIT 0) nothing")
+            self._source.count_rows(f"({rows} LIMIT 0) nothing")
 
     def find_lossy_values(self) -> list[str]:
         found = (
@@ -151,7 +151,7 @@ class NativeCopier:
     def check_before_copy(self) -> None:
         """COPY would round such values without a word."""
         if lossy := self.find_lossy_values():
-            raise DatatransError(" ".join(lossy))
+            raise UnfitValueError(" ".join(lossy))
 
     def _find_lossy_value(self, pair: ColumnPair, is_lossy: str) -> str | None:
         column, rows = quote(pair.source.name), self.table.select_rows(is_lossy)

@@ -58,12 +58,8 @@ class DdlBuilder:
 
         `old_keys` are their foreign keys to other tables.
         """
-        self.request, self.session, self.planner, self.dependencies = (
-            request,
-            session,
-            planner,
-            dependencies,
-        )
+        self.request, self.session = request, session
+        self.planner, self.dependencies = planner, dependencies
         self.to_be_dropped, self.old_keys = to_be_dropped, old_keys
         self.target_names: dict[TableName, TableName] = {}
         self.chosen: set[TableName] = set()

@@ -1,7 +1,7 @@
 """What tables share on the target (schemas, types, extensions), created in a transaction of its own."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.dependencies import Dependency
@@ -203,12 +203,11 @@ def add_domain_check(domain: str, name: str, definition: str, comment: str | Non
 
 
 def create_shared_objects(
-    session: Session, name: str, planners: Sequence[DependencyPlanner], may_lose_race: bool
+    session: Session, statements: list[str], path: SearchPath, may_lose_race: bool
 ) -> None:
     """`may_lose_race` lets another session create or detach one of them first, if the caller will look again at what is missing."""
-    statements = list_shared(planners)
-    session.begin(name)
-    session.path = SearchPath(True, {schema for planner in planners for schema in planner.operator_schemas})
+    session.begin()
+    session.path = path
     try:
         session.run(*statements)
         session.commit()
@@ -217,8 +216,3 @@ def create_shared_objects(
             raise checks.ask_administrator(error, statements) from None
         if not (may_lose_race and has_state(error, *ALREADY_EXISTS, _NO_PARTITION)):
             raise
-
-
-def list_shared(planners: Sequence[DependencyPlanner]) -> list[str]:
-    """Several tables may lack the same object."""
-    return list(dict.fromkeys(statement for planner in planners for statement in planner.statements))

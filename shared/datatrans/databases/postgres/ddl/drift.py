@@ -33,7 +33,7 @@ WITH RECURSIVE down(oid) AS (SELECT $1::oid UNION SELECT typbasetype FROM down J
 SELECT json_agg(json_build_array(contypid::regtype, conname, pg_get_constraintdef(k.oid)))
 FROM down JOIN pg_constraint k ON contypid = down.oid AND contype = 'c' WHERE down.oid <> 0
 """
-NULL_VIOLATION = "23502"
+_NULL_VIOLATION = "23502"
 
 
 class DriftFinder:
@@ -195,7 +195,7 @@ class DriftFinder:
 
     def _relax(self, target: Column, condition: str) -> Drift[Column]:
         statement = f"{self._alter} ALTER {quote(target.name)} DROP NOT NULL"
-        return Drift.of_not_null(self._request, target.name, statement, condition, NULL_VIOLATION)
+        return Drift.of_not_null(self._request, target.name, statement, condition, _NULL_VIOLATION)
 
     def _compare_checks(self) -> Iterator[Drift[Column]]:
         in_source = {

@@ -22,11 +22,8 @@ def build_index(table: str, name: str, index: Index, key: Constraint | None) -> 
 
 
 def add_indexes(builder: DdlBuilder, table: Relation) -> None:
-    target_name, after, rewrite = (
-        qualify(builder.target_names[table.name]),
-        builder.result.after,
-        builder.planner.rewrite,
-    )
+    target_name, after = qualify(builder.target_names[table.name]), builder.result.after
+    rewrite = builder.planner.rewrite
     for index in table.indexes:
         index, key = _adapt_index(builder, table, index)
         uses = builder.dependencies.of("index", index.oid)

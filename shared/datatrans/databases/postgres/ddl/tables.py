@@ -63,11 +63,8 @@ class TableBuilder(DdlBuilder):
 
     def build_column(self, table: Relation, column: Column) -> Definition:
         """For a column that the target's table lacks. `before` ends with the column's own definition."""
-        self.target_names[table.name], self.result, self.ownerships = (
-            self.request.target,
-            Definition(),
-            [],
-        )
+        self.target_names[table.name], self.result = self.request.target, Definition()
+        self.ownerships = []
         check_length(column.name)
         column = adapt_column(self, table, column, is_root=True)
         self.result.columns.append(replace(column, type=self.planner.rewrite(column.type)))

@@ -62,8 +62,4 @@ def count_rows(session: Session, request: LoadRequest) -> int:
     left_out = (
         request.scope.naming.map_table(name, (request.source,)) for name in request.read.excluded_partitions
     )
-    return int(
-        session.fetch_value(
-            f"SELECT pg_catalog.to_json(pg_catalog.count(*)) FROM {tree.without(left_out).select_rows()}"
-        )
-    )
+    return session.count_rows(tree.without(left_out).select_rows())

@@ -1,7 +1,5 @@
 """What an error in a load means. Some only say that another table of the run has to go first."""
 
-from functools import partial
-
 from datatrans.databases.drift import add_advice
 from datatrans.databases.postgres.ddl.dependencies import ALREADY_EXISTS
 from datatrans.databases.postgres.load import statistics
@@ -16,17 +14,10 @@ from datatrans.model.names import quote
 
 def explain_error(method: PostgresMethod, error: DatatransError) -> DatatransError:
     constraint = get_constraint_name(error)
-    if (
-        not method.inputs.old
-        and has_state(error, *ALREADY_EXISTS)
-        and "pg_class_relname" in (constraint or "")
-    ):
+    is_name_taken = has_state(error, *ALREADY_EXISTS) and "pg_class_relname" in (constraint or "")
+    if is_name_taken and not method.inputs.old:
         return BusyError(str(error))
-    if (
-        has_state(error, "23503")
-        and isinstance(method, ExistingTableMethod)
-        and (meant := _explain_key(method, error))
-    ):
+    if has_state(error, "23503") and (meant := _explain_key(method, error)):
         return meant
     if has_state(error, "23514") and lacks_partition(error):
         return DatatransError(f"{error} Add the partition to the target.")
@@ -42,20 +33,18 @@ def explain_error(method: PostgresMethod, error: DatatransError) -> DatatransErr
         for column in table.columns
         if has_state(error, "23514") and check.name == constraint and column.number in check.columns
     ]
-    message = f"{error}, on column {name_some(dict.fromkeys(columns))}" if columns else str(error)
-    return error.reword(add_advice(message, method.unfollowed, partial(has_state, error)))
+    if columns:
+        error.args = (f"{error}, on column {name_some(dict.fromkeys(columns))}",)
+    return error.reword(add_advice(error, method.unfollowed, has_state))
 
 
-def _explain_key(method: ExistingTableMethod, error: DatatransError) -> DatatransError | None:
-    request, keys = method.request, method.keys
+def _explain_key(method: PostgresMethod, error: DatatransError) -> DatatransError | None:
+    request, keys = method.request, method.keys if isinstance(method, ExistingTableMethod) else []
     if isinstance(method, ApplyChanges):
         advice = "The other table must be loaded first, unless this role owns the child."
         return PassingError(f"{error} {advice}") if keys else error
-    kept = [
-        key
-        for key in keys
-        if key.is_outgoing and key not in method.dropped_keys and may_agree_later(request, key)
-    ]
+    own = (key for key in keys if key.is_outgoing and key not in method.dropped_keys)
+    kept = [key for key in own if may_agree_later(request, key)]
     if any(key.is_droppable for key in kept):
         return BusyError(str(error))
     if kept:

@@ -16,7 +16,7 @@ from datatrans.databases.postgres.load.constraints.foreign_keys import KeyChoice
 from datatrans.databases.postgres.load.constraints.key_checks import unaffected_query
 from datatrans.databases.postgres.locks import Mode, lock_tables
 from datatrans.databases.postgres.sequences import sequences_query
-from datatrans.databases.postgres.session import Query, Session
+from datatrans.databases.postgres.session import Session
 from datatrans.databases.postgres.sync import state
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import BusyError
@@ -28,6 +28,11 @@ class SchemaFacts:
     exists: bool
     receipts: receipts.Access
     states: state.Access
+
+    def plan_own_tables(self, request: LoadRequest, keeps_state: bool) -> list[str]:
+        """The statements that create the tables for receipts and sync states, where the load needs one that is missing."""
+        creating = receipts.plan_table(request, self.receipts) if request.recovery is Recovery.RECEIPT else []
+        return creating + (state.plan_table(request, self.states) if keeps_state else [])
 
 
 @dataclass(frozen=True)
@@ -55,49 +60,39 @@ class TargetFacts:
 def read_facts(
     session: Session,
     requests: Sequence[LoadRequest],
-    fetch_first: Callable[[Sequence[Query]], list[Any]],
+    fetch_first: Callable[..., list[Any]],
     may_suspend_keys: Callable[[], bool],
     is_dry: bool = False,
 ) -> TargetFacts:
     """Two round trips: one to learn what to lock, which `fetch_first` makes, and one to lock it and read the rest."""
-    names, schema_names = (
-        [request.target for request in requests],
-        {request.target.schema for request in requests},
-    )
+    names = [request.target for request in requests]
+    schema_names = {request.target.schema for request in requests}
     queries = [handles_query(names), keys_query(names), unaffected_query(names)]
     for schema in schema_names:
         queries += (HAS_SCHEMA, schema), receipts.access_query(schema), state.access_query(schema)
-    results = iter(fetch_first(queries))
-    handles, all_keys, unaffected = next(results), next(results), next(results)
+    handles, all_keys, unaffected, *of_schemas = fetch_first(*queries)
     schemas = {
-        schema: SchemaFacts(
-            bool(next(results)), receipts.Access(*next(results)), state.Access(*next(results))
-        )
-        for schema in schema_names
+        schema: SchemaFacts(bool(exists), receipts.Access(*of_receipts), state.Access(*of_states))
+        for schema, exists, of_receipts, of_states in zip(schema_names, *[iter(of_schemas)] * 3, strict=True)
     }
 
     loads, wanted = [], []
-    for request, found, found_keys, is_unaffected in zip(
-        requests, handles, all_keys, unaffected, strict=True
-    ):
+    for request, found, own_keys, is_unaffected in zip(requests, handles, all_keys, unaffected, strict=True):
         if found and request.action.method:
-            table, keys = to_handle(found), to_keys(found_keys)
+            table, keys = to_handle(found), to_keys(own_keys)
             checks.check_is_table(table.name, table.kind in "rp")
             # Keys can only be checked later under the table's lock, which makes those who delete parents wait.
-            choice = choose_keys(
-                request, keys, may_suspend_keys if table.is_lockable and is_unaffected else lambda: False
-            )
-            loads.append((request, table, keys, choice))
-            wanted.append(
-                (table, Mode.SHARE_ROW_EXCLUSIVE if request.action.keeps_rows else Mode.ACCESS_EXCLUSIVE)
-            )
-            wanted += list_locks(request, keys, choice)
+            can_check_later = may_suspend_keys if table.is_lockable and is_unaffected else lambda: False
+            choice = choose_keys(request, keys, can_check_later)
+            loads.append((request.target, table, keys, choice))
+            mode = Mode.SHARE_ROW_EXCLUSIVE if request.action.keeps_rows else Mode.ACCESS_EXCLUSIVE
+            wanted += [(table, mode), *list_locks(request, keys, choice)]
     facts = TargetFacts(schemas, {name for name, found in zip(names, handles, strict=True) if found}, {})
     if not loads:
         return facts
 
-    names = [request.target for request, *_ in loads]
-    synced = [request.target for request, *_ in loads if request.keeps_marks]
+    names = [name for name, *_ in loads]
+    synced = [request.target for request in requests if request.keeps_marks and request.target in names]
     with_states = [name for name in synced if schemas[name.schema].states.may_use]
     queries = [keys_query(names), trees_query(names), sequences_query(names), versions_query(synced)]
     all_keys, trees, all_sequences, all_versions, *all_states = lock_tables(
@@ -105,29 +100,14 @@ def read_facts(
     )
     versions = {name: Version(*found) for name, found in zip(synced, all_versions, strict=True)}
     states = {TableName(schema, name): stored for found in all_states for schema, name, stored in found or ()}
-    for (request, table, seen, choice), found_keys, found, sequences in zip(
-        loads, all_keys, trees, all_sequences, strict=True
-    ):
+    for load, own_keys, found, sequences in zip(loads, all_keys, trees, all_sequences, strict=True):
+        name, table, seen, choice = load
         # While we waited, another transfer may have validated a key, or made it NOT VALID.
-        tree, current = to_tree(found), {key.identity: key for key in to_keys(found_keys)}
+        tree, current = to_tree(found), {key.identity: key for key in to_keys(own_keys)}
         if tree is None or tree.root.oid != table.oid or current.keys() != {key.identity for key in seen}:
             raise BusyError("the table or its foreign keys were changed meanwhile")
-        name = request.target
+        keys, choice = list(current.values()), choice.refresh(current)
         facts.tables[name] = TableFacts(
-            table,
-            tree,
-            list(current.values()),
-            choice.refresh(current),
-            sequences,
-            versions.get(name),
-            states.get(name),
+            table, tree, keys, choice, sequences, versions.get(name), states.get(name)
         )
     return facts
-
-
-def plan_own_tables(request: LoadRequest, schema: SchemaFacts, keeps_state: bool) -> list[str]:
-    """The statements that create the tables for receipts and sync states, where the load needs one that is missing."""
-    return [
-        *(receipts.plan_table(request, schema.receipts) if request.recovery is Recovery.RECEIPT else ()),
-        *(state.plan_table(request, schema.states) if keeps_state else ()),
-    ]

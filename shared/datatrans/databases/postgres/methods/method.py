@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from datatrans.actions import Method, Recovery
@@ -22,9 +23,8 @@ from datatrans.databases.postgres.ddl.links import describe_link
 from datatrans.databases.postgres.load import receipts, statistics
 from datatrans.databases.postgres.load.constraints import key_checks, unchecked
 from datatrans.databases.postgres.load.constraints.foreign_keys import define_restore, may_drop, restore_key
-from datatrans.databases.postgres.load.hooks import run_hook
 from datatrans.databases.postgres.load.suspend import Suspension
-from datatrans.databases.postgres.methods.facts import SchemaFacts, TableFacts, plan_own_tables
+from datatrans.databases.postgres.methods.facts import SchemaFacts, TableFacts
 from datatrans.databases.postgres.sequences import SequenceMoves, TableSequence, list_sequences
 from datatrans.databases.postgres.session import CHECK_NOW, Session, qualify
 from datatrans.databases.postgres.source import PostgresTable
@@ -72,10 +72,9 @@ class PostgresMethod(ABC):
         self.inputs, self.session, self.request = inputs, inputs.session, inputs.request
         self.result = Loaded()
         self.keys = inputs.old.keys if inputs.old else []
+        self._unchecked_names = inputs.reader.tree.root.list_unchecked()
         dropped = inputs.old.choice.dropped if inputs.old else []
-        self.dropped_keys = [
-            key for key in dropped if may_drop(self.request, key, inputs.reader.tree.root.list_unchecked())
-        ]
+        self.dropped_keys = [key for key in dropped if may_drop(self.request, key, self._unchecked_names)]
         """These are added back at the end. The rows may call for more."""
         self.unfollowed: list[Drift[Column]] = []
         """Changes in the source that matter only if some row needs them."""
@@ -105,7 +104,7 @@ class PostgresMethod(ABC):
         return [
             *self.inputs.shared.statements,
             # On a table that exists, it has run before the plan was made.
-            *(checks.list_hooks(self.request, qualify(self.request.target))[0] if self.inputs.old else ()),
+            *(filter(None, self._hook("pre_sql").describe()) if self.inputs.old else ()),
             *(sql for step in steps for sql in ([step] if isinstance(step, str) else step.describe()) if sql),
             *(describe_link(link.detail) for link in self.result.links),
         ]
@@ -148,15 +147,12 @@ class PostgresMethod(ABC):
             self._domains = unchecked.suspend_domain_checks(self.session, inputs.table, self.copier.columns)
         self._path.operator_schemas |= shared.operator_schemas
         self._tracker = self._plan_tracker(key) if request.keeps_marks else None
-        shared.statements += plan_own_tables(request, inputs.schema, keeps_state=self._tracker is not None)
+        shared.statements += inputs.schema.plan_own_tables(request, keeps_state=self._tracker is not None)
         result.notes += dict.fromkeys(shared.notes)
-        result.notes += (
-            describe_omission(
-                f"the rows of {child}", "that table inherits from this one and is not in this run"
-            )
-            for child in inputs.reader.tree.root.children
-            if not request.scope.find_by_source(child)
-        )
+        for child in inputs.reader.tree.root.children:
+            if not request.scope.find_by_source(child):
+                why = "that table inherits from this one and is not in this run"
+                result.notes.append(describe_omission(f"the rows of {child}", why))
         result.columns = sorted(column.name for column in self.copier.columns)
         result.parts += list_parts(self.source)
         self._stage, self._publish = tuple(self._plan_stage()), tuple(self._plan_publish())
@@ -173,9 +169,8 @@ class PostgresMethod(ABC):
 
     def _begin(self) -> Iterator[Step]:
         if self.request.recovery is Recovery.RECEIPT:
-            yield Call(
-                partial(receipts.write_first_receipt, self.session, self.request, self.inputs.schema.receipts)
-            )
+            access = self.inputs.schema.receipts
+            yield Call(partial(receipts.write_first_receipt, self.session, self.request, access))
         if self._tracker:
             yield Call(self._tracker.note_source)
 
@@ -227,8 +222,9 @@ class PostgresMethod(ABC):
         sources = self.copier.read_sequences()
 
         def plan(targets: list[TableSequence]) -> Iterator[Step]:
+            table = self.target
             moves = SequenceMoves(
-                self.target.root.only, is_replaced and not self.target.left_out, notes=self.result.notes
+                table.root.only, is_replaced and not table.left_out, notes=self.result.notes
             )
             moves.plan(targets, sources, self.request.scope.naming.map_schema)
             yield from moves.statements
@@ -241,38 +237,33 @@ class PostgresMethod(ABC):
             yield Call(lambda: self._run(list(plan(list_sequences(self.session, self.request.target)))))
 
     def _analyze(self, is_all_new: bool, is_needed: Callable[[], bool] | None = None) -> Iterator[Step]:
-        session, notes = self.session, self.result.notes
-        statement = statistics.plan_analyze(
-            session, self.request, self.source, self.definition, is_all_new, notes
-        )
+        session, table, notes = self.session, self.definition, self.result.notes
+        statement = statistics.plan_analyze(session, self.request, self.source, table, is_all_new, notes)
 
         def analyze(sql: str) -> None:
             if is_needed is None or is_needed():
-                statistics.analyze(session, self.definition, sql, notes)
+                statistics.analyze(session, table, sql, notes)
 
-        if statement and (is_needed or statistics.may_lack_path(session, self.definition)):
+        if statement and (is_needed or statistics.may_lack_path(session, table)):
             yield Call(partial(analyze, statement), lambda: [statement])
         elif statement:
             yield statement
 
     def _restore_keys(self, checked: Sequence[ForeignKey] = ()) -> Iterator[Step]:
         """The `checked` keys have stayed in place without firing. One whose parents may yet arrive is dropped after all."""
-        session, request, names = self.session, self.request, self.source.root.list_unchecked()
+        session, request, names = self.session, self.request, self._unchecked_names
 
         def check() -> None:
             self.dropped_keys += key_checks.check_keys(session, request, checked, names)
 
         def restore() -> None:
-            self.result.links += filter(
-                None, (restore_key(session, request, key) for key in self.dropped_keys)
-            )
+            links = (restore_key(session, request, key) for key in self.dropped_keys)
+            self.result.links += filter(None, links)
 
         if checked:
             yield Call(check, lambda: (key_checks.define_check(request, key, names) for key in checked))
         if self.keys:
-            yield Call(
-                restore, lambda: [sql for key in self.dropped_keys for sql in define_restore(request, key)]
-            )
+            yield Call(restore, lambda: chain(*(define_restore(request, key) for key in self.dropped_keys)))
 
     def _end(self) -> Iterator[Step]:
         if tracker := self._tracker:
@@ -282,5 +273,7 @@ class PostgresMethod(ABC):
             yield CHECK_NOW
 
     def _hook(self, key: str) -> Call:
-        sql = checks.fill_hook(getattr(self.request.rules, key), qualify(self.request.target))
-        return Call(partial(run_hook, self.session, self.request, key), lambda: [sql])
+        hook = self.request, key, qualify(self.request.target)
+        return Call(
+            partial(checks.run_hook, *hook, self.session.run_users_sql), partial(checks.list_hook, *hook)
+        )

@@ -52,13 +52,8 @@ class ChangeApplier:
         keys: list[ForeignKey], unchecked: suspend.Suspension,
     ) -> None:  # fmt: skip
         """The `unchecked` checks are NOT VALID at both ends, and are dropped for a moment if the changes break them."""
-        self._session, self._request, self._sql, self._source, self._handle = (
-            session,
-            request,
-            sql,
-            source,
-            handle,
-        )
+        self._session, self._request, self._sql = session, request, sql
+        self._source, self._handle = source, handle
         self._kept, self._checks = list(keys), unchecked
         self._restoring: list[str] = []
         self.dropped_keys: list[ForeignKey] = []
@@ -77,22 +72,16 @@ class ChangeApplier:
         has_changed_identity = sql.select_changed_identity()
         reinserts = bool(has_changed_identity and session.fetch_value(has_changed_identity))
         # A published table without a key refuses even a DELETE of no rows.
-        deletes = sql.deletes and bool(sql.key or self._count(sql.select_deleted(stale_condition)))
+        deletes = sql.deletes and bool(sql.key or session.count_rows(sql.select_deleted(stale_condition)))
         while True:
-            self._drop(
-                [
-                    key
-                    for key in self._kept
-                    if key.is_incoming and self._is_in_the_way(key, stale_condition, reinserts)
-                ]
-            )
+            incoming = (key for key in self._kept if key.is_incoming)
+            self._drop([key for key in incoming if self._is_in_the_way(key, stale_condition, reinserts)])
             try:
                 with session.savepoint():
                     session.defer(CHECK_NOW)
                     written = WrittenRows(session, sql.table, self._kept)
-                    counts = RowCounts(
-                        *session.fetch_value(sql.build_change(stale_condition, deletes, reinserts))
-                    )
+                    change = sql.build_change(stale_condition, deletes, reinserts)
+                    counts = RowCounts(*session.fetch_value(change))
                     session.defer("SET LOCAL enable_hashjoin TO DEFAULT")
                     self._check_written(written, counts, reinserts)
                     writer = session.fetch_value(_WRITER.format(sql.staging.stale))
@@ -137,10 +126,10 @@ class ChangeApplier:
             values = f"SELECT {', '.join(f't.{quote(name)}' for name in key.parent_columns)} FROM {rows}"
             if acts or key.unindexed_pages:
                 # The row locks keep others from adding children between the query and the change.
-                scans += self._count(f"({values} FOR UPDATE OF t) r")
+                scans += self._session.count_rows(f"({values} FOR UPDATE OF t) r")
             # A role that cannot ask leaves it to the counts.
             children = f"{key.child.only} c WHERE EXISTS (SELECT FROM ({values}) p WHERE {key.condition})"
-            if acts and scans and (self._count(children) if key.condition else key.is_droppable):
+            if acts and scans and (self._session.count_rows(children) if key.condition else key.is_droppable):
                 return bool(self._check_droppable(key))
         return key.is_droppable and scans * key.unindexed_pages > _MAX_SCANNED_PAGES
 
@@ -152,9 +141,6 @@ class ChangeApplier:
             )
         check_droppable(self._request, key)
         return key
-
-    def _count(self, rows: str) -> int:
-        return int(self._session.fetch_value(f"SELECT to_json(count(*)) FROM {rows}"))
 
     def _drop_obstacle(self, error: DatatransError) -> None:
         """Drop what has refused the rows, if it is to be checked later or not at all. Otherwise raise the error."""
@@ -170,13 +156,8 @@ class ChangeApplier:
         # A key to a partitioned table is reported under another name.
         suspects = [key for key in self._kept if key.name == name] or self._kept
         unchecked = self._source.root.list_unchecked()
-        if keys := [
-            key
-            for key in suspects
-            if key.is_droppable
-            and may_drop(self._request, key, unchecked)
-            and (find_peer(self._request, key) or not key.is_valid)
-        ]:
+        droppable = (key for key in suspects if key.is_droppable and may_drop(self._request, key, unchecked))
+        if keys := [key for key in droppable if find_peer(self._request, key) or not key.is_valid]:
             self._drop(keys)
         elif any(find_peer(self._request, key) for key in suspects):
             raise error

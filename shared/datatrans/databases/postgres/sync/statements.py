@@ -6,12 +6,34 @@ from collections.abc import Sequence
 from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.catalog.types import FIRST_USER_OID
-from datatrans.databases.postgres.sync.staging import StagingNames, join_by
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError, name_some
 from datatrans.model.names import quote
 
 _CONSTANT = re.compile(r"""(-?[0-9.]+|true|false|NULL|'([^']|'')*')(::[\w ."]+(\([0-9,]+\))?(\[\])?)*""")
+
+
+class StagingNames:
+    """Each table of a transaction has its own."""
+
+    def __init__(self, table: PartitionTree) -> None:
+        self.incoming = f"pg_temp.datatrans_incoming_{table.root.oid}"
+        """The source's rows that may differ."""
+        self.stale = f"pg_temp.datatrans_stale_{table.root.oid}"
+        """The `ctid` or key of each of the target's rows that the source may lack."""
+        self.keys = f"pg_temp.datatrans_keys_{table.root.oid}"
+        """All of the source's keys, for an incremental load."""
+        self.unpaired = f"pg_temp.datatrans_unpaired_{table.root.oid}"
+        """Without a key, the staged and the stale rows that have no equal on the other side."""
+
+
+def define_like(name: str, table: PartitionTree, columns: Sequence[Column]) -> str:
+    names = ", ".join(quote(column.name) for column in columns)
+    return f"CREATE TEMP TABLE {name} ON COMMIT DROP AS SELECT {names} FROM {table.root.only} WITH NO DATA"
+
+
+def join_by(key: Sequence[Column], one: str, other: str) -> str:
+    return " AND ".join(f"{one}.{quote(column.name)} = {other}.{quote(column.name)}" for column in key)
 
 
 class ChangeStatements:
@@ -21,6 +43,7 @@ class ChangeStatements:
         self.table, self.deletes, self._root = table, deletes, table.root
         names, key = [column.name for column in loaded], table.root.primary_key
         self.staging = StagingNames(table)
+        self._staged = f"{self.staging.incoming} s"
         self.key = key if all(column.name in names for column in key) else []
         self._loaded, self._joined = loaded, join_by(self.key, "t", "s")
         others = [
@@ -48,21 +71,19 @@ class ChangeStatements:
         repeats = f"SELECT {key} FROM {staged} s GROUP BY {key} HAVING count(*) > 1"
         if stale_condition:
             changed = f"SELECT {_list(self.key, 't.')} FROM {self._root.only} t WHERE {stale_condition}"
-            repeats += f" UNION ALL (SELECT {key} FROM {self.staging.incoming} s, {self._root.only} t WHERE {self._joined} EXCEPT {changed})"
+            repeats += f" UNION ALL (SELECT {key} FROM {self._staged}, {self._root.only} t WHERE {self._joined} EXCEPT {changed})"
         return f"SELECT to_json(min(s::text)) FROM ({repeats}) s"
 
     def select_changed_identity(self) -> str | None:
         """UPDATE cannot write such a column."""
         if not (self._identities and self.key):
             return None
-        rows = f"{self._root.only} t, {self.staging.incoming} s WHERE {self._joined} AND {_differ(self._identities)}"
+        rows = f"{self._root.only} t, {self._staged} WHERE {self._joined} AND {_differ(self._identities)}"
         return f"SELECT to_json(count(*) > 0) FROM {rows}"
 
     @property
     def merged_rows(self) -> str:
-        return (
-            f"{self._root.only} t WHERE EXISTS (SELECT FROM {self.staging.incoming} s WHERE {self._joined})"
-        )
+        return f"{self._root.only} t WHERE EXISTS (SELECT FROM {self._staged} WHERE {self._joined})"
 
     def define_pairing(self, stale_condition: str) -> list[str]:
         """Without a key, the nth copy of a stale row is paired with the nth copy of a staged one."""
@@ -81,7 +102,7 @@ class ChangeStatements:
         )
         return [
             f"CREATE TEMP TABLE {self.staging.unpaired} ON COMMIT DROP AS SELECT t.relation, t.tid, s.tid AS staged "
-            f"FROM {stale} FULL JOIN {number('s', 'false', f'{self.staging.incoming} s')} USING (content, copy) "
+            f"FROM {stale} FULL JOIN {number('s', 'false', self._staged)} USING (content, copy) "
             "WHERE t.tid IS NULL OR s.tid IS NULL",
             f"ANALYZE {self.staging.unpaired}",
         ]
@@ -92,14 +113,14 @@ class ChangeStatements:
             return f"{self._root.only} t WHERE false"
         if not self.key:
             return f"{self._root.only} t WHERE (t.tableoid, t.ctid) IN (SELECT relation, tid FROM {self.staging.unpaired})"
-        return f"{self._root.only} t WHERE {stale_condition}{self._in_scope} AND NOT EXISTS (SELECT FROM {self.staging.incoming} s WHERE {self._joined})"
+        return f"{self._root.only} t WHERE {stale_condition}{self._in_scope} AND NOT EXISTS (SELECT FROM {self._staged} WHERE {self._joined})"
 
     def select_updated(self, only_in: Sequence[str] = ()) -> str:
         """The rows that are updated; with `only_in`, those in which these columns may change."""
         columns = [column for column in self._loaded if column.name in only_in]
         differs = _differ(columns) if only_in and len(columns) == len(only_in) else self._differs
         pairs = f"{self._joined} AND {differs}" if self.key else "false"
-        return f"{self._root.only} t, {self.staging.incoming} s WHERE {pairs}"
+        return f"{self._root.only} t, {self._staged} WHERE {pairs}"
 
     def build_change(self, stale_condition: str, deletes: bool, reinserts: bool = False) -> str:
         """It selects the numbers of deleted, updated and inserted rows.
@@ -109,15 +130,9 @@ class ChangeStatements:
         update, so that they can swap such values.
         """
         table, columns = self._root, _list(self._loaded)
-        deleting = (
-            f"DELETE FROM {self.select_deleted(stale_condition)} RETURNING 1"
-            if deletes
-            else "SELECT WHERE false"
-        )
-        parts = [f"deleted AS ({deleting})"]
-        changed = (
-            f"{self.staging.incoming} s WHERE {self._joined} AND {self._differs} AND {_after('deleted')}"
-        )
+        deleting = f"DELETE FROM {self.select_deleted(stale_condition)} RETURNING 1"
+        parts = [f"deleted AS ({deleting if deletes else 'SELECT WHERE false'})"]
+        changed = f"{self._staged} WHERE {self._joined} AND {self._differs} AND {_after('deleted')}"
         # The key is among them, since equal keys can be written differently: 1.0 and 1.00, or in a case-blind collation.
         values = [f"{quote(c.name)} = s.{quote(c.name)}" for c in self._loaded if c.identity != "a"]
         values += (f"{quote(column.name)} = DEFAULT" for column in self._reset)
@@ -139,7 +154,7 @@ class ChangeStatements:
             is_new = f"NOT EXISTS (SELECT FROM {table.only} t WHERE {self._joined})"
         parts.append(
             f"inserted AS (INSERT INTO {table.sql} {columns and f'({columns})'} OVERRIDING SYSTEM VALUE SELECT {columns} "
-            f"FROM {self.staging.incoming} s WHERE {is_new} AND {_after('deleted')} AND {_after('updated')} RETURNING 1)"
+            f"FROM {self._staged} WHERE {is_new} AND {_after('deleted')} AND {_after('updated')} RETURNING 1)"
         )
         counts = ", ".join(f"(SELECT count(*) FROM {part})" for part in ("deleted", "updated", "inserted"))
         return f"WITH {', '.join(parts)} SELECT json_build_array({counts})"
@@ -158,15 +173,10 @@ def plan_changes(
         raise DatatransError(
             f"The target keeps rows in {name_some(root.children)}, which inherit from it. Use TRUNCATE."
         )
-    if not deletes:
-        checks.check_merge_key([column.name for column in root.primary_key], names)
+    computed = [column.name for column in root.columns if column.generated]
+    checks.check_key(request, [column.name for column in root.primary_key], names, computed)
     if any(member.has_rules for member in target.members):
         raise DatatransError("Writing single rows would fire the target's rules. Use TRUNCATE.")
-    if deletes and request.keeps_marks:
-        # A key that the target computes from the loaded columns is supplied with them.
-        checks.check_key_is_supplied(
-            "SYNC", [column.name for column in root.primary_key if not column.generated], names
-        )
     return ChangeStatements(target, loaded, deletes)
 
 
