@@ -19,6 +19,7 @@ from datatrans_console.demo.private_postgres import PrivatePostgres
 from tests.chaos.cluster import LEASE, Cluster
 from tests.chaos.databases import KINDS, Databases
 from tests.chaos.moving_source import MovingSource
+from tests.chaos.small_tables import SmallTables
 from tests.chaos.workload import ACTIONS, TABLES, Workload
 from tests.support.faulty import DEFECTS
 
@@ -39,6 +40,7 @@ class Campaign:
         self._cluster = stack.enter_context(closing(Cluster(self._folder, self._store, self._chance, defect)))
         self.done, self.violations = Counter(), self.workload.violations
         self.moving = stack.enter_context(closing(MovingSource(self._databases.by_role, self.violations)))
+        self.small = SmallTables(self._databases.by_role, self.violations)
         self._ended, self._latest = {}, deque(maxlen=FAULTS_IN_A_BURST)
         self.firings = 0
         self.faults = {
@@ -53,10 +55,12 @@ class Campaign:
             },
             "rotate a password": self._rotate_password,
             "hold a long reader": lambda: self._databases.start_reader(".".join(self._chance.choice(TABLES))),
+            "kill a worker in mid-batch": partial(self._strike_batch, self._cluster.kill),
+            "freeze a worker in mid-batch": partial(self._strike_batch, self._cluster.freeze),
             "READY in mid-copy": self.workload.set_ready_again,
         }
         self._apply()
-        for schema in (*ACTIONS, "moving"):
+        for schema in (*ACTIONS, "moving", "small"):
             self._cluster.datatrans.run("submit", schema)
 
     def run(self, faults):
@@ -81,6 +85,7 @@ class Campaign:
             schema: self._databases.list_urls() | self.workload.describe_job(schema) for schema in ACTIONS
         }
         jobs |= self.moving.describe_jobs(self._databases.list_urls())
+        jobs["small"] = self._databases.list_urls() | self.small.describe_job()
         schedules = {"tick": TICK, "nightly": NIGHTLY}
         (self._folder / "jobs.yaml").write_text(json.dumps({"jobs": jobs, "schedules": schedules}))
         self._cluster.datatrans.run("apply", self._folder / "jobs.yaml")
@@ -94,12 +99,37 @@ class Campaign:
         trap = self._databases.lose_commit(role)
         self._tend_until(trap.sprung.is_set, "No COMMIT came")
 
+    def _strike_batch(self, strike):
+        """At a random point of a batch, up to the writing of its statuses."""
+        in_batch = (
+            "SELECT worker FROM tasks WHERE state = 'running' AND batch_size > 1 AND attempt = 1 LIMIT 1"
+        )
+        deadline = time.monotonic() + CALM_SECONDS
+        while not self.violations:
+            self._tend_for(0.1)
+            with psycopg.connect(self._store.url(), autocommit=True) as store:
+                for _ in range(50):
+                    time.sleep(self._chance.uniform(0, 0.04))
+                    for (worker,) in store.execute(in_batch):
+                        return strike(int(worker.rpartition(":")[2]))
+            if time.monotonic() > deadline:
+                self._complain("No batch came")
+        return False
+
+    def count_batches(self):
+        """All of them, and those whose worker was lost."""
+        [counts] = self._ask_store(
+            "SELECT count(DISTINCT batch_id), count(DISTINCT batch_id) FILTER (WHERE deaths > 0) FROM tasks"
+        )
+        return counts
+
     def _wait_for_every_table(self):
         def count():
             return [
                 *self.workload.answers.values(),
                 *self.moving.answers.values(),
                 self.moving.count_nights(),
+                self.small.round // 2,
             ]
 
         before = count()
@@ -128,6 +158,7 @@ class Campaign:
             self._databases.end_readers()
             self.workload.tend()
             self.moving.tend()
+            self.small.tend()
             time.sleep(0.15)
         self._check_history()
 
@@ -158,6 +189,7 @@ class Campaign:
         while (
             not self.workload.tend(go_on=False)
             or not self.moving.tend(go_on=False)
+            or not self.small.tend(go_on=False)
             or self.workload.list_staging()
             or self.workload.list_invalid_keys()
             or self._databases.list_our_locks()
@@ -206,6 +238,11 @@ def main():
         print(
             f"{campaign.done.total()} faults, {workload.loads} loads, {workload.split_loads} split attempts, "
             f"{campaign.moving.count_nights()} runs at one instant, {campaign.firings} firings"
+        )
+        print(
+            "{} batches, of which {} lost their worker, in {} rounds".format(
+                *campaign.count_batches(), campaign.small.round
+            )
         )
         print("\n".join(f"BROKEN: {violation}" for violation in violations) or "Every promise held.")
         return bool(violations)

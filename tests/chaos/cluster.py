@@ -51,6 +51,19 @@ class Cluster:
         for command in self._commands:
             assert command.status is None, f"A process ended by itself:\n{command.output[-3000:]}"
 
+    def kill(self, pid):
+        self._signal(self._find(pid), signal.SIGKILL)
+
+    def freeze(self, pid):
+        """For longer than its lease."""
+        self._signal(processes := self._find(pid), signal.SIGSTOP)
+        self._frozen.append((time.monotonic() + 2 * LEASE, processes))
+
+    def _find(self, pid):
+        return [
+            process for command in self._commands for process in command.descendants() if process.pid == pid
+        ]
+
     def close(self):
         self.datatrans.close()
         self.redis.stop()

@@ -1,6 +1,7 @@
 """`datatrans`, with a fault built in. Run as `python -m tests.support.faulty FAULT ARGUMENTS...`.
 
 SIGKILL or SIGSTOP: a worker sends itself that signal, once, at the boundary that one of its tables is named after.
+batch-SIGKILL or batch-SIGSTOP: the same in a batch, at the boundary that its tables' schema is named after.
 no-lease-check: a worker's writes to the store no longer ask whether its attempt still has the task.
 no-waiting: an outage counts against a table's retries.
 no-asking: a commit in doubt is taken to have landed.
@@ -24,8 +25,9 @@ from datatrans.store.schema.runs import tasks
 from datatrans_console.main import main
 from datatrans_workers.tasks.fault_policy import Limits
 from datatrans_workers.tasks.lease import Counter, Lease
-from datatrans_workers.tasks.transfer import steps
+from datatrans_workers.tasks.transfer import batch, steps
 from datatrans_workers.tasks.transfer.steps import TransferTask
+from tests.support.batches import fill_batches
 
 # (class or module, function, before or after it)
 BOUNDARIES = {
@@ -42,12 +44,14 @@ BOUNDARIES = {
 _leases = []
 
 
-def strike_at(boundary, number):
+def strike_at(boundary, number, in_batch):
     owner, name, when = BOUNDARIES[boundary]
     original = getattr(owner, name)
 
     def strike():
-        for table in (attempt.label for lease in _leases for attempt in lease.attempts):
+        labels = [attempt.label for lease in _leases for attempt in lease.attempts]
+        # The second table stands for its batch.
+        for table in [f"batch.{label.partition('.')[0]}" for label in labels[1:2]] if in_batch else labels:
             mark = Path(os.environ["DATATRANS_HOME"]).parent / f"struck-{table}"
             if table.endswith(f".{boundary}") and not mark.exists():
                 mark.write_text(str(os.getpid()))
@@ -118,6 +122,11 @@ if __name__ == "__main__":
     if fault in DEFECTS:
         DEFECTS[fault]()
     else:
+        mode, _, number = fault.rpartition("-")
+        if mode:
+            fill_batches()
+        else:
+            batch.MAX_TABLES = 1
         for name in BOUNDARIES:
-            strike_at(name, signal.Signals[fault])
+            strike_at(name, signal.Signals[number], in_batch=bool(mode))
     main()

@@ -81,3 +81,57 @@ def test_each_table_lands_once(cluster, store_database, source, target, reposito
         os.kill(pid, signal.SIGCONT)
     wait_for(lambda: worker.stderr.count("was taken over") == len(victims), lambda: worker.stderr)
     assert look() == before
+
+
+@pytest.mark.parametrize("fault", ["SIGKILL", "SIGSTOP"])
+def test_each_table_of_a_batch_lands_once(cluster, store_database, source, target, repository, fault):
+    schemas = [boundary for boundary in BOUNDARIES if boundary != "leased"]
+    actions = {
+        "appended": "APPEND",
+        "added": "APPEND",
+        "truncated": "TRUNCATE",
+        "synced": "SYNC",
+        "created": None,
+    }
+    for schema in schemas:
+        repository.add(*actions, owner=schema, status="READY")
+        for database in (source, target):
+            database.run(f"CREATE SCHEMA {schema}")
+        for name, action in actions.items():
+            source.run(f"CREATE TABLE {schema}.{name} AS SELECT generate_series(1, 100) AS n")
+            if action:
+                target.run(f"CREATE TABLE {schema}.{name} AS SELECT 0 AS n")
+    cluster.start("scheduler")
+    spare = len(schemas) if fault == "SIGSTOP" else 0
+    program = (sys.executable, "-m", "tests.support.faulty", f"batch-{fault}")
+    worker = cluster.start("worker", f"--concurrency={3 + spare}", program=program)
+    job = {
+        "source": source,
+        "target": target,
+        "repository": repository,
+        "until": "all",
+        "degree": 1,
+        "retries": 0,
+    }
+    rules = [f"table_action=*.{name}:{action}" for name, action in actions.items() if action]
+    for run in [cluster.start(*rules, **job, schemas=schema) for schema in schemas]:
+        run.wait(0)
+
+    victims = [int((cluster.folder / f"struck-batch.{schema}").read_text()) for schema in schemas]
+    tables = {f"{schema}.{name}": action for schema in schemas for name, action in actions.items()}
+
+    def check():
+        assert {table: target.column(f"SELECT n FROM {table} ORDER BY n") for table in tables} == {
+            table: list(range(0 if action == "APPEND" else 1, 101)) for table, action in tables.items()
+        }
+        assert repository.rows("SELECT DISTINCT status, row_count FROM dt_repo_table_status") == [
+            ("COMPLETED", 100)
+        ]
+        assert store_database.value("SELECT count(*) FROM events WHERE type = 'table_updated'") == len(tables)
+
+    check()
+    if fault == "SIGSTOP":
+        for pid in victims:
+            os.kill(pid, signal.SIGCONT)
+        wait_for(lambda: worker.stderr.count("was taken over") == len(victims), lambda: worker.stderr)
+        check()

@@ -98,3 +98,19 @@ def test_a_blocker_that_outlasts_a_long_load_has_been_waited_for_all_along():
 def test_a_refused_password_is_tried_less_than_ten_times_in_a_day():
     tries = [0, *accumulate(find_pause(number, number, True, lease=12) for number in range(1, 30))]
     assert (sum(at < 3600 for at in tries), sum(at < 86400 for at in tries)) == (6, 9)
+
+
+@pytest.mark.parametrize(
+    "error", [DatatransError("bad row"), PassingError("cut"), BusyError("locked"), KeyError("bug")]
+)
+@pytest.mark.parametrize("is_in_doubt", [False, True])
+def test_a_failed_batch_blames_none_of_its_tables(error, is_in_doubt):
+    decision = decide(error, History(is_in_doubt=is_in_doubt, is_batch=True), Limits(0, 3600))
+    assert (decision.transition, decision.message, decision.delay) == (Transition.POSTPONE, None, 0)
+
+
+def test_a_batch_waits_for_an_outage():
+    assert (
+        decide(OutageError("away"), History(is_batch=True), Limits(0, 3600)).transition
+        is Transition.WAIT_FOR_DATABASE
+    )

@@ -11,14 +11,15 @@ from datatrans.store.runs.layouts import has_layouts
 
 
 class RunContext:
+    batch_bytes = 0.0
+    """How much this worker's next batch may hold."""
+
     def __init__(self, store: Store, db: Db, run_id: int) -> None:
         self.run = runs.get_run(db, run_id)
         self.job = self.run.read_job(store.cipher)
         self.tables = run_tables.read_run_tables(db, run_id)
         self.checks_hiding = self.job.hides_values or has_layouts(db, self.job)
         self.connections = JobConnections(self.job, store.settings.lease)
-        self.batch_bytes = 0.0
-        """How much this worker's next batch may hold."""
         self._ids = {table.key: table_id for table_id, table in self.tables.items()}
 
     @cached_property

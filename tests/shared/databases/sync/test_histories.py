@@ -9,6 +9,7 @@ import psycopg
 import pytest
 
 from datatrans.model.changes import FoundBy
+from tests.support.batches import list_batched
 
 SEEDS = range(int(os.environ.get("DATATRANS_TEST_SEEDS", "1")))
 COLUMNS = "price numeric, ratio float8, span interval, nick citext, doc json, mood mood, big bigint, code int, at timestamptz"
@@ -177,13 +178,17 @@ def read_rows(database, columns, condition="true"):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("shape", SHAPES)
-def test_random_histories(sync, source, target, shape, seed):
+def test_random_histories(copy, inline, full_batches, source, target, shape, seed):
     history, ways = History(random.Random(f"{shape} {seed}"), source, target, shape), set()
     source.run("SET lock_timeout = '50ms'")
     history.step_exchange()
-    sync(tables="public.t")
-    was_left_out = set()
-    for _ in range(40):
+    source.run("CREATE TABLE beside AS SELECT n, 0 AS night FROM generate_series(1, 9) n")
+    copy(tables="public.t", table_action="SYNC")
+    was_left_out, batched = set(), []
+    for night in range(40):
+        # On every other night, the table shares its transaction.
+        tables = ["public.t", "public.beside"][: 1 + night % 2]
+        source.run(f"UPDATE beside SET night = {night} WHERE n = {night % 13}")
         steps = history.play()
         names = [column.name for column in source.run("TABLE t LIMIT 0").description]
         columns = ", ".join(names)
@@ -194,14 +199,19 @@ def test_random_histories(sync, source, target, shape, seed):
             read_rows(target, columns),
             Counter(row for row, _ in read_rows(source, copied, history.filter or "true")),
         )
-        changes = sync(
-            tables="public.t",
+        run = copy(
+            tables=tables,
+            table_action="SYNC",
+            degree=1,
             query=history.filter and f"public.t:{history.filter}",
             timezone=history.zone or "UTC",
             include_columns=[
                 f"public.t.{name}" for name in names if history.left_out and name not in history.left_out
             ],
         )
+        [changes] = (transfer.changes for transfer in run.transfers if transfer.table == "public.t")
+        batched += list_batched(inline.store, run)
+        assert len(tables) == 1 or target.texts("beside") == source.texts("beside")
         after, had = read_rows(target, columns), Counter(row for row, _ in before)
         assert Counter(row for row, _ in after) == wanted, (steps, changes)
         is_blanked, was_left_out = history.left_out - was_left_out, history.left_out
@@ -211,3 +221,4 @@ def test_random_histories(sync, source, target, shape, seed):
         ways.add(changes.found_by)
     history.commit_late()
     assert ways >= {FoundBy.ROW_VERSIONS, FoundBy.HASHES}
+    assert ("t" in batched) == (shape != "partitions")
