@@ -1,11 +1,14 @@
 """The manual agrees with the code, and its examples run."""
 
 import re
+import traceback
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 import typer
 
+from datatrans.databases.postgres.wire import Wire
 from datatrans.job import Conversion, Job, TableAction
 from datatrans.parsing.durations import format_duration
 from datatrans_console.main import app
@@ -67,3 +70,28 @@ def test_the_example_parfile_and_status_table_work_together(datatrans, source, t
         parfile=ROOT / "examples" / "nightly.par", source=source, target=target, repository=repository
     )
     assert repository.rows("SELECT status, row_count FROM dt_repo_table_status") == [("COMPLETED", 1)]
+
+
+def test_the_walk_through_a_sync_names_the_modules_that_it_passes(copy, source, monkeypatch):
+    source.run("CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t SELECT generate_series(1, 100)")
+    copy(table_action="SYNC")
+    source.run("UPDATE t SET v = 1 WHERE id = 1; DELETE FROM t WHERE id = 2")
+    passed, flush = set(), Wire.flush
+
+    def trace(*arguments):
+        frames = traceback.extract_stack()
+        if begun := [at for at, frame in enumerate(frames) if frame.name == "_load_in_snapshot"]:
+            passed.update(
+                Path(frame.filename)
+                for frame in frames[begun[0] :]
+                if "/datatrans" in frame.filename.removeprefix(str(ROOT))
+            )
+        flush(*arguments)
+
+    monkeypatch.setattr(Wire, "flush", trace)
+    copy(table_action="SYNC")
+    walk = (
+        (ROOT / "docs" / "architecture.md").read_text().partition("\n1. **Begin.**")[2].partition("\n\n")[0]
+    )
+    assert {path.name for path in passed} == {Path(name).name for name in re.findall(r"`([\w/]+\.py)`", walk)}
+    assert len(passed) <= 20
