@@ -9,7 +9,8 @@ from functools import partial
 
 from benchmarks.figures import Figure, ratio
 from benchmarks.links import SlowLink
-from benchmarks.rig import PEERS, set_all_ready
+from benchmarks.rig import PEERS, set_all_ready, sum_tables
+from benchmarks.wide import fill_web
 from tests.support.commands import ROOT
 from tests.support.databases import Database, Repository
 
@@ -80,6 +81,22 @@ def small(rig):
     times = rig.race(work, rig.make_source(1000, tables=1000, indexes=1), copiers)
     yield _compare(work, times, "pgcopydb", 0.35)
     yield _compare(work, times, "pg_dump | psql", 1)
+
+
+def small_keyed(rig):
+    def checksum(database):
+        return sum_tables(database), database.value(
+            "SELECT count(*) FROM pg_constraint WHERE contype = 'f' AND convalidated"
+        )
+
+    work, source = "500 tables with 3 foreign keys each", Database(rig.source_server)
+    fill_web(source, 500)
+    source.run("VACUUM (ANALYZE)")
+    times = rig.race(
+        work, source, {"datatrans": rig.run_datatrans, "pg_dump | psql": rig.run_pg_dump}, checksum=checksum
+    )
+    source.drop()
+    yield _compare(work, times, "pg_dump | psql", 1.2)
 
 
 def many(rig):

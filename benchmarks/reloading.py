@@ -7,6 +7,7 @@ from functools import partial
 from benchmarks.figures import Figure, ratio, times_as_fast
 from benchmarks.links import SlowLink
 from benchmarks.rig import reading, set_all_ready, sum_tables, time_night
+from benchmarks.scheduling import start_cluster
 from tests.support.databases import Database, Repository
 
 DIMENSIONS = {"customer": 100_000, "product": 10_000, "store": 1000}
@@ -142,8 +143,22 @@ def small_again(rig):
         nights.append(time_night("10 of 1,000 changed", sync, source, target))
     assert sum_tables(target) == sum_tables(source)
     target.drop()
-    yield ratio("TRUNCATE of 1,000 tables of 1,000 rows", times["datatrans"], peer, times[peer], 1)
+    yield ratio("TRUNCATE of 1,000 tables of 1,000 rows", times["datatrans"], peer, times[peer], 0.8)
     yield ratio("SYNC of those when 10 have changed", statistics.median(nights), peer, times[peer], 0.5)
+
+
+def small_on_cluster(rig):
+    source, target = rig.make_source(1000, tables=500, indexes=1), Database(rig.target_server)
+    rig.run_datatrans(source, target)
+    with start_cluster(rig) as (cluster, _, _):
+        for process in ("scheduler", "worker"):
+            cluster.start(process).wait_for_output("is ready")
+        job = {"source": source, "target": target, "schemas": "public", "table_action": "TRUNCATE"}
+        loads = {"cluster": partial(cluster.run, **job), "one machine": partial(rig.run_datatrans, **job)}
+        on_cluster, alone = _race(rig, "500 tables", source, target, loads).values()
+    del rig.races["500 tables"]
+    target.drop()
+    yield ratio("TRUNCATE of 500 tables of 1,000 rows on a cluster", on_cluster, "one machine", alone, 1.25)
 
 
 def round_trips(rig):

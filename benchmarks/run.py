@@ -12,13 +12,20 @@ from benchmarks.rig import Rig
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(reloading.star, reloading.star_capped, reloading.small_again, reloading.round_trips),
+        *(
+            reloading.star,
+            reloading.star_capped,
+            reloading.small_again,
+            reloading.small_on_cluster,
+            reloading.round_trips,
+        ),
         *(
             copying.tiny,
             copying.data_alone,
             copying.memory,
             copying.split,
             copying.small,
+            copying.small_keyed,
             copying.large,
         ),
         *(syncing.sync, syncing.sync_everything, syncing.sync_capped, syncing.sync_memory),

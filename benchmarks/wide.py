@@ -45,7 +45,7 @@ def _fill_columns(source, number):
     source.run("INSERT INTO t (id) SELECT generate_series(1, 1000)")
 
 
-def _fill_web(source, number):
+def fill_web(source, number):
     chance = random.Random(number)
     for n in range(number):
         keys = "".join(f", p{k} int DEFAULT 1 REFERENCES t{chance.randrange(n)}" for k in range(min(n, 3)))
@@ -164,7 +164,7 @@ def columns(rig):
 
 
 def web(rig):
-    return _measure(rig, "tables with 3 foreign keys each", (50, 500), _fill_web, _list_commands)
+    return _measure(rig, "tables with 3 foreign keys each", (50, 500), fill_web, _list_commands)
 
 
 def distant(rig):

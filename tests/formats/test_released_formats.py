@@ -149,16 +149,41 @@ def test_a_sync_goes_on_with_its_marks_its_loaded_columns_and_its_unsent_alert(
 
 
 @pytest.fixture
-def set_old_leases(request, recording, installation):
-    def set_leases(until):
-        alive = f"UPDATE processes SET alive_until = {until}"
+def change_old_store(request, recording, installation):
+    def change(sql):
         if recording.name == "sqlite":
             with closing(sqlite3.connect(installation.folder / "home/store.db")) as store, store:
-                store.execute(alive)
+                store.execute(sql)
         else:
-            request.getfixturevalue("store_database").run(alive)
+            request.getfixturevalue("store_database").run(sql)
 
-    return set_leases
+    return change
+
+
+@pytest.fixture
+def set_old_leases(change_old_store):
+    return lambda until: change_old_store(f"UPDATE processes SET alive_until = {until}")
+
+
+def test_notes_and_errors_that_were_only_text_keep_their_meaning(installation, change_old_store):
+    change_old_store(
+        """UPDATE tasks SET notes = '["trigger audit"]' WHERE run_id = 2 AND kind = 'transfer'"""
+    )
+    change_old_store("UPDATE runs SET error = 'Timed out. ' || error WHERE id = 1")
+    failed, succeeded = (installation.run("status", run, "--json").json() for run in (1, 2))
+    assert (failed["error"], failed["other_error"]) == ("Timed out. Failed: past.bad.", "Timed out.")
+    assert succeeded["other_error"] is None
+    assert succeeded["transfers"][0]["notes"] == ["This was not carried over: trigger audit."]
+
+
+@only_formats(lambda revision: revision >= "0006")
+def test_a_table_that_a_guard_has_held_can_still_be_accepted(installation):
+    installation.start("scheduler")
+    installation.start("worker", "--concurrency=2")
+    assert installation.run("status", 4, "--json").json()["other_error"] is None
+    installation.run("retry", 4, "--accept")
+    tables = {table["name"]: table for table in installation.run("table", "list", "--json").json()}
+    assert (tables["stock.empty"]["state"], tables["stock.empty"]["rows"]) == ("completed", 0)
 
 
 @only_formats(lambda revision: revision < REVISION)
