@@ -221,3 +221,85 @@ def test_random_nights_with_an_action_for_each_table(inline, source, target, see
             assert found == (None if rows is None else Counter(rows)), (night, name)
         batched.update(list_batched(inline.store, run) if night else ())
     assert {actions[name] for name in batched} == set(ACTIONS)
+
+
+@pytest.mark.parametrize("other", ["a", "z"], ids=["before", "after"])
+@pytest.mark.parametrize(
+    ("rule", "action", "message"),
+    [
+        ("ALTER TABLE {} ADD UNIQUE (p) DEFERRABLE", "TRUNCATE", "duplicate key"),
+        (
+            "ALTER TABLE {} DROP id, ADD id int, ADD FOREIGN KEY (p) REFERENCES outside",
+            "APPEND",
+            "foreign key",
+        ),
+        ("ALTER TABLE {} ADD FOREIGN KEY (p) REFERENCES outside", "SYNC", "foreign key"),
+        ("CREATE TABLE kid (id int REFERENCES {}); INSERT INTO kid VALUES (7)", "SYNC", "foreign key"),
+    ],
+    ids=["deferrable unique", "appended orphan", "synced orphan", "orphan outside"],
+)
+def test_keys_that_one_table_checks_later_are_in_force_for_the_others(
+    copy, source, target, other, rule, action, message
+):
+    for database in (source, target):
+        database.run(
+            "; ".join(f"CREATE TABLE {name} (id int PRIMARY KEY, p int)" for name in sorted(("keyed", other)))
+        )
+    source.run(f"INSERT INTO keyed VALUES (1, 1); INSERT INTO {other} VALUES (1, 99), (2, 99)")
+    target.run(
+        f"CREATE TABLE outside (id int PRIMARY KEY); INSERT INTO outside VALUES (1); INSERT INTO {other} VALUES (7, 1)"
+    )
+    target.run(f"ALTER TABLE keyed ADD FOREIGN KEY (p) REFERENCES outside; {rule.format(other)}")
+    before = target.texts(other)
+    run = copy(
+        fails=message,
+        foreseen=False,
+        degree=1,
+        retries=0,
+        table_action=["TRUNCATE", f"public.{other}:{action}"],
+    )
+    assert (list_states(run), target.texts(other)) == ({"keyed": "completed", other: "failed"}, before)
+
+
+@pytest.mark.parametrize("other", ["a", "z"], ids=["before", "after"])
+def test_a_domains_check_that_one_table_suspends_is_in_force_for_the_others(copy, source, target, other):
+    for database, type_ in ((source, "int"), (target, "amount")):
+        database.run(
+            f"CREATE DOMAIN amount AS int; CREATE TABLE legacy (v amount); CREATE TABLE {other} (v {type_})"
+        )
+    source.run(f"INSERT INTO legacy VALUES (-1); INSERT INTO {other} VALUES (-5)")
+    for database in (source, target):
+        database.run("ALTER DOMAIN amount ADD CONSTRAINT positive CHECK (VALUE > 0) NOT VALID")
+    run = copy(fails="positive", foreseen=False, degree=1, table_action="TRUNCATE")
+    assert list_states(run) == {"legacy": "completed", other: "failed"}
+
+
+def test_tables_whose_triggers_may_fire_go_alone(copy, inline, source):
+    make_tables(source, "a", "b")
+    assert list_batched(inline.store, copy(degree=1, fire_triggers=True)) == []
+
+
+def test_a_label_that_is_followed_is_reported_although_another_table_fails(copy, source, target):
+    source.run("CREATE TYPE mood AS ENUM ('calm'); CREATE TABLE a (m mood); CREATE TABLE bad (n int)")
+    copy()
+    source.run("ALTER TYPE mood ADD VALUE 'cross'")
+    source.run("INSERT INTO a VALUES ('cross')")
+    run = copy(
+        fails="min_rows", degree=1, table_action="TRUNCATE", schema_changes="follow", min_rows="public.bad:1"
+    )
+    assert ["ADD VALUE" in t.message for t in run.transfers if t.table == "public.a"] == [True]
+
+
+def test_a_table_that_goes_singly_is_timed_from_its_own_start(copy, source):
+    make_tables(source, "a", "bad", "c")
+    run = copy(fails="min_rows", degree=1, min_rows="public.bad:99")
+    first, second, third = sorted(run.transfers, key=lambda transfer: transfer.finished_at)
+    assert first.finished_at <= second.started_at <= second.finished_at <= third.started_at
+
+
+def test_batches_shrink_as_the_degree_grows(copy, source, target):
+    names = [f"t{number}" for number in range(200)]
+    make_tables(source, *names, rows=1)
+    copy(degree=8)
+    writers = Counter(target.value(f"SELECT xmin::text FROM {name}") for name in names)
+    assert max(writers.values()) == 25

@@ -1,6 +1,7 @@
 """Takes tables from any source to any target, up to the commit. A table alone is a batch of one."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 
 from datatrans.databases import checks, guards
@@ -31,18 +32,23 @@ def load_tables(
         for request in wanted
         if request.target in existing and guards.needs_old_rows(request)
     }
-    with source.open_tables([request.read_for(request.target in existing) for request in wanted]) as tables:
-        opened = list(zip(wanted, tables, strict=True))
+    with ExitStack() as reading:
+        reads = [request.read_for(request.target in existing) for request in wanted]
+        opened = list(zip(wanted, reading.enter_context(source.open_tables(reads)), strict=True))
         layouts = [check_hiding(request, table) for request, table in opened]
-        methods = transaction.plan(opened) or []
-        rows = [method.stage(progress[each.target]) for each, method in zip(wanted, methods, strict=False)]
-    if not methods:
-        # A schema or a type had to be committed first, which has released the locks.
-        return load_tables(requests, source, transaction, progress, on_locked)
-    for (request, table), layout, method, count in zip(opened, layouts, methods, rows, strict=True):
-        guards.check_guards(request, count, old_rows.get(request.target, 0))
-        result = method.publish()
-        loaded[request.target] = replace(result, notes=[*result.notes, *table.notes], layout=layout)
+        if (methods := transaction.plan(opened)) is None:
+            # A schema or a type had to be committed first, which has released the locks.
+            reading.close()
+            return load_tables(requests, source, transaction, progress, on_locked)
+        # One table after the other: a key, check or trigger that one suspends must be in force for the rest.
+        for (request, table), layout, method in zip(opened, layouts, methods, strict=True):
+            row_count = method.stage(progress[request.target])
+            if method is methods[-1]:
+                # Building a large table's indexes needs no snapshot.
+                reading.close()
+            guards.check_guards(request, row_count, old_rows.get(request.target, 0))
+            result = method.publish()
+            loaded[request.target] = replace(result, notes=[*result.notes, *table.notes], layout=layout)
     has_written = not all(each.is_idle or each.skipped for each in loaded.values())
     commit_xid = transaction.finish() if has_written else None
     return [replace(each, commit_xid=commit_xid) for each in loaded.values()]

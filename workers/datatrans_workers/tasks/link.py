@@ -30,12 +30,10 @@ def complete_links(lease: Lease, context: RunContext) -> None:
     parents = {stored.link.parent_key for own in by_child.values() for stored in own}
     leaves = [own for key, own in by_child.items() if key not in parents]
     inner = [stored for key, own in by_child.items() if key in parents for stored in own]
-    degree = 1 + (
-        lease.write(lambda db: slots.borrow_slots(db, attempt.run_id, attempt.id)) if len(leaves) > 1 else 0
-    )
+    idle = lease.write(lambda db: slots.borrow_slots(db, attempt.run_id, attempt.id)) if leaves[1:] else 0
     with lease.interruptible(connections.interrupt):
         waits = [_complete_all(lease, connections, inner)]
-        waits += connections.map_in_parallel(partial(_complete_all, lease), leaves, degree, ["target"])
+        waits += connections.map_in_parallel(partial(_complete_all, lease), leaves, 1 + idle, ["target"])
     if decision := next(filter(None, waits), None):
         return lease.requeue(decision)
     return lease.finish(TaskOutcome(TaskState.COMPLETED))

@@ -105,9 +105,7 @@ Columns = Sequence[tuple[Attempt, Mapping[str, Any]]]
 
 
 def _update(db: Db, update: sa.Update, columns: Columns, **for_all: Any) -> int:
-    rows = [
-        {"task": attempt.id, "number": attempt.attempt, **values, **for_all} for attempt, values in columns
-    ]
+    rows = [{"task": each.id, "number": each.attempt, **values, **for_all} for each, values in columns]
     return db.execute(update, rows).rowcount
 
 
@@ -121,9 +119,8 @@ def _apply(db: Db, update: sa.Update, columns: Columns, **for_all: Any) -> Stop 
 
 def win_lease(db: Db, task_id: int, worker: str, lease: float) -> Attempt | None:
     """SENT to RUNNING. Returns None if the message was a repeat."""
-    return next(
-        (Attempt(*row) for row in _WIN.execute(db, {"task": task_id}, {"by": worker, "lease": lease})), None
-    )
+    won = _WIN.execute(db, {"task": task_id}, {"by": worker, "lease": lease})
+    return Attempt(*won[0]) if won else None
 
 
 def join_batch(db: Db, lead: Attempt, task_ids: Sequence[int], worker: str, lease: float) -> list[Attempt]:
@@ -140,9 +137,8 @@ def renew_lease(db: Db, attempts: Sequence[Attempt], lease: float) -> Stop | Non
 
 def record_progress(db: Db, counts: Sequence[tuple[Attempt, int, int]], lease: float) -> Stop | None:
     """Each attempt comes with its rows and bytes."""
-    return _apply(
-        db, _RENEW, [(attempt, {"rows": rows, "bytes": size}) for attempt, rows, size in counts], lease=lease
-    )
+    columns = [(attempt, {"rows": rows, "bytes": size}) for attempt, rows, size in counts]
+    return _apply(db, _RENEW, columns, lease=lease)
 
 
 def record_message(db: Db, attempt: Attempt, lease: float, message: str | None) -> Stop | None:
@@ -192,7 +188,9 @@ def postpone_tasks(
     counts = [
         (a, {"waits": a.waits + 1, "interruptions": a.interruptions + was_interrupted}) for a in attempts
     ]
-    _apply(db, _requeue(message), counts, delay=delay, lock_wait=lock_wait and vars(lock_wait))
+    # The tables of a batch start again, each by itself.
+    restart = {"started_at": None} if len(attempts) > 1 else {}
+    _apply(db, _requeue(message), counts, delay=delay, lock_wait=lock_wait and vars(lock_wait), **restart)
 
 
 def retry_tasks(db: Db, attempts: Sequence[Attempt], delay: float, message: str | None) -> None:

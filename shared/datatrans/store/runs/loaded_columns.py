@@ -32,15 +32,9 @@ def save_loaded_columns(db: Db, job: Job, loaded: Mapping[Placement, Collection[
     new = {_to_key(job, placement): names for placement, names in loaded.items()}
     old: dict[str, list[str]] = dict(db.execute(_FIND, {"keys": list(new)}).all())
     row = insert(db, loaded_columns).values(loaded_at=now())
-    db.execute(
-        row.on_conflict_do_update(
-            index_elements=["key"], set_={"names": row.excluded.names, "loaded_at": now()}
-        ),
-        [
-            {"key": key, "names": sorted({*names, *filter(is_part, old.get(key, ()))})}
-            for key, names in new.items()
-        ],
-    )
+    rows = [{"key": key, "names": sorted({*new[key], *filter(is_part, old.get(key, ()))})} for key in new]
+    changed = {"names": row.excluded.names, "loaded_at": now()}
+    db.execute(row.on_conflict_do_update(index_elements=["key"], set_=changed), rows)
 
 
 def prune_loaded_columns(db: Db) -> None:

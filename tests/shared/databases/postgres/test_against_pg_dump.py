@@ -64,7 +64,7 @@ def find_silent(lost, added, notes):
             silent.append(f"lost: {part}")
     for part in added - expected:
         is_inherited = re.search(r"^CREATE TABLE .* / CONSTRAINT k\d+ CHECK .* < 99", part)
-        if not (is_inherited and is_noted("{table}: .*What the table inherits becomes local", part)):
+        if not (is_inherited and is_noted("{table}: .*inherited columns and checks become its own", part)):
             silent.append(f"added: {part}")
     return sorted(silent)
 

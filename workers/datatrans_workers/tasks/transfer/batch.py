@@ -12,8 +12,8 @@ from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.run_context import RunContext
 from datatrans_workers.tasks.transfer.transfer import Transfer
 
-# A batch holds all its tables' locks, which the server has limited room for.
-MAX_TABLES = 50
+# A server's sessions share its room for locks, so all of a run's batches together have a limit too.
+MAX_TABLES, _MAX_TABLES_OF_RUN = 50, 200
 # A batch is sized to take the first of these, and is rolled back if it holds its locks for the second.
 _AIM_SECONDS, MAX_SECONDS = 0.5, 1.0
 # Even an empty table takes about as long as this many bytes.
@@ -30,7 +30,8 @@ def gather_batch(lease: Lease, context: RunContext, lead: Transfer) -> list[Tran
 
     def choose(db: Db) -> list[int]:
         chosen, left, taken = [], room, {lead.table.target_key, lead.table.row_key}
-        for table_id, task_id in slots.lock_batch_candidates(db, context.run.id, MAX_TABLES - 1).items():
+        limit = min(MAX_TABLES, max(1, _MAX_TABLES_OF_RUN // context.run.degree))
+        for table_id, task_id in slots.lock_batch_candidates(db, context.run.id, limit - 1).items():
             # One that a rescan has just added is not known here yet.
             if not ((table := context.tables.get(table_id)) and _may_join(context, table)):
                 continue
@@ -47,21 +48,14 @@ def gather_batch(lease: Lease, context: RunContext, lead: Transfer) -> list[Tran
 @contextmanager
 def pacing(context: RunContext, transfers: Sequence[Transfer]) -> Iterator[Callable[[], None]]:
     """Yields what to call when the tables have been locked. The time from then on sizes the next batch."""
-    size, locked_at = _measure([transfer.table for transfer in transfers]), time.monotonic()
-    timers: list[threading.Timer] = []
-
-    def stop() -> None:
-        while timers:
-            timers[-1].cancel()
-            timers.pop().join()
+    size, locked_at = _measure([transfer.table for transfer in transfers]), 0.0
+    timer = threading.Timer(MAX_SECONDS, context.connections.interrupt)
 
     def start() -> None:
         nonlocal locked_at
-        stop()
+        if len(transfers) > 1 and not locked_at:
+            timer.start()
         locked_at = time.monotonic()
-        if len(transfers) > 1:
-            timers.append(threading.Timer(MAX_SECONDS, context.connections.interrupt))
-            timers[0].start()
 
     try:
         yield start
@@ -70,15 +64,17 @@ def pacing(context: RunContext, transfers: Sequence[Transfer]) -> Iterator[Calla
             context.batch_bytes = size / 2
         raise
     finally:
-        stop()
+        timer.cancel()
+        if timer.is_alive():
+            timer.join()
     if transfers[0].table.is_small:
         context.batch_bytes = _TABLE_BYTES + size * _AIM_SECONDS / (time.monotonic() - locked_at)
 
 
 def _may_join(context: RunContext, table: RunTable) -> bool:
-    """A hook may do anything, and take any time."""
-    has_hooks = context.job.choose_rules(table.placement.names).has_hooks
-    return table.is_small and not has_hooks and context.connections.target.takes_batches
+    """A hook or a trigger may do anything, and take any time."""
+    runs_users_sql = context.job.fire_triggers or context.job.choose_rules(table.placement.names).has_hooks
+    return table.is_small and not runs_users_sql and context.connections.target.takes_batches
 
 
 def _measure(tables: Sequence[RunTable]) -> int:

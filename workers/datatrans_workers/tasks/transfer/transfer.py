@@ -46,9 +46,8 @@ class Transfer:
 
     @property
     def _action(self) -> Action:
-        return choose_action(
-            self._context.job.choose_rules(self.table.placement.names).table_action, self.is_catching_up
-        )
+        rules = self._context.job.choose_rules(self.table.placement.names)
+        return choose_action(rules.table_action, self.is_catching_up)
 
     def _list_layouts(self, table: Layout) -> list[Remembered]:
         return self._lease.read(lambda db: find_layouts(db, self._context.job, table))
@@ -121,9 +120,8 @@ class Transfer:
         return self._lease.read(lambda db: links.list_labels(db, self.table.target_key))
 
     def borrow_slots(self) -> int:
-        return self._lease.write_under_locks(
-            lambda db: slots.borrow_slots(db, self.attempt.run_id, self._lease.attempt.id)
-        )
+        task = self._lease.attempt
+        return self._lease.write_under_locks(lambda db: slots.borrow_slots(db, task.run_id, task.id))
 
     def _is_loaded(self, other: RunTable) -> bool:
         return self._context.get_id(other) in self._loaded_ids

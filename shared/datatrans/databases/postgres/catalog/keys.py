@@ -50,6 +50,10 @@ class ForeignKey:
     def drop(self) -> str:
         return f"ALTER TABLE {self.child.sql} DROP CONSTRAINT {quote(self.name)}"
 
+    @property
+    def validate(self) -> str:
+        return f"ALTER TABLE {self.child.sql} VALIDATE CONSTRAINT {quote(self.name)}"
+
 
 def keys_query(tables: Iterable[TableName]) -> Query:
     return for_each(_KEYS, tables)

@@ -86,11 +86,7 @@ def complete_small_keys(session: Session, details: Sequence[dict[str, Any]]) -> 
         if "name" in detail and {child, parent} <= plain
     }
     # The weaker lock is enough to validate a key, and to learn the sizes.
-    ends = [
-        (table, Mode.SHARE_UPDATE_EXCLUSIVE)
-        for child, parent, _ in keys.values()
-        for table in (child, parent)
-    ]
+    ends = [(table, Mode.SHARE_UPDATE_EXCLUSIVE) for key in keys.values() for table in key[:2]]
     queries = [(_KEY_STATE, child.oid, detail["name"]) for child, _, detail in keys.values()]
     states = dict(zip(keys, lock_tables(session, ends, queries=queries), strict=True))
     small = {at: key for at, key in keys.items() if states[at][0] <= _MAX_QUICK_BYTES}

@@ -168,7 +168,7 @@ class TableBuilder(DdlBuilder):
                 self.result.links.append(build_inherit_link(request.run_table, peer))
                 self.result.parents.append(peer.placement.target)
                 self.result.notes.append(
-                    f"What the table inherits becomes local, so a column or check that is dropped from {name} stays in it."
+                    f"The table's inherited columns and checks become its own, so dropping one from {name} will leave it in this table."
                 )
             else:
                 self.note(root, f"the inheritance from {name}", "that is not in this run")

@@ -17,13 +17,9 @@ def plan_analyze(
 ) -> str | None:  # fmt: skip
     """ANALYZE would be a quarter of a small table's load. Autovacuum gets to one within a minute, unless it has few rows."""
     table, version = target.root, session.version
-    is_watched = session.client.server.has_autovacuum and not any(
-        "autovacuum" in option for option in table.options or ()
-    )
-    is_noticed = (
-        is_all_new and table.kind == "r" and request.run_table.expected_rows >= _ENOUGH_FOR_AUTOVACUUM
-    )
-    if is_watched and is_noticed and not source.is_large:
+    is_watched = session.client.server.has_autovacuum and "autovacuum" not in " ".join(table.options or ())
+    is_noticed = is_all_new and request.run_table.expected_rows >= _ENOUGH_FOR_AUTOVACUUM
+    if is_watched and is_noticed and table.kind == "r" and not source.is_large:
         return None
     if table.is_owned or (version >= 17 and session.fetch_prepared(_MAY_MAINTAIN, table.oid)):
         # From 18 on, it would also lock and read the tables that inherit from this one.

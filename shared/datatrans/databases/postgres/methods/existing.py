@@ -49,9 +49,7 @@ class ExistingTableMethod(PostgresMethod):
             result.blanked = [column.name for column in target.root.columns if column.name in blanked]
 
         changes = request.action.changes | ({RowChange.UPDATE} if result.blanked else set())
-        self._triggers = (
-            Suspension() if request.job.fire_triggers else suspend.suspend_triggers(target, changes)
-        )
+        self._triggers = suspend.suspend_triggers(target, () if request.job.fire_triggers else changes)
         self._unchecked = unchecked.suspend_checks(session, target, self.source)
         self.changes = None
         if request.action.method is Method.APPLY_CHANGES:
@@ -74,9 +72,8 @@ class ExistingTableMethod(PostgresMethod):
         self._suspensions = [self._triggers, *suspensions, self._domains]
         yield from self._begin()
         if self.request.action.keeps_rows and (locks_out_readers or self._following.before):
-            yield Call(
-                partial(lock_tables, session, [(handle, Mode.ACCESS_EXCLUSIVE)], self.request.lock_wait)
-            )
+            wanted = [(handle, Mode.ACCESS_EXCLUSIVE)]
+            yield Call(partial(lock_tables, session, wanted, self.request.lock_wait))
         yield from (key.drop for key in self.dropped_keys)
         for suspension in self._suspensions:
             yield from suspension.before
@@ -84,10 +81,8 @@ class ExistingTableMethod(PostgresMethod):
             yield from key_checks.SUSPENSION.before
         kept_keys = [key for key in self.keys if key not in self.dropped_keys]
         for column in (column for column in self.target.root.columns if column.name in self.result.blanked):
-            yield Call(
-                partial(blank_column, session, self.target, column, kept_keys),
-                [define_blanking(self.target, column)].copy,
-            )
+            blanking = [define_blanking(self.target, column)]
+            yield Call(partial(blank_column, session, self.target, column, kept_keys), blanking.copy)
 
     def _restore(self) -> Iterator[Step]:
         if self._checked_keys:
@@ -97,6 +92,5 @@ class ExistingTableMethod(PostgresMethod):
             yield from suspension.after
         adds_columns = any(drift.column for drift in self.followed)
         known = None if adds_columns else to_sequences(self.session, self._old.sequences)
-        yield from self._move_sequences(
-            known, is_replaced=not self.request.action.keeps_rows or self.request.action.deletes
-        )
+        action = self.request.action
+        yield from self._move_sequences(known, is_replaced=not action.keeps_rows or action.deletes)

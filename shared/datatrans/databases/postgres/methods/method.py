@@ -22,7 +22,7 @@ from datatrans.databases.postgres.ddl.extension_rows import plan_extension_rows
 from datatrans.databases.postgres.ddl.links import describe_link
 from datatrans.databases.postgres.load import receipts, statistics
 from datatrans.databases.postgres.load.constraints import key_checks, unchecked
-from datatrans.databases.postgres.load.constraints.foreign_keys import define_restore, may_drop, restore_key
+from datatrans.databases.postgres.load.constraints.foreign_keys import describe_restore, may_drop, restore_key
 from datatrans.databases.postgres.load.suspend import Suspension
 from datatrans.databases.postgres.methods.facts import SchemaFacts, TableFacts
 from datatrans.databases.postgres.sequences import SequenceMoves, TableSequence, list_sequences
@@ -263,7 +263,7 @@ class PostgresMethod(ABC):
         if checked:
             yield Call(check, lambda: (key_checks.define_check(request, key, names) for key in checked))
         if self.keys:
-            yield Call(restore, lambda: chain(*(define_restore(request, key) for key in self.dropped_keys)))
+            yield Call(restore, lambda: chain(*(describe_restore(request, key) for key in self.dropped_keys)))
 
     def _end(self) -> Iterator[Step]:
         if tracker := self._tracker:

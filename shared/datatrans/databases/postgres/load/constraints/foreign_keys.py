@@ -148,6 +148,12 @@ def define_restore(request: LoadRequest, key: ForeignKey) -> list[str]:
     return add_key(key.child.name, key.name, definition, key.comment)
 
 
+def describe_restore(request: LoadRequest, key: ForeignKey) -> list[str]:
+    """For `plan`, with what the run does once the key's other table is loaded."""
+    is_left = key.is_valid and key.child.kind != "p" and may_agree_later(request, key)
+    return [*define_restore(request, key), *([key.validate] if is_left else [])]
+
+
 def explain_violation(request: LoadRequest, key: ForeignKey, cause: object) -> DatatransError:
     advice = (
         "Fix the rows, or the filter that leaves their parents out."

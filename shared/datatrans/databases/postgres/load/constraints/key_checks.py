@@ -63,7 +63,7 @@ def define_check(request: LoadRequest, key: ForeignKey, unchecked: set[str]) -> 
         return None
     # VALIDATE does not reach the hidden copies that a key has for partitions.
     if key.child.is_owned and "p" not in (key.child.kind, key.parent.kind):
-        return f"ALTER TABLE {key.child.sql} VALIDATE CONSTRAINT {quote(key.name)}"
+        return key.validate
     return _select_violation(request, key)
 
 
