@@ -44,7 +44,7 @@ BOUNDARIES = {
 _leases = []
 
 
-def strike_at(boundary, number, in_batch):
+def strike_at(boundary, number, in_batch=False):
     owner, name, when = BOUNDARIES[boundary]
     original = getattr(owner, name)
 

@@ -80,8 +80,8 @@ def test_snapshot_table_reads_each_at_its_own_instant(datatrans, source, target,
 
 @pytest.fixture
 def halted(datatrans, source, target):
-    """Starts a run that has copied `a`, and halts in `b`. `c` is still to come."""
-    for name, rows in (("a", 9000), ("b", 1000), ("c", 10)):
+    """Starts a run that has copied `a`, and halts in `b`. `c` is still to come, since `b` is too large for a batch."""
+    for name, rows in (("a", 50_000), ("b", 40_000), ("c", 10)):
         make_tables(source, name, rows=rows)
     gate = Gate(source, at=5)
     gate.close()
@@ -136,7 +136,7 @@ def test_append_says_which_tables_are_from_which_instant(halted, source, target)
     gate.open()
     result = run.wait(0).json()
     assert re.search(r"2 instants: public.a.*public.b as of .*; public.c as of", result["notice"])
-    assert [target.value(f"SELECT count(*) FROM {name}") for name in "abc"] == [9000, 1000, 11]
+    assert [target.value(f"SELECT count(*) FROM {name}") for name in "abc"] == [50_000, 40_000, 11]
 
 
 @pytest.mark.timeout(1500)

@@ -224,7 +224,10 @@ def test_postgresql_gets_comments_identities_and_plain_defaults_and_the_rest_is_
     stub.answer("all_tab_identity_cols", ("ALWAYS", OPTIONS, "41"))
     for name, default in {"A": "-1.5 ", "B": "'o''k\\'", "C": "SYSDATE", "D": "SYS_GUID()"}.items():
         column(name, data_default=default)
-    assert load_once(ora, pg).notes == ['the default of column "D"', "check SANE"]
+    assert load_once(ora, pg).notes == [
+        'The target does not get the default of column "D".',
+        "The target does not get check SANE.",
+    ]
     added = pg.rows("INSERT INTO {s}.t DEFAULT VALUES RETURNING id, a::text, b, c IS NOT NULL")
     assert added == [(72, "-1.5", "o'k\\", True)]
     comments = pg.rows("SELECT obj_description('{s}.t'::regclass), col_description('{s}.t'::regclass, 3)")
