@@ -14,6 +14,8 @@ from tests.support.inline import make_job
 from tests.support.servers import start_standby
 from tests.support.waiting import wait_for
 
+# These tests act between one table and the next.
+pytestmark = pytest.mark.usefixtures("no_batches")
 TABLES = """
     CREATE TABLE calm (n int PRIMARY KEY); INSERT INTO calm SELECT generate_series(1, 9000);
     CREATE TABLE busy (n int PRIMARY KEY); INSERT INTO busy SELECT generate_series(1, 5000);

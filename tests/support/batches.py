@@ -20,6 +20,11 @@ def full_batches(monkeypatch):
     fill_batches(monkeypatch.setattr)
 
 
+@pytest.fixture
+def no_batches(monkeypatch):
+    monkeypatch.setattr(batch, "MAX_TABLES", 1)
+
+
 def list_batched(store, run):
     """The names of the run's tables that ended in a batch, and not by themselves afterwards."""
     found = sa.select(tasks.c.label).where(

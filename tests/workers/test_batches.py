@@ -303,3 +303,14 @@ def test_batches_shrink_as_the_degree_grows(copy, source, target):
     copy(degree=8)
     writers = Counter(target.value(f"SELECT xmin::text FROM {name}") for name in names)
     assert max(writers.values()) == 25
+
+
+def test_a_batch_that_finds_its_snapshot_lost_is_read_at_one_new_instant(inline, source, target):
+    make_tables(source, "a", "b", "c")
+    run_id = inline.start(source=source, target=target, schemas="public", degree=1)
+    wait_for(lambda: inline.step(run_id, work=["prepare"]).transfers)
+    source.run("DELETE FROM a WHERE n = 1; TRUNCATE c; INSERT INTO c VALUES (7)")
+    run = inline.finish(run_id)
+    assert run.succeeded
+    assert "public.c was truncated" in str(run.warnings)
+    assert [target.texts(name) for name in "abc"] == [source.texts(name) for name in "abc"]
