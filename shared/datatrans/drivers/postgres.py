@@ -5,7 +5,7 @@ import math
 import os
 import re
 import socket
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing, suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -80,6 +80,15 @@ class ServerFacts(NamedTuple):
 
 class StalledError(psycopg.OperationalError):
     pass
+
+
+class UnpipelinedCursor(psycopg.Cursor[Any]):
+    """Sends `executemany` as one message. A server does not time out a client that froze in mid-pipeline, and keeps its locks."""
+
+    def executemany(self, query: Any, params_seq: Iterable[Any], *, returning: bool = False) -> None:
+        bind = psycopg.ClientCursor(self.connection).mogrify
+        self.execute(";".join(bind(query, values) for values in params_seq), prepare=False)
+        self._rowcount = sum(result.rowcount for result in self.results())
 
 
 class PostgresConnection(psycopg.Connection[Any]):

@@ -173,6 +173,7 @@ def _open_postgres(connection: Connection, lease: float) -> sa.Engine:
                 raise UsageError(str(error)) from None
             raise StoreUnavailableError(str(error)) from None
         has_connected = True
+        client.cursor_factory = driver.UnpipelinedCursor
         client.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         if not client.is_pooled:
             try:
