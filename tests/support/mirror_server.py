@@ -52,7 +52,7 @@ def read_as_of(self, sql, binds, scn):
         self.rollback()
 
 
-def execute(self, sql, binds=()):
+def execute(self, sql, binds=(), stumbles=0):
     sql = _EXTENDED.sub(r"sys.serialize_extended(\1)", sql)
     sql = _ZONE.sub(r"sys.show_offset(\1)", sql)
     if _GET_SCN in sql:
@@ -78,13 +78,14 @@ def execute(self, sql, binds=()):
         # This is how PostgreSQL tells the loser of a race to create a table.
         if "PG_TYPE_TYPNAME" in str(error) or "PG_CLASS_RELNAME" in str(error):
             raise BackendError("name is already used by an existing object", ora_code=955) from None
-        # The Mirror's dictionary stumbles over a table that another session has just dropped or renamed.
+        # The Mirror's dictionary stumbles over each table that another session has just dropped or renamed.
         if (
             sql.lstrip().startswith(("SELECT", "WITH"))
             and (gone := _STAGING.search(str(error)))
             and gone[0] not in sql
+            and stumbles < 20
         ):
-            return stock_execute(self, sql, binds)
+            return execute(self, sql, binds, stumbles + 1)
         raise
 
 
