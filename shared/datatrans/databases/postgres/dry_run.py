@@ -46,8 +46,8 @@ SELECT to_json(to_regclass($1) IS NOT NULL AND NOT EXISTS (
 
 def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: TablePlan) -> None:
     may_suspend_keys = cache(partial(key_checks.may_suspend, session))
-    session.begin(mode="READ ONLY")
-    facts = read_facts(session, [request], session.fetch_all, may_suspend_keys, is_dry=True)
+    begin = partial(session.begin, "", "READ ONLY", ())
+    facts = read_facts(session, [request], lambda *queries: begin(queries), may_suspend_keys, is_dry=True)
     method = plan_method(session, request, table, facts)
     old, keys = method.inputs.old, method.keys
     result.statements = method.describe()

@@ -68,7 +68,7 @@ class Session:
         self._set_first: list[str] = []
         self._set_others = ""
         self._users = CATALOG
-        self._is_cut = False
+        self._is_cut = self._is_ending = False
         self.path = SearchPath()
         self._zone_override: str | None = None
         self._context_set = CATALOG
@@ -281,16 +281,23 @@ class Session:
             if self.wire.receive_script()[-1].command_status != b"COMMIT":
                 raise PassingError(f"The {self.role} rolled the transaction back.")
 
+    def end_reading(self) -> None:
+        """End a transaction that has written nothing. `rollback` reads the answer, so nothing waits for it now."""
+        with self.wire.translating_errors():
+            self.wire.send_script(["COMMIT"])
+        self._is_ending = True
+
     def rollback(self) -> None:
-        wire = self._wire
+        wire, was_ending, self._is_ending = self._wire, self._is_ending, False
         self._deferred, self.path, self._context_set = [], SearchPath(), CATALOG
         if wire is None:
             self._is_cut = False
             return
         wire.withholds_errors = False
-        if self.is_open:
+        if self.is_open or was_ending:
             with suppress(DatatransError), wire.translating_errors():
-                wire.send_script(["ROLLBACK"])
+                if not was_ending:
+                    wire.send_script(["ROLLBACK"])
                 wire.receive_script()
         is_idle = wire.pgconn.transaction_status == pq.TransactionStatus.IDLE
         if self._is_cut or not is_idle:
@@ -305,7 +312,7 @@ class Session:
             wire.client.cut()
 
     def close(self) -> None:
-        wire, self._wire, self._is_cut = self._wire, None, False
+        wire, self._wire, self._is_cut, self._is_ending = self._wire, None, False, False
         if wire is not None:
             wire.client.close()
 

@@ -149,7 +149,7 @@ class PostgresSource(PostgresEndpoint):
             raise
         check_intact(session, tables)
         if session.is_usable:
-            session.commit()
+            session.end_reading()
 
     def _read_catalog(self, requests: Sequence[ReadRequest]) -> list[PostgresTable]:
         names = [request.table for request in requests]

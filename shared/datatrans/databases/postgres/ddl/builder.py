@@ -64,19 +64,19 @@ class DdlBuilder:
         self.target_names: dict[TableName, TableName] = {}
         self.chosen: set[TableName] = set()
         self.result = Definition()
-        self._relations: dict[TableName, Any] = {}
+        self.relations: dict[TableName, Any] = {}
         self.ownerships: list[str] = []
         self.unchecked: set[tuple[TableName, str]] = set()
         self.keys_left_out: set[tuple[TableName, str]] = set()
 
     def look_up_all(self, names: Sequence[TableName]) -> None:
-        if new := [name for name in names if name not in self._relations]:
-            self._relations.update(zip(new, self.session.fetch_prepared(*for_each(KIND, new)), strict=True))
+        if new := [name for name in names if name not in self.relations]:
+            self.relations.update(zip(new, self.session.fetch_prepared(*for_each(KIND, new)), strict=True))
 
     def look_up(self, name: TableName) -> tuple[str, bool] | None:
         """The kind of the relation that has this name, and whether it is a partition."""
         self.look_up_all([name])
-        found = self._relations[name]
+        found = self.relations[name]
         return None if found is None or found[2] in self.to_be_dropped else (found[0], found[1])
 
     def choose_name(self, table: Relation, name: str) -> TableName:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from datatrans.databases.postgres.catalog.dependencies import Dependency
 from datatrans.databases.postgres.catalog.relation import Column, Relation
-from datatrans.databases.postgres.ddl.builder import KIND, DdlBuilder
+from datatrans.databases.postgres.ddl.builder import DdlBuilder
 from datatrans.databases.postgres.ddl.older_servers import describe_need
 from datatrans.databases.postgres.session import qualify
 from datatrans.errors import DatatransError
@@ -40,7 +40,8 @@ def _create_serial(builder: DdlBuilder, table: Relation, column: str, sequence: 
     target_name = builder.target_names[table.name]
     name = TableName(target_name.schema, sequence.name.name)
     # Another table of the run may use the same sequence, and have created it.
-    found = builder.session.fetch_prepared(KIND, qualify(name))
+    builder.look_up_all([name])
+    found = builder.relations[name]
     is_shared = found and found[0] == "S" and found[2] == found[3]
     if target_name.name != table.name.name or not is_shared:
         name = builder.choose_name(table, sequence.name.name)

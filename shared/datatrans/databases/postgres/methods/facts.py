@@ -94,16 +94,17 @@ def read_facts(
     names = [name for name, *_ in loads]
     synced = [request.target for request in requests if request.keeps_marks and request.target in names]
     with_states = [name for name in synced if schemas[name.schema].states.may_use]
-    queries = [keys_query(names), trees_query(names), sequences_query(names), versions_query(synced)]
+    locks, locked = ([], []) if is_dry else (wanted, names)
+    queries = [keys_query(locked), trees_query(names), sequences_query(names), versions_query(synced)]
     all_keys, trees, all_sequences, all_versions, *all_states = lock_tables(
-        session, [] if is_dry else wanted, requests[0].lock_wait, [*queries, *state.list_queries(with_states)]
+        session, locks, requests[0].lock_wait, [*queries, *state.list_queries(with_states)]
     )
+    locked_keys = dict(zip(locked, map(to_keys, all_keys), strict=True))
     versions = {name: Version(*found) for name, found in zip(synced, all_versions, strict=True)}
     states = {TableName(schema, name): stored for found in all_states for schema, name, stored in found or ()}
-    for load, own_keys, found, sequences in zip(loads, all_keys, trees, all_sequences, strict=True):
-        name, table, seen, choice = load
+    for (name, table, seen, choice), found, sequences in zip(loads, trees, all_sequences, strict=True):
         # While we waited, another transfer may have validated a key, or made it NOT VALID.
-        tree, current = to_tree(found), {key.identity: key for key in to_keys(own_keys)}
+        tree, current = to_tree(found), {key.identity: key for key in locked_keys.get(name, seen)}
         if tree is None or tree.root.oid != table.oid or current.keys() != {key.identity for key in seen}:
             raise BusyError("the table or its foreign keys were changed meanwhile")
         keys, choice = list(current.values()), choice.refresh(current)

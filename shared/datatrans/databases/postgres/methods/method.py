@@ -42,8 +42,8 @@ class Call(NamedTuple):
     run: Callable[[], object]
     describe: Callable[[], Iterable[str | None]] = tuple
     """The statements that `plan` prints for it."""
-    is_copy: bool = False
-    """The statements before it can travel with its own."""
+    joins_previous: bool = False
+    """It catches no error, so the statements before it can travel with its own."""
 
 
 Step = str | Call
@@ -133,7 +133,7 @@ class PostgresMethod(ABC):
             if isinstance(step, str):
                 session.defer(step)
                 continue
-            if not step.is_copy:
+            if not step.joins_previous:
                 session.run()
             step.run()
 
@@ -195,7 +195,7 @@ class PostgresMethod(ABC):
             if self._needs_checksum:
                 self._check_sum(self._sum_source() + before, self.target.select_rows())
 
-        yield Call(copy, lambda: [self.copier.build_copy_in(into)], is_copy=True)
+        yield Call(copy, lambda: [self.copier.build_copy_in(into)], joins_previous=True)
 
     def _sum_source(self) -> int:
         self.result.notes += (
@@ -231,10 +231,10 @@ class PostgresMethod(ABC):
             if moves.without_source:
                 yield Call(partial(moves.follow_rows, self.session))
 
-        if known:
-            yield from plan(known)
-        else:
-            yield Call(lambda: self._run(list(plan(list_sequences(self.session, self.request.target)))))
+        def plan_and_run() -> None:
+            self._run(list(plan(list_sequences(self.session, self.request.target))))
+
+        yield from plan(known) if known else [Call(plan_and_run, joins_previous=True)]
 
     def _analyze(self, is_all_new: bool, is_needed: Callable[[], bool] | None = None) -> Iterator[Step]:
         session, table, notes = self.session, self.definition, self.result.notes

@@ -26,6 +26,8 @@ SELECT to_json(bool_and(
     AND NOT EXISTS (SELECT FROM pg_rewrite WHERE ev_class = member.oid OFFSET 0)
     AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = member.oid AND NOT indimmediate OFFSET 0))) FROM member
 """
+_HAS_GRANT = "SELECT to_json(has_parameter_privilege('session_replication_role', 'SET'))"
+_IS_SUPERUSER = "SELECT to_json(current_setting('is_superuser')::bool)"
 
 
 def unaffected_query(tables: Sequence[TableName]) -> Query:
@@ -34,7 +36,9 @@ def unaffected_query(tables: Sequence[TableName]) -> Query:
 
 
 def may_suspend(session: Session) -> bool:
-    """Managed services allow this to roles of their own, which only trying shows."""
+    """Managed services allow this to roles of their own, which only trying shows. A try discards all cached plans."""
+    if session.fetch_prepared(_HAS_GRANT if session.version >= 15 else _IS_SUPERUSER):
+        return True
     try:
         with session.savepoint():
             session.defer(*SUSPENSION.before, *SUSPENSION.after)
