@@ -5,7 +5,7 @@ import time
 from datatrans.broker.event_stream import EventStream
 from datatrans.store import Store, events, processes, stream_cursor
 from datatrans.store.alerts import troubles
-from datatrans.store.runs import loaded_columns, runs, successes, tasks
+from datatrans.store.runs import histories, runs, successes, tasks
 from datatrans.store.schedules import firings
 
 _PAUSE, _PAUSE_WITH_MORE, _PAUSE_AFTER_FAULT = 60, 0.05, 10
@@ -38,7 +38,7 @@ def prune(store: Store, stream: EventStream | None) -> float:
     with store.write() as db:
         events.prune_arrivals(db)
         processes.prune_processes(db, age, store.settings.lease)
-        loaded_columns.prune_loaded_columns(db)
+        histories.prune_histories(db)
         successes.prune_successes(db)
         troubles.prune_troubles(db, age)
         cursor = stream_cursor.read_cursor(db)

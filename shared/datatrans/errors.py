@@ -31,6 +31,27 @@ class UnfitValueError(DatatransError):
     """A value does not fit the target's column."""
 
 
+class ChecksumError(DatatransError):
+    """The loaded rows differ from the source's."""
+
+
+class RepeatedKeyError(DatatransError):
+    """The source has several rows for one key of the target."""
+
+
+class KeyViolationError(DatatransError):
+    """A row breaks a foreign key."""
+
+    violation = ""
+    """The message without its advice."""
+
+    @classmethod
+    def of(cls, violation: object, advice: str) -> Self:
+        error = cls(f"{violation} {advice}")
+        error.violation = str(violation)
+        return error
+
+
 class PassingError(DatatransError):
     """A transient error, which may be gone at the next attempt, such as a lost connection."""
 

@@ -62,7 +62,8 @@ def execute(self, sql, binds=(), stumbles=0):
     # The Mirror would take it for DDL, and commit.
     if sql.endswith(" COMMIT IN PROCEDURE"):
         return Result()
-    sql = sql.replace(" SAMPLE BLOCK (", " TABLESAMPLE SYSTEM (")
+    # PostgreSQL always drops a key's index with it.
+    sql = sql.removesuffix(" DROP INDEX").replace(" SAMPLE BLOCK (", " TABLESAMPLE SYSTEM (")
     if found := _WAIT.fullmatch(sql):
         self._conn.execute(f"SET LOCAL lock_timeout = '{found[2]}s'")
         result = stock_execute(self, found[1], binds)

@@ -62,5 +62,7 @@ def verify(words: Words, as_json: AsJson = False) -> None:
     if as_json:
         print_json(tables)
     else:
-        say(f"{count(len(tables), 'table')}: {len(tables) - unequal:,} equal, {unequal:,} not.")
+        behind = sum(bool(table.get("definitions")) for table in tables)
+        more = f" The definition differs in {count(behind, 'table')}." if behind else ""
+        say(f"{count(len(tables), 'table')}: {len(tables) - unequal:,} equal, {unequal:,} not.{more}")
     raise typer.Exit(bool(unequal))

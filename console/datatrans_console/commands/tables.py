@@ -23,7 +23,9 @@ Find = Annotated[
 @commands.command("list")
 def list_tables(
     find: Find = "",
-    state: Annotated[str, typer.Option(help="unknown, failed, late, never, skipped or completed.")] = "",
+    state: Annotated[
+        str, typer.Option(help="unknown, failed, late, lost, never, skipped or completed.")
+    ] = "",
     sort: Annotated[str, typer.Option(help="state, name, age, duration or rows.")] = "state",
     as_json: AsJson = False,
 ) -> None:

@@ -27,3 +27,5 @@ def print_verification(verified: Verification) -> None:
         )
         for sample in found.samples:
             say(one_line(f"  {sample.kind:<8} {sample.key}"))
+    for sentence in found.definitions if found else ():
+        say(one_line(f"  definition differs: {sentence}"))

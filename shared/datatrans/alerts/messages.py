@@ -36,6 +36,7 @@ _DOTTED = re.compile(r"[\w-]+(?:\.[\w-]+)*")
 _VERBS = {
     AlertKind.FAILURE: "failed",
     AlertKind.LATE: "late",
+    AlertKind.LOST: "lost",
     AlertKind.RECOVERY: "recovered",
     AlertKind.SUCCESS: "succeeded",
 }
@@ -87,6 +88,8 @@ def write_message(group: Group, texts: Mapping[str, str]) -> tuple[str, str]:
 
 
 def _list_next_steps(kind: AlertKind, run_id: int | None, names_tables: bool) -> list[str]:
+    if kind is AlertKind.LOST:
+        return [f"{_NEXT}drop each table in the target, or keep it and run `datatrans table forget NAME`."]
     if kind is AlertKind.FAILURE and names_tables:
         return [
             f"{_NEXT}fix the cause, then run `datatrans retry {run_id}`. `datatrans status {run_id}` shows every table."

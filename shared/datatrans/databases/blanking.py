@@ -12,9 +12,7 @@ from datatrans.model.names import quote
 def list_columns_to_blank(request: LoadRequest, table: OpenTable, unloaded: Sequence[str]) -> list[str]:
     """Of the target's columns that this load gives no value, those that the last one filled and the job now leaves out."""
     rules = request.job.column_rules
-    if not (
-        rules and unloaded and (filled := [name for name in unloaded if name in request.list_loaded_before()])
-    ):
+    if not (rules and unloaded and (filled := [name for name in unloaded if name in request.history.names])):
         return []
     # The source still has such a column, unless it has since lost it. One that is computed from an excluded one is among them.
     layout, translate = table.describe_layout(), request.scope.naming.translate

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 from datatrans.actions import Method
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import DatatransError, name_some
-from datatrans.job import SchemaChanges, TableAction
+from datatrans.errors import ChecksumError, DatatransError, RepeatedKeyError, name_some
+from datatrans.job import TableAction
+from datatrans.model.definition import PartKind
 from datatrans.model.names import TableName
-from datatrans.model.parts import Part
 
 EXISTS = "It exists, and table_action is SKIP."
 _ACTIONS = " or ".join(", ".join(TableAction).rsplit(", ", 1))
@@ -90,12 +90,16 @@ def list_unfilled_columns(required: Iterable[str], loaded: Collection[object]) -
     ]
 
 
-def check_lost_columns(request: LoadRequest, unloaded: Iterable[str], left_out: Collection[str]) -> list[str]:
+def check_lost_columns(
+    request: LoadRequest, unloaded: Iterable[str], left_out: Collection[str], check_unread: Callable[[list[str]], None] | None = None
+) -> list[str]:  # fmt: skip
     """Refuse to leave empty what earlier loads filled, unless the job leaves it out. Where it says to follow, return a note instead."""
     unfilled = [] if request.job.reset else [name for name in unloaded if name not in left_out]
-    loaded_before = request.list_loaded_before() if unfilled else ()
-    lost = [f'"{name}"' for name in unfilled if name in loaded_before]
-    if lost and request.rules.schema_changes is SchemaChanges.FAIL:
+    names = [name for name in unfilled if name in request.history.names]
+    lost = [f'"{name}"' for name in names]
+    if lost and request.follows and check_unread:
+        check_unread(names)
+    if lost and not request.follows:
         raise DatatransError(
             f"The source no longer has column {name_some(lost)}, which earlier runs loaded. Rename or drop it in "
             "the target too, or start the job with schema_changes=follow to leave it unfilled."
@@ -104,15 +108,17 @@ def check_lost_columns(request: LoadRequest, unloaded: Iterable[str], left_out: 
 
 
 def check_replaceable(
-    lost: Iterable[str], request: LoadRequest, unmatched: Sequence[tuple[Part, str]]
+    lost: Iterable[str], request: LoadRequest, unmatched: Sequence[tuple[PartKind, str]]
 ) -> None:
     """Refuse to drop what depends on the table, or a part that the source lacks and no load has put there."""
-    loaded, names = request.list_loaded_before() if unmatched else (), request.run_table.placement.names
+    loaded, names = request.history.names if unmatched else (), request.run_table.placement.names
     own = (
         f"{part} {name}"
         for part, name in unmatched
         if part.named(name) not in loaded
-        and not (part is Part.COLUMN and (name in loaded or request.job.column_rules.excludes(names, name)))
+        and not (
+            part is PartKind.COLUMN and (name in loaded or request.job.column_rules.excludes(names, name))
+        )
     )
     if lost := [*lost, *own]:
         raise DatatransError(
@@ -141,7 +147,7 @@ def check_key(
 
 def check_unique(columns: str, repeated: str | None) -> None:
     if repeated:
-        raise DatatransError(f"The source has more than one row for the key ({columns}) = {repeated}.")
+        raise RepeatedKeyError(f"The source has more than one row for the key ({columns}) = {repeated}.")
 
 
 def check_counts(read: int, written: int) -> None:
@@ -153,7 +159,7 @@ def check_sums(read: int, written: int, suspects: Sequence[str] = ()) -> None:
     """`suspects` are the columns whose type or expression on the target may change values."""
     if read != written:
         suspect = f"type or expression for column {name_some(suspects)}" if suspects else "triggers"
-        raise DatatransError(
+        raise ChecksumError(
             f"The loaded rows differ from the source's by checksum. Look at the target's {suspect}."
         )
 

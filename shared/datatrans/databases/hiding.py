@@ -7,9 +7,9 @@ from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError, name_some
 from datatrans.job.column_rules import ColumnRules
+from datatrans.model.definition import is_part
 from datatrans.model.layout import Layout
 from datatrans.model.names import TableName, quote
-from datatrans.model.parts import is_part
 
 
 def check_hiding(request: LoadRequest, table: OpenTable) -> Layout | None:
@@ -100,7 +100,7 @@ def _check_renames(rules: ColumnRules, before: Layout, now: Layout) -> list[str]
 
 def _infer_layout(request: LoadRequest, now: Layout) -> Layout:
     """Loads that had no rules, or were made by an earlier release, have noted the columns that they read."""
-    noted, translate = request.list_loaded_before(), request.scope.naming.translate
+    noted, translate = request.history.names, request.scope.naming.translate
     if not (loaded := [name for name in noted if not is_part(name)]):
         return now
     own = {translate(column).upper(): column for column in now.columns}

@@ -10,6 +10,7 @@ from datatrans.databases.requests import LoadRequest, ReadRequest
 from datatrans.job import Job
 from datatrans.model.changes import Changes
 from datatrans.model.connections import LogPosition
+from datatrans.model.definition import Record
 from datatrans.model.inspection import Comparison, SchemaSequences, TablePlan
 from datatrans.model.layout import Layout, Referenced
 from datatrans.model.link import Link
@@ -50,7 +51,9 @@ class Loaded:
     followed: list[str] = field(default_factory=list)
     """The statements with which it has followed the source's definition."""
     parts: list[str] = field(default_factory=list)
-    """What else of the target's definition is from the source, as `Part` names it."""
+    """What else of the target's definition is from the source, as `PartKind` names it."""
+    record: Record | None = None
+    """The definition that the target matches once it commits, unless that is the one on record."""
     layout: Layout | None = None
     blanked: list[str] = field(default_factory=list)
     """The target's columns that it has emptied, since the job now leaves them out."""
@@ -138,6 +141,9 @@ class Source(Database, Protocol):
         self, read_position: Callable[[], LogPosition | None], pause: Callable[[], None]
     ) -> None:
         """If this is a standby, call `pause` until it has replayed the log up to the repository's position."""
+
+    def identify(self, table: TableName) -> int | None:
+        """A number that stays with the table when it is renamed."""
 
     def describe_snapshot_caveat(self) -> str | None:
         """For `plan`: why the source may not keep a run's snapshot, or offers none, and what to do."""
@@ -236,6 +242,9 @@ class Target(Database, Protocol):
 
     def has_table(self, name: TableName) -> bool:
         """Whether a table, a view or the like has this name."""
+
+    def define_rename(self, old: TableName, new: TableName) -> list[str]:
+        """The statements with which a load follows the renaming of its table."""
 
     def dry_run(self, request: LoadRequest, table: OpenTable, plan: TablePlan) -> None:
         """Add the load's statements, notes and problems to the plan. This changes nothing."""

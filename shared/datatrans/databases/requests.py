@@ -9,14 +9,16 @@ from functools import cached_property
 from typing import Protocol
 
 from datatrans.actions import ACTIONS, Action, Method, Recovery, choose_action
-from datatrans.job import IncrementalColumn, Job
+from datatrans.job import IncrementalColumn, Job, SchemaChanges
 from datatrans.job.column_rules import ColumnRules
 from datatrans.job.table_rules import TableRules
+from datatrans.model.definition import History, LostTable
 from datatrans.model.layout import Layout, Remembered
 from datatrans.model.names import TableName
-from datatrans.model.run_table import RunTable
+from datatrans.model.run_table import Placement, RunTable
 from datatrans.model.snapshot import Snapshot
 from datatrans.model.states import LockWait
+from datatrans.scope.lost import follows_rename
 from datatrans.scope.scope import Scope
 
 
@@ -105,8 +107,7 @@ class LoadRequest:
     receipt_key: str = ""
     """Of the transfers with this key only the last can be in doubt, so the target need only remember its token."""
     rest_of_run: RestOfRun = field(default_factory=RunNotStarted)
-    list_loaded_before: Callable[[], frozenset[str]] = frozenset
-    """The target's columns that the last load filled."""
+    find_history: Callable[[Placement], History] = lambda _: History()
     list_layouts: Callable[[Layout], Sequence[Remembered]] | None = None
     """The tables that a source table has been, or been part of. None if nothing was ever hidden on the way to this target."""
     lock_wait: LockWait = field(default_factory=LockWait)
@@ -120,6 +121,23 @@ class LoadRequest:
     @cached_property
     def rules(self) -> TableRules:
         return self.job.choose_rules(self.run_table.placement.names)
+
+    @property
+    def follows(self) -> bool:
+        return self.rules.schema_changes is SchemaChanges.FOLLOW
+
+    @cached_property
+    def former(self) -> LostTable | None:
+        """The table under its former name, if the load is to follow a rename."""
+        renamed = (table for table in self.scope.lost if table.successor == self.source)
+        return next(renamed, None) if follows_rename(self.rules) else None
+
+    @cached_property
+    def history(self) -> History:
+        own, former = self.find_history(self.run_table.placement), self.former
+        return (
+            self.find_history(Placement(former.source, former.target)) if former and not own.record else own
+        )
 
     @property
     def recovery(self) -> Recovery:

@@ -3,6 +3,7 @@
 from datatrans.job.choices import (
     AlertKind,
     Conversion,
+    ForeignKeys,
     SchemaChanges,
     SnapshotScope,
     TableAction,
@@ -15,6 +16,7 @@ from datatrans.job.values import IncrementalColumn, Remap
 __all__ = [
     "AlertKind",
     "Conversion",
+    "ForeignKeys",
     "IncrementalColumn",
     "Job",
     "Remap",

@@ -28,6 +28,11 @@ class SchemaChanges(StrEnum):
     FOLLOW = "follow"
 
 
+class ForeignKeys(StrEnum):
+    COPY = "copy"
+    NONE = "none"
+
+
 class SnapshotScope(StrEnum):
     RUN = "run"
     TABLE = "table"
@@ -46,5 +51,6 @@ class Conversion(StrEnum):
 class AlertKind(StrEnum):
     FAILURE = "failure"
     LATE = "late"
+    LOST = "lost"
     RECOVERY = "recovery"
     SUCCESS = "success"

@@ -18,6 +18,7 @@ from pydantic import (
 from datatrans.job.choices import (
     AlertKind,
     Conversion,
+    ForeignKeys,
     SchemaChanges,
     SnapshotScope,
     TableAction,
@@ -78,6 +79,7 @@ TUNING = (
     "retries",
     "outage_timeout",
     "schema_changes",
+    "foreign_keys",
     "verify",
     "split_above",
     "lookback",
@@ -232,6 +234,10 @@ class Job(Parameters):
         (Rule(None, SchemaChanges.FAIL),),
         description="fail or follow, where the source's definition has changed (fail); per table",
     )
+    foreign_keys: Annotated[ForeignKeys, choice_of(ForeignKeys)] = Field(
+        ForeignKeys.COPY,
+        description="copy, or none to keep the source's foreign keys out of the target (copy)",
+    )
     max_shrink: Annotated[tuple[Rule[str], ...], rules_of(parse_share), AS_RULES] = Field(
         (), description="the share of its rows that a table may lose, such as 50% (any); per table"
     )
@@ -270,8 +276,8 @@ class Job(Parameters):
     notify_on: Annotated[
         tuple[AlertKind, ...], list_of(lambda text: parse_choice(text, AlertKind, "kind of alert")), _AS_TEXTS
     ] = Field(
-        (AlertKind.FAILURE, AlertKind.LATE, AlertKind.RECOVERY),
-        description="failure, late, recovery, success (the first three)",
+        (AlertKind.FAILURE, AlertKind.LATE, AlertKind.LOST, AlertKind.RECOVERY),
+        description="failure, late, lost, recovery, success (all but the last)",
     )
     deadline: Annotated[
         Deadline | None, PlainValidator(Deadline.parse), PlainSerializer(lambda time: time and str(time))

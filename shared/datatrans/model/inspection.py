@@ -42,6 +42,8 @@ class Comparison:
     target_rows: int
     equal: bool
     samples: Sequence[Difference] = ()
+    definitions: Sequence[str] = ()
+    """A sentence for each migration that the target has not followed. `equal` is about the rows alone."""
 
 
 @dataclass(frozen=True)

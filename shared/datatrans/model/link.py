@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from datatrans.model.names import TableName
+
 
 @dataclass(frozen=True)
 class Link:
@@ -11,3 +13,7 @@ class Link:
     label: str
     detail: dict[str, Any]
     """What the target's own code needs to complete the link."""
+
+
+def label_key(child: TableName, name: str) -> str:
+    return f"foreign key {name} of {child}"

@@ -20,6 +20,12 @@ class TableName(NamedTuple):
     def __str__(self) -> str:
         return ".".join(quote(part) if re.search(r'[.",]', part) else part for part in self)
 
+    @classmethod
+    def from_label(cls, label: str) -> Self:
+        """The inverse of `str`."""
+        parts = re.findall(rf"{_QUOTED.pattern}|[^.]+", label)
+        return cls(*(part[1:-1].replace('""', '"') if part.startswith('"') else part for part in parts))
+
 
 @lru_cache(4096)
 def quote(identifier: str) -> str:

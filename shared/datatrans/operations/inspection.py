@@ -18,11 +18,13 @@ from datatrans.job.descriptions import describe_job, describe_rules
 from datatrans.job.sql_checks import check_sql
 from datatrans.model.inspection import Comparison, TablePlan, Verification
 from datatrans.model.layout import Layout, Remembered
+from datatrans.operations.lost_tables import look_for_losses
 from datatrans.redaction import redact_sql
+from datatrans.scope.lost import describe_stale
 from datatrans.scope.scope import Scope, find_collisions
-from datatrans.store import Store
+from datatrans.store import Db, Store
+from datatrans.store.runs.histories import HistoryReader
 from datatrans.store.runs.layouts import find_layouts, has_layouts
-from datatrans.store.runs.loaded_columns import find_loaded_columns
 
 _Result = TypeVar("_Result")
 _DEFAULT_STALL_TIMEOUT = 12
@@ -37,7 +39,7 @@ def plan_job(
     check_sql(job)
     with closing(_connect(job, store)) as connections:
         poll = connections.repository.check() if connections.repository else None
-        requests = _list_requests(connections, store)
+        requests, stale = _list_requests(connections, store)
         collisions = find_collisions(request.run_table for request in requests)
         unwritable = _describe_unwritable(connections) + (
             connections.repository.list_refusals() if connections.repository else []
@@ -48,7 +50,7 @@ def plan_job(
         )
         shares_snapshot = job.reads_one_instant and len(requests) > 1
         caveat = connections.source.describe_snapshot_caveat() if shares_snapshot else None
-        for remark in filter(None, (carried, connections.left_out, caveat, *describe_job(job))):
+        for remark in filter(None, (carried, connections.left_out, stale, caveat, *describe_job(job))):
             if note:
                 note(redact_sql(remark))
         for request, plan in zip(
@@ -68,7 +70,7 @@ def plan_job(
 
 def verify_job(job: Job, store: Store | None = None) -> Iterator[Verification]:
     with closing(_connect(job, store)) as connections:
-        requests = _list_requests(connections, store)
+        requests, _ = _list_requests(connections, store)
         if collisions := find_collisions(request.run_table for request in requests):
             raise UsageError(next(iter(collisions.values())))
         yield from connections.map_in_parallel(_verify, requests, job.degree, _ENDS)
@@ -132,7 +134,14 @@ def _compare(connections: JobConnections, request: LoadRequest) -> Comparison:
 
 def _dry_run(connections: JobConnections, request: LoadRequest, plan: TablePlan) -> None:
     _check_found(request)
-    exists = connections.target.has_table(request.target)
+    exists, renaming = connections.target.has_table(request.target), []
+    if not exists and (former := request.former):
+        # It can only be looked at under the name that it still has.
+        exists, renaming = True, connections.target.define_rename(former.target, request.target)
+        placement, history = replace(request.run_table.placement, target=former.target), request.history
+        request = replace(
+            request, run_table=replace(request.run_table, placement=placement), find_history=lambda _: history
+        )
     plan.action = request.action.name if exists else "CREATE"
     if exists and request.action.method is None:
         plan.notes.append(checks.EXISTS)
@@ -140,6 +149,7 @@ def _dry_run(connections: JobConnections, request: LoadRequest, plan: TablePlan)
     with connections.source.open_table(request.read_for(exists)) as table:
         check_hiding(request, table)
         connections.target.dry_run(request, table, plan)
+        plan.statements += renaming
         plan.notes += table.notes
         plan.notes += describe_rules(request.job, request.run_table.placement.names, request.rules)
         if request.rules.min_rows or guards.needs_old_rows(request):
@@ -154,27 +164,31 @@ def _dry_run(connections: JobConnections, request: LoadRequest, plan: TablePlan)
             )
 
 
-def _list_requests(connections: JobConnections, store: Store | None) -> list[LoadRequest]:
-    scope = Scope(connections.find_tables()[0], connections.naming)
-    tables = sorted(scope.tables, key=lambda table: table.placement.source)
-    requests = [LoadRequest(connections.job, table, scope) for table in tables]
+def _list_requests(connections: JobConnections, store: Store | None) -> tuple[list[LoadRequest], str | None]:
+    """Also returns the warning about the tables that the source has lost."""
+    job, tables = (
+        connections.job,
+        sorted(connections.find_tables()[0], key=lambda table: table.placement.source),
+    )
     if store is None:
-        return requests
+        scope = Scope(tables, connections.naming)
+        return [LoadRequest(job, table, scope) for table in tables], None
+
+    def read(query: Callable[[Db], _Result]) -> _Result:
+        with store.read() as db:
+            return query(db)
 
     def list_layouts(table: Layout) -> list[Remembered]:
-        with store.read() as db:
-            return find_layouts(db, connections.job, table)
+        return read(lambda db: find_layouts(db, job, table))
 
-    with store.read() as db:
-        is_remembered = has_layouts(db, connections.job)
-        return [
-            replace(
-                r,
-                list_loaded_before=find_loaded_columns(db, r.job, r.run_table.placement).copy,
-                list_layouts=list_layouts if is_remembered else None,
-            )
-            for r in requests
-        ]
+    report = look_for_losses(read, connections, tables)
+    scope = Scope(tables, connections.naming, report.losses.lost)
+    histories = HistoryReader(read, job, lambda: (table.placement for table in tables))
+    layouts = list_layouts if read(lambda db: has_layouts(db, job)) else None
+    requests = [
+        LoadRequest(job, table, scope, find_history=histories, list_layouts=layouts) for table in tables
+    ]
+    return requests, describe_stale(report.stale)
 
 
 def _check_found(request: LoadRequest) -> None:

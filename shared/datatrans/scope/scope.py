@@ -1,17 +1,18 @@
 """A run's tables, by their names at either end."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from datatrans.errors import name_some
+from datatrans.model.definition import LostTable
 from datatrans.model.names import TableName
 from datatrans.model.run_table import RunTable
 from datatrans.scope.naming import Naming
 
 
 class Scope:
-    def __init__(self, tables: Iterable[RunTable], naming: Naming) -> None:
-        self.naming = naming
+    def __init__(self, tables: Iterable[RunTable], naming: Naming, lost: Sequence[LostTable] = ()) -> None:
+        self.naming, self.lost = naming, lost
         self.tables = list(tables)
         self._by_source = {run_table.placement.source: run_table for run_table in self.tables}
         self._by_target = {run_table.placement.target: run_table for run_table in self.tables}

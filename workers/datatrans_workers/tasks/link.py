@@ -6,8 +6,10 @@ from itertools import compress
 
 from datatrans.databases.job_connections import JobConnections
 from datatrans.errors import DatatransError, OutageError
+from datatrans.model.names import TableName, quote
 from datatrans.model.states import TaskOutcome, TaskState
 from datatrans.store.runs import links, slots
+from datatrans.store.runs.histories import HistoryReader
 from datatrans.store.runs.links import StoredLink
 from datatrans_workers.tasks.fault_policy import Decision, Limits, Transition
 from datatrans_workers.tasks.lease import Lease
@@ -32,8 +34,10 @@ def complete_links(lease: Lease, context: RunContext) -> None:
     inner = [stored for key, own in by_child.items() if key in parents for stored in own]
     idle = lease.write(lambda db: slots.borrow_slots(db, attempt.run_id, attempt.id)) if leaves[1:] else 0
     with lease.interruptible(connections.interrupt):
-        waits = [_complete_all(lease, connections, inner)]
-        waits += connections.map_in_parallel(partial(_complete_all, lease), leaves, 1 + idle, ["target"])
+        waits = [_complete_all(lease, context, connections, inner)]
+        waits += connections.map_in_parallel(
+            partial(_complete_all, lease, context), leaves, 1 + idle, ["target"]
+        )
     if decision := next(filter(None, waits), None):
         return lease.requeue(decision)
     return lease.finish(TaskOutcome(TaskState.COMPLETED))
@@ -58,7 +62,9 @@ def _complete_small(lease: Lease, connections: JobConnections, due: list[StoredL
     return left
 
 
-def _complete_all(lease: Lease, connections: JobConnections, due: list[StoredLink]) -> Decision | None:
+def _complete_all(
+    lease: Lease, context: RunContext, connections: JobConnections, due: list[StoredLink]
+) -> Decision | None:
     """Returns why the rest has to wait, if it does."""
     for stored in due:
         lease.check()
@@ -71,9 +77,24 @@ def _complete_all(lease: Lease, connections: JobConnections, due: list[StoredLin
             decision = lease.decide(diagnose(error, connections), Limits.of(connections.job))
             if decision.transition is not Transition.FAIL:
                 return decision
-            is_complete, message = False, decision.message
+            is_complete, message = False, _add_pending_migration(lease, context, stored, decision.message)
         if is_complete:
             lease.write(partial(links.complete_links, completed=[stored]))
         else:
             lease.write(partial(links.defer_link, stored=stored, error=message))
     return None
+
+
+def _add_pending_migration(lease: Lease, context: RunContext, stored: StoredLink, message: str | None) -> str:
+    """The rows are not to blame if the source has dropped or changed the key."""
+    child, name = (
+        context.scope.find_by_target(TableName(*stored.link.detail["child"])),
+        stored.link.detail.get("name"),
+    )
+    record = HistoryReader(lease.read, context.job, tuple)(child.placement).record if child and name else None
+    notes = (
+        [note for cause, note in record.pending.items() if f"constraint {quote(name)}" in cause]
+        if record
+        else []
+    )
+    return " ".join(filter(None, (message, *notes)))

@@ -4,7 +4,9 @@ from datatrans.errors import UsageError
 from datatrans.job import AlertKind
 from datatrans.model.states import TaskOutcome, TaskState
 from datatrans.model.status_row import COMPLETED, FAILED, RUNNING
+from datatrans.operations.lost_tables import look_for_losses, record_losses
 from datatrans.repository.status_table import Poll
+from datatrans.scope.lost import describe_stale
 from datatrans.scope.order import order_tables
 from datatrans.scope.scope import find_collisions
 from datatrans.store import Db
@@ -30,6 +32,7 @@ def prepare_run(lease: Lease, context: RunContext) -> None:
         tables = order_tables(
             tables, connections.source.list_references(), connections.target.list_references()
         )
+        losses = look_for_losses(lease.read, connections, tables)
     if collisions := find_collisions(tables):
         raise UsageError(next(iter(collisions.values())))
     # A table's check or default may draw from one by way of a function.
@@ -44,7 +47,9 @@ def prepare_run(lease: Lease, context: RunContext) -> None:
         again = run_reports.list_still_failed(db, runs.get_run(db, run.retry_of)) if run.retry_of else None
         run_tables.add_run_tables(db, run.id, tables)
         links.adopt_links(db, run.id)
-        runs.mark_prepared(db, run.id, same_database, connections.left_out, has_sequences)
+        warning = " ".join(filter(None, (connections.left_out, describe_stale(losses.stale))))
+        runs.mark_prepared(db, run.id, same_database, warning or None, has_sequences)
+        record_losses(db, run, context.job, losses)
         outages.end_outage(db, run.id, Observer.WORKER)
         outages.record_login(db, run.id)
         if run.deadline:

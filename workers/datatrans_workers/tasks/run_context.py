@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from datatrans.databases.job_connections import JobConnections
+from datatrans.model.definition import LostTable
 from datatrans.model.run_table import RunTable
 from datatrans.scope.scope import Scope
 from datatrans.store import Db, Store
@@ -24,7 +25,8 @@ class RunContext:
 
     @cached_property
     def scope(self) -> Scope:
-        return Scope(self.tables.values(), self.connections.naming)
+        lost = [LostTable.from_json(table) for table in self.run.lost_tables or ()]
+        return Scope(self.tables.values(), self.connections.naming, lost)
 
     def get_id(self, table: RunTable) -> int:
         return self._ids[table.key]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from datatrans.actions import Method
 from datatrans.databases import checks
-from datatrans.databases.drift import list_problems
+from datatrans.databases.follow.drift import list_problems
 from datatrans.databases.oracle.catalog.indexes import read_indexes
 from datatrans.databases.oracle.catalog.privileges import Privileges
 from datatrans.databases.oracle.catalog.tables import look_up
@@ -38,8 +38,13 @@ def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: Ta
     load = Load(session, request, privileges, table, *table.to_portable())
     plan = plan_load(load)
     report(missing.list_for_plan(plan))
-    result.statements = [*plan.shared, *plan.following, *METHODS[plan.method](load, plan).describe()]
-    result.notes = list(plan.notes)
+    result.statements = [
+        *plan.shared,
+        *plan.following.list_all(),
+        *plan.partitions,
+        *METHODS[plan.method](load, plan).describe(),
+    ]
+    result.notes = list(dict.fromkeys((*plan.notes, *plan.following.pending.values())))
     if not privileges.are_known:
         result.notes.append(
             f"The privileges of {session.user} were not checked, since it cannot read SESSION_PRIVS."
@@ -53,7 +58,9 @@ def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: Ta
         )
         result.problems += checks.list_unfilled_columns(required, plan.columns)
     load.rows.check_readable(plan.mapping.sources)
-    result.problems += list_problems(table, plan.mapping.find_lossy_values(load.rows), plan.unfollowed)
+    result.problems += list_problems(
+        request, table, plan.mapping.find_lossy_values(load.rows), plan.following
+    )
 
 
 def _list_side_effects(session: Session, request: LoadRequest, plan: LoadPlan) -> Iterator[str]:

@@ -10,7 +10,7 @@ from datatrans.databases.oracle.catalog.attachments import list_filters
 from datatrans.databases.oracle.catalog.definition import OracleDefinition
 from datatrans.databases.oracle.catalog.hiding import hide_columns, select_masked
 from datatrans.databases.oracle.catalog.privileges import Privileges
-from datatrans.databases.oracle.catalog.tables import complete, describe
+from datatrans.databases.oracle.catalog.tables import complete, describe, look_up
 from datatrans.databases.oracle.endpoint import OracleEndpoint
 from datatrans.databases.oracle.rows.fetch import OracleRows
 from datatrans.databases.oracle.rows.parallel import MAX_STREAMS, ParallelRows
@@ -171,6 +171,10 @@ def _describe(session: Session, name: TableName) -> OracleDefinition:
 
 class OracleSource(OracleEndpoint):
     role = "source"
+
+    def identify(self, table: TableName) -> int | None:
+        self.session.begin()
+        return found.id if (found := look_up(self.session, table)) else None
 
     def take_snapshot(self) -> SystemChangeNumber:
         return SystemChangeNumber.read(self.session)

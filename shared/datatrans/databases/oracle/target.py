@@ -3,20 +3,25 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from datatrans.actions import Recovery
 from datatrans.databases.blanking import check_unloaded
+from datatrans.databases.follow.migration import check_comparable
 from datatrans.databases.oracle.attempts import end_earlier_attempts, name_attempt
 from datatrans.databases.oracle.catalog import same_database
+from datatrans.databases.oracle.catalog.privileges import Privileges
 from datatrans.databases.oracle.catalog.tables import describe, look_up
-from datatrans.databases.oracle.context import Refusals
+from datatrans.databases.oracle.context import Load, Refusals
 from datatrans.databases.oracle.ddl import staging
 from datatrans.databases.oracle.ddl.foreign_keys import read_key
 from datatrans.databases.oracle.ddl.journal import DdlJournal, restore_key
+from datatrans.databases.oracle.ddl.tables import define_rename
 from datatrans.databases.oracle.dry_run import dry_run
 from datatrans.databases.oracle.endpoint import OracleEndpoint
+from datatrans.databases.oracle.follow.parts import compare_definitions
 from datatrans.databases.oracle.load import receipts
 from datatrans.databases.oracle.load.hooks import to_statement
 from datatrans.databases.oracle.load.locks import lock_tables
@@ -121,6 +126,9 @@ class OracleTarget(OracleEndpoint):
         self.session.begin()
         return look_up(self.session, name) is not None
 
+    def define_rename(self, old: TableName, new: TableName) -> list[str]:
+        return define_rename(old, new)
+
     def dry_run(self, request: LoadRequest, table: OpenTable, plan: TablePlan) -> None:
         dry_run(self.session, request, table, plan)
 
@@ -130,9 +138,12 @@ class OracleTarget(OracleEndpoint):
         if target is None:
             raise DatatransError(f"The target has no table {request.target}.")
         source, rows = table.to_portable()
+        load = Load(self.session, request, Privileges(self.session), table, source, rows)
+        check_comparable(migrations := compare_definitions(load, target).migrations)
         mapping = ColumnMapping.by_name(
             source.columns, target.columns, request.scope.naming.translate, request.job.convert
         )
         check_unloaded(request, table, mapping.list_unloaded(target.columns))
         keys = source.primary_key, target.primary_key
-        return checksum.compare(rows, OracleRows(self.session, qualify(request.target)), mapping, keys)
+        comparison = checksum.compare(rows, OracleRows(self.session, qualify(request.target)), mapping, keys)
+        return replace(comparison, definitions=[each.cause for each in migrations])

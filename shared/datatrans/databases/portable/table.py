@@ -1,7 +1,7 @@
 """A table's description, and the stream of its rows."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import chain
 from typing import Any, NamedTuple, Protocol
@@ -113,6 +113,8 @@ class Column:
     identity: Identity | None = None
     """This and `default` are there only where the column's own can be carried to another engine."""
     comment: str | None = None
+    number: int = field(default=0, compare=False)
+    """The source's number for it, where the table `keeps_numbers`."""
 
 
 @dataclass(frozen=True)
@@ -169,6 +171,10 @@ class Table:
     left_behind: tuple[str, ...] = ()
     """The parts of its definition that this description lacks, in words."""
     comment: str | None = None
+    identity: int | None = field(default=None, compare=False)
+    """A number that stays with the table when it is renamed."""
+    keeps_numbers: bool = False
+    """Whether a column keeps its number when an earlier one is dropped."""
 
     @property
     def primary_key(self) -> tuple[str, ...]:

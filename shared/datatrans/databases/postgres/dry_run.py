@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from datatrans.actions import Method
 from datatrans.databases import checks
-from datatrans.databases.drift import list_problems
+from datatrans.databases.follow.drift import list_problems
 from datatrans.databases.postgres.load.constraints import key_checks
 from datatrans.databases.postgres.load.constraints.foreign_keys import choose_keys
 from datatrans.databases.postgres.methods.apply_changes import ApplyChanges
@@ -51,7 +51,7 @@ def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: Ta
     method = plan_method(session, request, table, facts)
     old, keys = method.inputs.old, method.keys
     result.statements = method.describe()
-    result.notes = list(method.result.notes)
+    result.notes = list(dict.fromkeys((*method.result.notes, *method.following.pending.values())))
     if isinstance(method, ApplyChanges):
         result.notes.append(
             "Where the rows that differ can be found beforehand, only those are copied and compared."
@@ -65,7 +65,7 @@ def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: Ta
 
     result.problems += _find_missing_privileges(method)
     if isinstance(method, ExistingTableMethod):
-        relaxed = {drift.relaxes for drift in (*method.followed, *method.unfollowed)}
+        relaxed = {drift.relaxes for drift in (*method.following.followed, *method.following.unfollowed)}
         required = (
             c.name for c in method.target.root.columns if c.not_null and not (c.default or c.identity)
         )
@@ -77,7 +77,7 @@ def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: Ta
         # The savepoint of that check has ended, but its locks are still held.
         if session.fetch_prepared(_IS_READ_BY, pid, old.handle.oid):
             result.problems.append(checks.FILTER_READS_TARGET)
-    result.problems += list_problems(table, method.copier.find_lossy_values(), method.unfollowed)
+    result.problems += list_problems(request, table, method.copier.find_lossy_values(), method.following)
 
 
 def _find_missing_parent_keys(method: PostgresMethod) -> Iterator[str]:

@@ -16,7 +16,7 @@ from datatrans.databases.postgres.endpoint import PostgresEndpoint
 from datatrans.databases.postgres.portable.export_table import to_portable_table
 from datatrans.databases.postgres.portable.rows import PostgresRows
 from datatrans.databases.postgres.sequences import sequences_query
-from datatrans.databases.postgres.session import SearchPath, Session, has_state
+from datatrans.databases.postgres.session import SearchPath, Session, has_state, qualify
 from datatrans.databases.requests import ReadRequest
 from datatrans.errors import DatatransError, PassingError
 from datatrans.model.connections import LogPosition
@@ -117,6 +117,12 @@ class PostgresSource(PostgresEndpoint):
             goal = position.position if position and position.cluster == cluster else received
             while goal and not self.session.fetch_alone(_HAS_REPLAYED, goal):
                 pause()
+
+    def identify(self, table: TableName) -> int | None:
+        oid: int | None = self.session.fetch_alone(
+            "SELECT to_json(to_regclass($1)::oid::bigint)", qualify(table)
+        )
+        return oid
 
     def describe_snapshot_caveat(self) -> str | None:
         return snapshots.read_caveat(self.session)

@@ -3,17 +3,21 @@
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Any
 
 from datatrans.actions import Recovery
 from datatrans.databases.blanking import check_unloaded
+from datatrans.databases.follow.migration import check_comparable
 from datatrans.databases.postgres.catalog.relation import describe, to_tree, trees_query
 from datatrans.databases.postgres.catalog.search_path import prepare_path
 from datatrans.databases.postgres.copy.parallel import list_left_over
 from datatrans.databases.postgres.ddl import links
 from datatrans.databases.postgres.ddl.partitions import exclude_same_partitions
+from datatrans.databases.postgres.ddl.tables import define_rename
 from datatrans.databases.postgres.dry_run import dry_run
 from datatrans.databases.postgres.endpoint import PostgresEndpoint
+from datatrans.databases.postgres.follow.parts import compare_definitions
 from datatrans.databases.postgres.load import commits, receipts
 from datatrans.databases.postgres.schema_sequences import carry_sequences
 from datatrans.databases.postgres.session import has_state, qualify
@@ -153,6 +157,9 @@ class PostgresTarget(PostgresEndpoint):
     def has_table(self, name: TableName) -> bool:
         return bool(self.session.fetch_alone("SELECT to_json(to_regclass($1) IS NOT NULL)", qualify(name)))
 
+    def define_rename(self, old: TableName, new: TableName) -> list[str]:
+        return define_rename(old, new)
+
     def dry_run(self, request: LoadRequest, table: OpenTable, plan: TablePlan) -> None:
         dry_run(self.session, request, table, plan)
 
@@ -162,6 +169,9 @@ class PostgresTarget(PostgresEndpoint):
             raise DatatransError(f"The target has no table {request.target}.")
         prepare_path(self.session, tree)
         reader = open_reader(request, table, self.session)
+        migrations = compare_definitions(request, reader, tree.root).migrations
+        check_comparable(migrations)
         copier = reader.match(tree.root.columns)
         check_unloaded(request, table, tree.root.list_unloaded(copier.columns))
-        return copier.compare(exclude_same_partitions(request, reader.tree, tree))
+        comparison = copier.compare(exclude_same_partitions(request, reader.tree, tree))
+        return replace(comparison, definitions=[each.cause for each in migrations])

@@ -24,6 +24,7 @@ class TroubleKind(StrEnum):
     FAILED_TABLES = "failed_tables"
     FAILED_RUN = "failed_run"
     LATE = "late"
+    LOST_TABLES = "lost_tables"
     OUTAGE = "outage"
     LOCK = "lock"
     BROKEN_SCHEDULE = "broken_schedule"
@@ -68,6 +69,7 @@ def list_troubles(store: Store, db: Db) -> list[Trouble]:
         *_list_failed_tables(db, failed),
         *_list_failed_runs(db),
         *_list_late(db, {table.id for table in failed}),
+        *_list_lost_tables(db),
         *_list_outages(db, live),
         *_list_locks(db, live, store.settings.lease),
         *_list_broken_schedules(db),
@@ -159,6 +161,15 @@ def _list_late(db: Db, failed_ids: set[int]) -> Iterator[Trouble]:
                 if late.table
             ],
         )
+
+
+def _list_lost_tables(db: Db) -> Iterator[Trouble]:
+    by_job = defaultdict(list)
+    for table in table_reports.list_lost_tables(db):
+        by_job[table.job].append(TroubledTable(table.name, table.id, table.state, table.message or ""))
+    for job, tables in by_job.items():
+        next_step = "Drop each table in the target, or keep it and run `datatrans table forget NAME`."
+        yield Trouble(TroubleKind.LOST_TABLES, job, None, next_step, tables=tables)
 
 
 def _list_outages(db: Db, live: dict[int, RunRecord]) -> Iterator[Trouble]:

@@ -22,6 +22,8 @@ class TableState(StrEnum):
     UNKNOWN = "unknown"
     FAILED = "failed"
     LATE = "late"
+    LOST = "lost"
+    """The source no longer has it."""
     NEVER = "never"
     """No transfer of the table has ended yet."""
     SKIPPED = "skipped"
@@ -62,8 +64,9 @@ class PastTransfer:
 
 _c = target_tables.c
 _LIVE_RUN = sa.select(sa.func.min(tasks.c.run_id)).where(is_target_of(tasks), tasks.c.finished_at.is_(None))
+_STATE = sa.case((_c.lost_since.is_not(None), TableState.LOST.value), else_=sa.cast(_c.state, sa.Text))
 _TABLES = sa.select(
-    *(_c.id, _c.name, _c.database, _c.label, _c.job, _c.state, _c.message, _c.run_id),
+    *(_c.id, _c.name, _c.database, _c.label, _c.job, _STATE, _c.message, _c.run_id),
     *(_c.failing_since, _c.loaded_at, _c.loaded_run_id, _c.rows, _c.seconds),
     _LIVE_RUN.scalar_subquery(),
 )
@@ -111,6 +114,10 @@ def list_tables(db: Db) -> list[TableStatus]:
 
 def list_failed_tables(db: Db) -> list[TableStatus]:
     return _read_tables(db, ~_c.forgotten, _c.failing_since.is_not(None))
+
+
+def list_lost_tables(db: Db) -> list[TableStatus]:
+    return _read_tables(db, ~_c.forgotten, _c.lost_since.is_not(None))
 
 
 def find_table(db: Db, table_id: int) -> TableStatus | None:

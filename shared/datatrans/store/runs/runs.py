@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from datatrans.errors import UsageError, did_you_mean
 from datatrans.job import Job, Until
+from datatrans.model.definition import LostTable
 from datatrans.model.events import EventType
 from datatrans.model.snapshot import Snapshot
 from datatrans.model.states import RunState, Stop, StopCause, TaskKind
@@ -119,6 +120,7 @@ class RunRecord:
     left_out: str | None
     stored_job: str | None
     other_error: str | None
+    lost_tables: list[Any] | None
     outage: str | None
     """What the run is waiting for, if one of its databases is away."""
     read_at: float
@@ -284,6 +286,10 @@ def mark_prepared(
             rescanned_at=now(),
         )
     )
+
+
+def record_lost_tables(db: Db, run_id: int, lost: Sequence[LostTable]) -> None:
+    db.execute(_update(run_id).values(lost_tables=lost))
 
 
 def record_rescan(db: Db, run_id: int, has_new_tables: bool) -> None:

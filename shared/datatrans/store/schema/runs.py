@@ -70,6 +70,7 @@ runs = sa.Table(
     sa.Column("stored_job", sa.Text),
     # Once it has ended, its error without the list of the tables that failed.
     sa.Column("other_error", sa.Text),
+    sa.Column("lost_tables", sa.JSON(none_as_null=True)),
     partial_index("runs_with_deadlines", "id", where="deadline IS NOT NULL AND NOT deadline_over"),
     partial_index(
         "one_live_run_per_name", "name", unique=True, where="state = 'running' AND schedule IS NULL"
@@ -246,13 +247,16 @@ outages = sa.Table(
     sa.PrimaryKeyConstraint("run_id", "observer"),
 )
 
-# The target's columns that the last load from one source table into one target table filled.
+# The `History` of the loads from one source table into one target table.
 loaded_columns = sa.Table(
     "loaded_columns",
     metadata,
     sa.Column("key", sa.Text, primary_key=True),
     sa.Column("names", sa.JSON, nullable=False),
     sa.Column("loaded_at", sa.Double, nullable=False),
+    sa.Column("record", sa.JSON(none_as_null=True)),
+    # It is noted before a load commits, and becomes the record once that is known to have happened.
+    sa.Column("next_record", sa.JSON(none_as_null=True)),
 )
 
 

@@ -30,6 +30,8 @@ target_tables = sa.Table(
     sa.Column("loaded_at", sa.Double),
     sa.Column("rows", sa.BigInteger),
     sa.Column("seconds", sa.Double),
+    # When a run first found that the source no longer has it.
+    sa.Column("lost_since", sa.Double),
     sa.UniqueConstraint("target_key", "label", name="one_row_per_target_and_source"),
     sqlite_autoincrement=True,
 )

@@ -4,8 +4,10 @@ from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
+from datatrans.model.definition import LostTable
 from datatrans.model.run_table import RunTable
 from datatrans.model.states import TaskState
+from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import runs, tasks
 from datatrans.store.schema.tables import target_tables
 from datatrans.store.statements import Db, in_chunks, insert_many
@@ -67,11 +69,31 @@ def forget_targets(db: Db, ids: Sequence[int]) -> None:
         db.execute(target_tables.update().where(target_tables.c.id.in_(some)).values(forgotten=True))
 
 
+def _is_copy(address: str, table: LostTable) -> sa.ColumnElement[bool]:
+    c = target_tables.c
+    return sa.and_(c.database == address.lower(), c.name == str(table.target), c.label == str(table.source))
+
+
+def is_forgotten(db: Db, address: str, table: LostTable) -> bool:
+    return bool(db.scalar(sa.select(target_tables.c.forgotten).where(_is_copy(address, table))))
+
+
+def mark_lost(db: Db, address: str, table: LostTable, message: str) -> None:
+    """It no longer counts as failing, since no load can put that right."""
+    since = sa.func.coalesce(target_tables.c.lost_since, now())
+    lost = target_tables.update().where(_is_copy(address, table))
+    db.execute(lost.values(lost_since=since, message=message, failing_since=sa.null()))
+
+
+def forget_copy(db: Db, address: str, table: LostTable) -> None:
+    db.execute(target_tables.update().where(_is_copy(address, table)).values(forgotten=True))
+
+
 _ENDED = (
     target_tables.update()
     .where(tasks.c.id == sa.bindparam("task"), runs.c.id == tasks.c.run_id, is_target_of(tasks))
     .values(job=runs.c.name, run_id=tasks.c.run_id, state=tasks.c.state, message=tasks.c.message)
-    .values(forgotten=False)
+    .values(forgotten=False, lost_since=sa.null())
 )
 _FAILED = _ENDED.values(failing_since=sa.func.coalesce(target_tables.c.failing_since, tasks.c.finished_at))
 _RECORD = {

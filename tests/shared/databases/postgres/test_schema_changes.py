@@ -2,7 +2,7 @@
 
 import pytest
 
-from datatrans.databases.postgres.ddl.widening import is_wider
+from datatrans.databases.postgres.follow.widening import is_wider
 from tests.support.schemas import dump_schema
 
 TABLE = """

@@ -42,7 +42,7 @@ def gather_batch(lease: Lease, context: RunContext, lead: Transfer) -> list[Tran
         return chosen
 
     lease.join_batch(choose)
-    return [lead, *(Transfer(lease, context, counter) for counter in lease.counters[1:])]
+    return [lead, *(Transfer(lease, context, counter, lead) for counter in lease.counters[1:])]
 
 
 @contextmanager

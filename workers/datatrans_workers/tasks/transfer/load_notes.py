@@ -3,13 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from datatrans.databases.protocol import Loaded
+from datatrans.model.definition import History
 from datatrans.model.events import EventType
+from datatrans.model.run_table import Placement
+from datatrans.operations.lost_tables import forget_copy
 from datatrans.store import Db
 from datatrans.store.events import record_events
 from datatrans.store.runs import links, run_tables
+from datatrans.store.runs.histories import add_names, confirm_records, save_histories
 from datatrans.store.runs.layouts import save_layout
 from datatrans.store.runs.leases import Cleared
-from datatrans.store.runs.loaded_columns import save_loaded_columns
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.run_context import RunContext
 from datatrans_workers.tasks.transfer.transfer import Transfer
@@ -23,8 +26,9 @@ def note_loads(db: Db, lease: Lease, context: RunContext, loads: Mapping[Transfe
     new_links = [link for loaded in loads.values() for link in loaded.links]
     links.save_links(db, context.run.id, [transfer.table.target_key for transfer in loads], new_links)
     placed = {transfer.request.run_table.placement: loaded for transfer, loaded in loads.items()}
-    filled = {placement: (*each.columns, *each.blanked, *each.parts) for placement, each in placed.items()}
-    save_loaded_columns(db, context.job, filled)
+    save_histories(
+        db, context.job, dict(_to_history(each, loaded, loaded.blanked) for each, loaded in loads.items())
+    )
     for placement, loaded in placed.items():
         if loaded.layout:
             save_layout(db, context.job, placement, loaded.layout)
@@ -33,9 +37,20 @@ def note_loads(db: Db, lease: Lease, context: RunContext, loads: Mapping[Transfe
 def note_commits(db: Db, context: RunContext, transfers: Sequence[Transfer]) -> None:
     for transfer in transfers:
         if (loaded := transfer.committed) and loaded.blanked:
-            placement = transfer.request.run_table.placement
-            save_loaded_columns(db, context.job, {placement: (*loaded.columns, *loaded.parts)})
+            save_histories(db, context.job, dict([_to_history(transfer, loaded)]))
+        if former := transfer.request.former:
+            forget_copy(db, context.job, former)
+    confirm_records(db, context.job, (transfer.request.run_table.placement for transfer in transfers))
     record_events(db, *(event for each in transfers for event in _list_events(db, context.run.name, each)))
+
+
+def _to_history(transfer: Transfer, loaded: Loaded, more: Sequence[str] = ()) -> tuple[Placement, History]:
+    request = transfer.request
+    # A renamed table takes its record along.
+    record = loaded.record or (request.history.record if request.former else None)
+    return request.run_table.placement, History(
+        add_names(request.history, (*loaded.columns, *more, *loaded.parts)), record
+    )
 
 
 def _to_cleared(transfer: Transfer, loaded: Loaded) -> Cleared:

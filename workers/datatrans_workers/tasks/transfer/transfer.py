@@ -1,7 +1,7 @@
 """One transfer of a task: what it loads, how far it has got, and what it needs to know of the run's other tables."""
 
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property
 
 from datatrans.actions import Action, Recovery, choose_action
 from datatrans.databases.protocol import Loaded
@@ -9,19 +9,21 @@ from datatrans.databases.requests import LoadRequest, PeerState
 from datatrans.errors import DatatransError
 from datatrans.model.layout import Layout, Remembered
 from datatrans.model.names import TableReference
-from datatrans.model.run_table import RunTable
+from datatrans.model.run_table import Placement, RunTable
 from datatrans.model.snapshot import Snapshot
 from datatrans.model.status_row import StatusRow
 from datatrans.scope import partitions
 from datatrans.store.runs import links, run_tables, slots, unsettled
+from datatrans.store.runs.histories import HistoryReader
 from datatrans.store.runs.layouts import find_layouts
-from datatrans.store.runs.loaded_columns import find_loaded_columns
 from datatrans_workers.tasks.lease import Counter, Lease
 from datatrans_workers.tasks.run_context import RunContext
 
 
 class Transfer:
-    def __init__(self, lease: Lease, context: RunContext, counter: Counter) -> None:
+    def __init__(
+        self, lease: Lease, context: RunContext, counter: Counter, lead: "Transfer | None" = None
+    ) -> None:
         self._lease, self._context, self.counter = lease, context, counter
         self.attempt = attempt = counter.attempt
         assert attempt.run_table_id is not None
@@ -32,6 +34,12 @@ class Transfer:
         self.is_claimed = attempt.claimed
         self.committed: Loaded | None = None
         self._peer_states: dict[str, PeerState] = {}
+        self._histories: HistoryReader = (
+            lead._histories if lead else HistoryReader(lease.read, context.job, self._list_batch)
+        )
+
+    def _list_batch(self) -> list[Placement]:
+        return [self._context.tables[each.run_table_id or 0].placement for each in self._lease.attempts]
 
     @property
     def request(self) -> LoadRequest:
@@ -64,13 +72,10 @@ class Transfer:
             found = context.connections.read_catalog().look_up(TableReference.parse(table.key))
             table = replace(table, placement=found.placement)
         receipt_key = f"{self._lease.store.id} {table.target_key}"
-        loaded_before = cache(
-            partial(self._lease.read, lambda db: find_loaded_columns(db, context.job, table.placement))
-        )
         attempt = self.attempt
         request = LoadRequest(
             context.job, table, context.scope, tuple(separate), attempt.token, attempt.attempt, receipt_key,
-            rest_of_run=self, list_loaded_before=loaded_before, list_layouts=self._list_layouts if context.checks_hiding else None,
+            rest_of_run=self, find_history=self._histories, list_layouts=self._list_layouts if context.checks_hiding else None,
             lock_wait=self._lease.lock_wait, snapshot=self.snapshot, is_catching_up=self.is_catching_up,
             run_id=attempt.run_id, is_accepted=attempt.accepted,
         )  # fmt: skip

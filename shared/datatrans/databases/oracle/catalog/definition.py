@@ -93,6 +93,8 @@ class OracleDefinition(Table):
     is_partitioned: bool = False
     tablespace: str | None = None
     has_row_archival: bool = False
+    system_names: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The true name of each constraint that Oracle has named, by the name or the label that it goes by here."""
     never_kept: tuple[str, ...] = ()
     """What even a copy in Oracle goes without, in words."""
 

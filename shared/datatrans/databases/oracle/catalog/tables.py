@@ -71,6 +71,7 @@ def describe(session: Session, table: TableName) -> OracleDefinition | None:
         all_foreign_keys=tuple(constraints.foreign_keys),
         checks=tuple(constraints.checks),
         has_row_archival=columns.has_row_archival,
+        system_names=constraints.system_names,
         never_kept=(*constraints.never_kept, *never_kept),
     )
 
@@ -92,6 +93,7 @@ def complete(session: Session, table: OracleDefinition) -> OracleDefinition:
         table,
         columns=tuple(replace(column, comment=comments.get(column.name)) for column in table.columns),
         comment=comments.get(None),
+        identity=found.id if (found := look_up(session, table.name)) else None,
         partitioning=partitioning,
         is_partitioned=is_partitioned,
         tablespace=storage.get("tablespace_name"),

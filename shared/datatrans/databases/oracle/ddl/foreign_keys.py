@@ -20,7 +20,7 @@ from datatrans.databases.oracle.session import (
 from datatrans.databases.portable.table import ForeignKey
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
-from datatrans.model.link import Link
+from datatrans.model.link import Link, label_key
 from datatrans.model.names import TableName
 from datatrans.scope.naming import choose_free_name
 
@@ -73,7 +73,7 @@ def is_within_run(request: LoadRequest, key: ForeignKey) -> bool:
 def build_link(request: LoadRequest, key: ForeignKey) -> Link:
     child, parent = map(request.scope.find_by_target, (key.child, key.parent))
     assert child and parent
-    return Link(child.target_key, parent.target_key, f"foreign key {key.name} of {key.child}", write_key(key))
+    return Link(child.target_key, parent.target_key, label_key(key.child, key.name), write_key(key))
 
 
 def write_key(key: ForeignKey) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """Builds the DDL for a table that the target lacks, from the source's definition."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from datatrans.databases.oracle.catalog.definition import (
+    Check,
     ColumnDetail,
     OracleDefinition,
     OracleIndex,
@@ -22,6 +23,8 @@ from datatrans.databases.oracle.ddl.steps import Step, describe_refusal
 from datatrans.databases.oracle.session import Session, literal, qualify, quote_name, quote_names
 from datatrans.databases.portable.table import Column, ForeignKey, Index, Table
 from datatrans.errors import DatatransError
+from datatrans.job import ForeignKeys
+from datatrans.model.definition import Part, PartKind
 from datatrans.model.names import TableName
 from datatrans.scope.naming import follow_rename
 
@@ -61,6 +64,21 @@ def define_schema(session: Session, schema: str) -> list[str]:
     return [create, f"GRANT UNLIMITED TABLESPACE TO {quote_name(schema)}"]
 
 
+def define_default(load: Load, detail: ColumnDetail) -> str:
+    map_schema = load.request.scope.naming.map_schema
+    value = _SEQUENCE.sub(lambda used: f'"{map_schema(used[1])}"{used[2]}', detail.expression or "")
+    return f"DEFAULT {'ON NULL ' if detail.is_on_null else ''}{value}"
+
+
+def define_rename(old: TableName, new: TableName) -> list[str]:
+    if old.schema != new.schema:
+        raise DatatransError(
+            f"The source has renamed the table, and Oracle cannot move {old} into another schema. "
+            "Give schema_changes=fail once, to load a new table beside it."
+        )
+    return [f"ALTER TABLE {qualify(old)} RENAME TO {quote_name(new.name)}"]
+
+
 def _lacks(what: str) -> str:
     return f"The new table lacks {what}"
 
@@ -78,7 +96,11 @@ def to_own_terms(source: Table) -> OracleDefinition:
 
 
 class Builder:
-    def __init__(self, load: Load, built_as: TableName, replaced: OracleDefinition | None) -> None:
+    def __init__(
+        self, load: Load, built_as: TableName, replaced: OracleDefinition | None, free: Collection[str] = ()
+    ) -> None:
+        """The `free` names are those of parts of the table that are dropped first."""
+        self._free = free
         self._load, self._built_as, self._replaced = load, built_as, replaced
         self._session, self._request, self._source = load.session, load.request, to_own_terms(load.source)
         self._table, self._translate = qualify(built_as), load.request.scope.naming.translate
@@ -101,11 +123,32 @@ class Builder:
         ):
             if self._has_columns(f"index {each.index.name}", set(each.index.columns) - set(each.expressions)):
                 self._add_index(each)
-        for foreign_key in source.all_foreign_keys:
+        for foreign_key in (
+            source.all_foreign_keys if self._request.job.foreign_keys is ForeignKeys.COPY else ()
+        ):
             if self._has_columns(f"foreign key {foreign_key.name}", foreign_key.columns):
                 self._add_foreign_key(foreign_key)
         self._add_defaults_and_checks()
         self._add_comments()
+        return self._result
+
+    def build_part(self, part: Part) -> Definition:
+        """For a constraint or an index that the target's table lacks."""
+        source, translate, is_index = self._source, self._translate, part.kind is PartKind.INDEX
+        for each in (
+            each for each in source.all_indexes if is_index and translate(each.index.name) == part.name
+        ):
+            self._add_index(each)
+        for own in (own for own in source.all_keys if not is_index and translate(own.key.name) == part.name):
+            self._add_key(own)
+        for key in (
+            key for key in source.all_foreign_keys if not is_index and translate(key.name) == part.name
+        ):
+            self._add_foreign_key(key)
+        for check in (
+            check for check in source.checks if not is_index and (check.name or check.label) == part.name
+        ):
+            self._add_check(check)
         return self._result
 
     def _create(self) -> None:
@@ -153,7 +196,7 @@ class Builder:
         old_keys = self._replaced.all_keys if self._replaced else ()
         if any(old.key.columns == columns and old.state.is_relied_on for old in old_keys):
             state = replace(state, is_relied_on=True)
-        name = self._choose_name(key.name, is_constraint=True, is_index=state.is_enabled)
+        name = self.choose_name(key.name, is_constraint=True, is_index=state.is_enabled)
         self._result.keys.append(OracleKey(replace(key, name=name, columns=columns), state))
         words = [f"{'PRIMARY KEY' if key.is_primary else 'UNIQUE'} ({quote_names(columns)})", key.deferral]
         words.append("RELY" if state.is_relied_on else "")
@@ -180,7 +223,7 @@ class Builder:
         if (parts := self._list_parts(each)) in self._indexed:
             return
         self._indexed.add(parts)
-        name, what = self._choose_name(each.index.name, is_index=True), f"index {each.index.name}"
+        name, what = self.choose_name(each.index.name, is_index=True), f"index {each.index.name}"
         # An expression may call a function that the target lacks, and an edition may lack bitmaps.
         step = Step(
             self._define_index(replace(each, is_bitmap=False), name), _lacks(what) if each.expressions else ""
@@ -210,21 +253,21 @@ class Builder:
 
     def _add_defaults_and_checks(self) -> None:
         """Each may use a sequence or a function that the target lacks. The line break ends a comment in it."""
-        source, map_schema = self._source, self._request.scope.naming.map_schema
         for column in (column for column in self._result.columns if column.has_default):
-            detail = source.details[column.name]
-            value = _SEQUENCE.sub(lambda used: f'"{map_schema(used[1])}"{used[2]}', detail.expression or "")
-            default = f"{quote_name(column.name)} DEFAULT {'ON NULL ' if detail.is_on_null else ''}{value}"
+            default = (
+                f"{quote_name(column.name)} {define_default(self._load, self._source.details[column.name])}"
+            )
             note = _lacks(f'the default of column "{column.name}"')
             self._add_step(f"ALTER TABLE {self._table} MODIFY ({default}\n)", note)
-        for check in source.checks:
-            name = (
-                check.name and f"CONSTRAINT {quote_name(self._choose_name(check.name, is_constraint=True))}"
-            )
-            clause = " ".join(
-                filter(None, (name, f"CHECK ({check.condition}\n)", check.deferral, check.state.sql))
-            )
-            self._add_step(f"ALTER TABLE {self._table} ADD {clause}", _lacks(check.label))
+        for check in self._source.checks:
+            self._add_check(check)
+
+    def _add_check(self, check: Check) -> None:
+        name = check.name and f"CONSTRAINT {quote_name(self.choose_name(check.name, is_constraint=True))}"
+        clause = " ".join(
+            filter(None, (name, f"CHECK ({check.condition}\n)", check.deferral, check.state.sql))
+        )
+        self._add_step(f"ALTER TABLE {self._table} ADD {clause}", _lacks(check.label))
 
     def _add_comments(self) -> None:
         if text := self._source.comment:
@@ -241,9 +284,9 @@ class Builder:
             self._translate(name), self._translate(self._source.name.name), self._request.target.name
         )
 
-    def _choose_name(self, name: str, is_constraint: bool = False, is_index: bool = False) -> str:
+    def choose_name(self, name: str, is_constraint: bool = False, is_index: bool = False) -> str:
         target, wanted = self._request.target, self._follow_table(name)
-        chosen = choose_name(self._session, target, wanted, self._chosen)
+        chosen = wanted if wanted in self._free else choose_name(self._session, target, wanted, self._chosen)
         self._chosen.add(chosen)
         holders = list_holders(self._session, TableName(target.schema, wanted)) if chosen != wanted else []
         index, old, new = qualify(TableName(target.schema, chosen)), quote_name(chosen), quote_name(wanted)
@@ -276,7 +319,7 @@ class Builder:
             )
 
     def _add_own_foreign_key(self, key: ForeignKey) -> None:
-        own = replace(key, name=self._choose_name(key.name, is_constraint=True), child=self._built_as)
+        own = replace(key, name=self.choose_name(key.name, is_constraint=True), child=self._built_as)
         self._add_step(define_key(own), "" if key.is_enabled else _lacks(f"foreign key {key.name}"))
 
     def _take_old_key(self, columns: tuple[str, ...]) -> ForeignKey | None:

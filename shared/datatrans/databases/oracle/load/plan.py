@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from datatrans.actions import Facts, Method, Recovery, choose_method
 from datatrans.databases import checks
 from datatrans.databases.blanking import list_columns_to_blank
-from datatrans.databases.drift import Drift, sort_drifts
+from datatrans.databases.follow.drift import Following, sort_drifts
+from datatrans.databases.follow.three_way import record_new_table
 from datatrans.databases.incremental import Increment, choose_increment
 from datatrans.databases.oracle.catalog.attachments import list_filters
 from datatrans.databases.oracle.catalog.constraints import list_foreign_keys
@@ -15,12 +17,16 @@ from datatrans.databases.oracle.catalog.privileges import check_sees_children
 from datatrans.databases.oracle.catalog.tables import complete, describe, look_up
 from datatrans.databases.oracle.catalog.types import LONGS
 from datatrans.databases.oracle.context import Load, OptionalFeature
-from datatrans.databases.oracle.ddl import drift
 from datatrans.databases.oracle.ddl.columns import define_staging
 from datatrans.databases.oracle.ddl.foreign_keys import is_within_run
 from datatrans.databases.oracle.ddl.staging import name_staging
 from datatrans.databases.oracle.ddl.steps import describe_refusal
 from datatrans.databases.oracle.ddl.tables import Builder, Definition, define_schema
+from datatrans.databases.oracle.follow.columns import check_unread
+from datatrans.databases.oracle.follow.constraints import release_lost_tables
+from datatrans.databases.oracle.follow.finder import apply_drifts, find_drifts
+from datatrans.databases.oracle.follow.partitions import define_missing_partitions
+from datatrans.databases.oracle.follow.parts import compare_definitions, define_source
 from datatrans.databases.oracle.load import receipts
 from datatrans.databases.oracle.load.hooks import check_hooks
 from datatrans.databases.oracle.load.replace import plan_replace
@@ -59,9 +65,10 @@ class LoadPlan:
     side_tables: Mapping[TableName, str] = field(default_factory=dict)
     """The tables of datatrans that the load writes to, each with its columns."""
     shared: Sequence[str] = ()
-    following: Sequence[str] = ()
-    """The DDL that brings the table up to the source's definition. The rest of the plan is for after it."""
-    unfollowed: Sequence[Drift[Column]] = ()
+    following: Following[Column] = field(default_factory=Following)
+    """What brings the table up to the source's definition. The rest of the plan is for after it."""
+    partitions: Sequence[str] = ()
+    """The statements that add those that the source has gained."""
 
     @property
     def is_staged(self) -> bool:
@@ -88,18 +95,17 @@ def plan_load(load: Load) -> LoadPlan:
     check_hooks(request)
     old = describe(session, request.target)
     kept = None if choose_method(action, Facts(exists=old is not None)) is Method.CREATE else old
-    followed, unfollowed = sort_drifts(request, load.table, drift.find_drifts(load, kept) if kept else ())
-    following = [statement for each in followed for statement in each.statements]
+    following, partitions = _plan_following(load, old, is_kept=kept is not None), []
     if old and action.needs_empty and not request.rules.pre_sql:
         check_empty(session, old.name)
     if kept:
-        plan = _plan_in_place(load, drift.apply_drifts(kept, followed))
+        plan = _plan_in_place(load, apply_drifts(load, kept, following.followed))
         if kept.is_partitioned:
-            following += drift.define_missing_partitions(load.source, complete(session, kept))
+            partitions = define_missing_partitions(load.source, complete(session, kept))
     else:
         is_replaced = action.method is Method.CREATE
         plan = _plan_creation(load, complete(session, old) if old and is_replaced else None)
-    key = (old or load.source).primary_key
+    key = (plan.old or load.source).primary_key
     is_supplied = not old or set(plan.columns).issuperset(key)
     increment, notes = choose_increment(increment, key if is_supplied else (), is_created=not old)
     side_tables = {state.locate_states(request): state.COLUMNS} if increment else {}
@@ -107,12 +113,26 @@ def plan_load(load: Load) -> LoadPlan:
         side_tables[receipts.locate_receipts(request)] = receipts.COLUMNS
     return replace(
         plan,
-        notes=[*plan.notes, *(note for each in followed for note in each.notes), *notes],
+        notes=[*plan.notes, *following.notes, *notes],
         increment=increment,
         side_tables=side_tables,
         shared=list_shared(session, request, side_tables),
         following=following,
-        unfollowed=unfollowed,
+        partitions=partitions,
+    )
+
+
+def _plan_following(load: Load, old: OracleDefinition | None, is_kept: bool) -> Following[Column]:
+    """A migration leaves the record once the target shows it, since a kill may come between any two statements."""
+    if not (old and is_kept):
+        following = sort_drifts(load.request, release_lost_tables(load, old) if old else ())
+        return replace(following, record=record_new_table(load.request, define_source(load), (), {}))
+    three_way = compare_definitions(load, old, load.renamed)
+    return sort_drifts(
+        load.request,
+        find_drifts(load, old, three_way),
+        three_way,
+        is_confirmed_later=lambda drift: bool(drift.after),
     )
 
 
@@ -146,7 +166,7 @@ def _plan_in_place(load: Load, old: OracleDefinition) -> LoadPlan:
     mapping = _map_columns(load, old.columns).refusing_null(on_null)
     unloaded = mapping.list_unloaded(old.columns)
     left_out = list_columns_to_blank(request, load.table, unloaded)
-    notes += checks.check_lost_columns(request, unloaded, left_out)
+    notes += checks.check_lost_columns(request, unloaded, left_out, partial(check_unread, session, old.name))
     blanked = [column for column in old.columns if column.name in left_out and action.keeps_rows]
     triggers = list_firing(load, bool(blanked))
     keys = list_foreign_keys(session, old.name)

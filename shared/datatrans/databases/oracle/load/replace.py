@@ -10,8 +10,8 @@ from datatrans.databases.oracle.catalog.privileges import check_sees_children, c
 from datatrans.databases.oracle.context import Load
 from datatrans.databases.oracle.ddl.steps import Step
 from datatrans.databases.oracle.ddl.tables import Definition, to_own_terms
+from datatrans.model.definition import PartKind
 from datatrans.model.names import TableName
-from datatrans.model.parts import Part
 
 
 def plan_replace(load: Load, old: OracleDefinition, new: Definition, built_as: TableName) -> None:
@@ -39,19 +39,19 @@ def plan_replace(load: Load, old: OracleDefinition, new: Definition, built_as: T
         new.notes.append(f"Any {' or '.join(unseen)} of the old table is lost, unseen by {session.user}.")
 
 
-def _list_unmatched(load: Load, old: OracleDefinition, new: Definition) -> list[tuple[Part, str]]:
+def _list_unmatched(load: Load, old: OracleDefinition, new: Definition) -> list[tuple[PartKind, str]]:
     """The old table's columns and indexes that the source lacks. An index goes by its columns, since its name may differ."""
     _, columns = checks.pair_columns(new.columns, old.columns)
-    translate, remembered = load.request.scope.naming.translate, load.request.list_loaded_before()
+    translate, remembered = load.request.scope.naming.translate, load.request.history.names
     indexed = {tuple(map(translate, each.index.columns)) for each in to_own_terms(load.source).all_indexes}
     indexed |= {own.key.columns for own in new.keys}
     return [
-        *((Part.COLUMN, column.name) for column in columns),
+        *((PartKind.COLUMN, column.name) for column in columns),
         *(
-            (Part.INDEX, own.index.name)
+            (PartKind.INDEX, own.index.name)
             for own in old.all_indexes
             if own.index.columns not in indexed
-            and Part.INDEX.named(",".join(own.index.columns)) not in remembered
+            and PartKind.INDEX.named(",".join(own.index.columns)) not in remembered
         ),
     ]
 

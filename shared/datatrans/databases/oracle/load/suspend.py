@@ -16,7 +16,7 @@ from datatrans.databases.oracle.load.locks import lock_tables
 from datatrans.databases.oracle.session import NO_SUCH_TABLE, NOT_ALLOWED, has_code
 from datatrans.databases.oracle.sync.statements import StagedApply
 from datatrans.databases.portable.table import ForeignKey
-from datatrans.errors import BusyError, DatatransError
+from datatrans.errors import BusyError, DatatransError, KeyViolationError
 from datatrans.model.names import TableName
 
 _Result = TypeVar("_Result")
@@ -147,8 +147,8 @@ class ConstraintSuspender:
 
 def _explain_orphans(key: ForeignKey) -> DatatransError:
     remedy = "Fix the rows." if key.child == key.parent else "Copy both tables in one run, or fix the rows."
-    return DatatransError(
-        f"Rows of {key.child} would lose their parent in {key.parent} (foreign key {key.name}). {remedy}"
+    return KeyViolationError.of(
+        f"Rows of {key.child} would lose their parent in {key.parent} (foreign key {key.name}).", remedy
     )
 
 

@@ -19,6 +19,9 @@ class BaseType:
     """The type's pg_type.typtype."""
     members: Sequence[str] = field(default=(), compare=False)
     """An enum's labels, or the definitions of a composite type's attributes."""
+    label_oids: Sequence[int] = field(default=(), compare=False)
+    checks: Sequence[str] = field(default=(), compare=False)
+    """The names of the checks of the domains above it."""
 
     @property
     def has_parts(self) -> bool:
@@ -45,8 +48,8 @@ class BaseType:
 def find_base(column: Column) -> BaseType:
     if column.type_oid < FIRST_USER_OID or column.base is None:
         return _to_builtin(column.type)
-    element, kind, is_builtin, is_array, members = column.base
-    return BaseType(element, is_array, is_builtin, "b" if is_builtin else kind, members)
+    element, kind, is_builtin, is_array, *details = column.base
+    return BaseType(element, is_array, is_builtin, "b" if is_builtin else kind, *details)
 
 
 @cache

@@ -28,6 +28,7 @@ class ConvertingReader:
     def __init__(self, request: LoadRequest, table: OpenTable, target: Session) -> None:
         self._request, self._target, self._portable = request, target, table.to_portable()
         self._table = table
+        self.identity, self.keeps_numbers = self._portable.table.identity, self._portable.table.keeps_numbers
         self.tree = build_tree(request, table, self._portable.table)
 
     def find_dependencies(self) -> Dependencies:

@@ -90,6 +90,7 @@ class NativeReader:
     def __init__(self, request: LoadRequest, table: PostgresTable, target: Session) -> None:
         self._request, self._table, self._target = request, table, target
         self.tree, self.session = table.tree, table.session
+        self.identity, self.keeps_numbers = table.tree.root.oid, True
 
     def find_dependencies(self) -> Dependencies:
         return read_dependencies(
@@ -107,7 +108,7 @@ class NativeReader:
         positions = checks.match_columns([column.name for column in own], [column.name for column in columns])
         for source, target in zip(own, (columns[position] for position in positions), strict=True):
             base = find_base(source)
-            other = self._find_new_base(target, base) if is_new or target.is_added else find_base(target)
+            other = self.find_new_base(target, base) if is_new or target.is_added else find_base(target)
             if source.name in self.tree.masked and base.is_builtin:
                 base = replace(base, element=find_mask_type(source).removesuffix("[]"))
             cast = choose_cast(source.name, base, other, self._request.job.convert)
@@ -121,7 +122,7 @@ class NativeReader:
         self._table.use_role_search_path()
         return NativeCopier(self._request, self._table, self._target, pairs)
 
-    def _find_new_base(self, column: Column, base: BaseType) -> BaseType:
+    def find_new_base(self, column: Column, base: BaseType) -> BaseType:
         """The target may already have a domain of this name, over another type."""
         found = column.type_oid >= FIRST_USER_OID and self._target.fetch_prepared(_NAMED_TYPE, column.type)
         return find_base(replace(column, base=found)) if found else base

@@ -71,6 +71,13 @@ class TableReader(Protocol):
     def tree(self) -> PartitionTree:
         """The table's definition, under the source's table names."""
 
+    @property
+    def identity(self) -> int | None:
+        """This and `keeps_numbers` are those of the table's `Definition`."""
+
+    @property
+    def keeps_numbers(self) -> bool: ...
+
     def find_dependencies(self) -> Dependencies:
         """The types, sequences and other objects that its definition uses."""
 

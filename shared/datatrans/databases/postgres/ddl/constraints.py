@@ -9,6 +9,7 @@ from datatrans.databases.postgres.ddl.builder import DdlBuilder
 from datatrans.databases.postgres.ddl.links import build_key_link
 from datatrans.databases.postgres.ddl.older_servers import describe_need
 from datatrans.databases.postgres.session import qualify
+from datatrans.job import ForeignKeys
 from datatrans.model.names import TableName, quote
 
 _NOT_NULL = re.compile(r"""^NOT NULL ("(?:[^"]|"")*"|\w+)""")
@@ -44,6 +45,8 @@ def define_check(builder: DdlBuilder, table: Relation, check: Constraint) -> str
 
 def add_foreign_key(builder: DdlBuilder, table: Relation, key: Constraint) -> None:
     request, target_name = builder.request, builder.target_names[table.name]
+    if request.job.foreign_keys is ForeignKeys.NONE:
+        return
     if not builder.has_all([], f"foreign key {key.name}", table, key.definition):
         return
     if table.kind == "p" and not key.is_valid and builder.session.version < 18:
@@ -52,7 +55,7 @@ def add_foreign_key(builder: DdlBuilder, table: Relation, key: Constraint) -> No
         builder.keys_left_out.add((table.name, key.name))
         return
     if key.other[0] in builder.target_names:
-        definition = _refer_to(key, builder.target_names[key.other[0]])
+        definition = refer_to(key, builder.target_names[key.other[0]])
         builder.result.after.append(
             f"ALTER TABLE {qualify(target_name)} ADD CONSTRAINT {quote(key.name)} {definition}"
         )
@@ -63,7 +66,7 @@ def add_foreign_key(builder: DdlBuilder, table: Relation, key: Constraint) -> No
     if old := _find_old_key(builder, table, key, other, is_in_run=peer is not None):
         # While its rows broke the key, a partitioned table's partitions may have held it.
         names = old.child.names[old.child.names.index(target_name) :]
-        child, definition = replace(old.child, kind=table.kind, names=names), _refer_to(key, old.parent.name)
+        child, definition = replace(old.child, kind=table.kind, names=names), refer_to(key, old.parent.name)
         builder.result.kept_keys.append(
             replace(
                 old,
@@ -77,13 +80,13 @@ def add_foreign_key(builder: DdlBuilder, table: Relation, key: Constraint) -> No
     elif peer:
         keys = (request.run_table.target_key, peer.target_key)
         builder.result.links.append(
-            build_key_link(*keys, target_name, other, key.name, _refer_to(key, other), key.comment)
+            build_key_link(*keys, target_name, other, key.name, refer_to(key, other), key.comment)
         )
     else:
         builder.note(table, f"foreign key {key.name}", f"{key.other[0]} is not in this run")
 
 
-def _refer_to(key: Constraint, parent: TableName) -> str:
+def refer_to(key: Constraint, parent: TableName) -> str:
     return key.definition.replace(f") REFERENCES {key.other_sql}(", f") REFERENCES {qualify(parent)}(", 1)
 
 

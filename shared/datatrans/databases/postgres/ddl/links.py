@@ -8,7 +8,7 @@ from datatrans.databases.postgres.catalog.relation import for_each, to_names
 from datatrans.databases.postgres.locks import Mode, lock_tables
 from datatrans.databases.postgres.session import Session, has_state, literal, qualify
 from datatrans.errors import DatatransError
-from datatrans.model.link import Link
+from datatrans.model.link import Link, label_key
 from datatrans.model.names import TableName, quote
 from datatrans.model.run_table import RunTable
 
@@ -34,10 +34,6 @@ WITH RECURSIVE member(oid) AS (
 SELECT json_agg(json_build_array(nspname, relname)) FROM member
 JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind = 'r'
 """
-
-
-def label_key(child: TableName, name: str) -> str:
-    return f"foreign key {name} of {child}"
 
 
 def build_key_link(

@@ -8,6 +8,7 @@ from datatrans.databases.postgres.session import Session, qualify
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableName
+from datatrans.model.run_table import Placement
 from datatrans.scope.naming import choose_free_name
 
 _TEXT = r"'(?:[^']|'')*'"
@@ -80,10 +81,17 @@ def define_missing(
             schema, choose_free_name(wanted, str(bound), MAX_NAME_BYTES, taken.__contains__)
         )
         if (found := session.fetch_prepared(KIND, qualify(target_by_bound[bound]))) and not found[1]:
+            parent_sql, table = qualify(target_by_bound[bound[:-1]]), target_by_bound[bound]
+            if request.follows and request.find_history(Placement(partition.name, table)).names:
+                # Earlier runs have copied it by itself. The next plan finds its own partitions.
+                return [
+                    *statements,
+                    f"ALTER TABLE {parent_sql} ATTACH PARTITION {qualify(table)} {partition.bound}",
+                ]
             raise DatatransError(
                 f"The source has a new partition {partition.name}, and the target has a table apart of that name. If that "
-                f"is its copy, run on the target: ALTER TABLE {qualify(target_by_bound[bound[:-1]])} ATTACH PARTITION "
-                f"{qualify(target_by_bound[bound])} {partition.bound}; Otherwise rename that table."
+                f"is its copy, run on the target: ALTER TABLE {parent_sql} ATTACH PARTITION "
+                f"{qualify(table)} {partition.bound}; Otherwise rename that table."
             )
         statement = f"CREATE TABLE {qualify(target_by_bound[bound])} PARTITION OF {qualify(target_by_bound[bound[:-1]])} {partition.bound}"
         statements.append(

@@ -1,6 +1,7 @@
 """Builds the DDL for a table that the target lacks, from the source's definition."""
 
 from dataclasses import replace
+from typing import Self
 
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree, Relation
 from datatrans.databases.postgres.ddl.builder import (
@@ -16,6 +17,7 @@ from datatrans.databases.postgres.ddl.links import build_inherit_link
 from datatrans.databases.postgres.ddl.partitions import map_partitions
 from datatrans.databases.postgres.session import qualify
 from datatrans.errors import DatatransError
+from datatrans.model.definition import Part, PartKind
 from datatrans.model.names import TableName, quote
 from datatrans.scope.naming import follow_rename, renames
 
@@ -61,10 +63,32 @@ class TableBuilder(DdlBuilder):
         result.after += result.comments
         return result
 
+    def start(self, table: Relation) -> Self:
+        """Begin anew, with one part of a table that the target has."""
+        self.target_names[table.name], self.result, self.ownerships = self.request.target, Definition(), []
+        return self
+
+    def build_part(self, table: Relation, part: Part) -> Definition:
+        """For a constraint or an index that the target's table lacks."""
+        result = self.start(table).result
+        key = next(
+            (key for key in table.constraints if key.name == part.name and part.kind is PartKind.CONSTRAINT),
+            None,
+        )
+        if key and key.kind == "f":
+            add_foreign_key(self, table, key)
+        elif key and key.kind == "c":
+            clause = define_check(self, table, key)
+            result.after += [f"ALTER TABLE {qualify(self.request.target)} ADD {clause}"] if clause else []
+        else:
+            indexes = tuple(index for index in table.indexes if index.name == part.name)
+            add_indexes(self, replace(table, indexes=indexes, replica_identity="d"))
+        result.after += result.comments
+        return result
+
     def build_column(self, table: Relation, column: Column) -> Definition:
         """For a column that the target's table lacks. `before` ends with the column's own definition."""
-        self.target_names[table.name], self.result = self.request.target, Definition()
-        self.ownerships = []
+        self.start(table)
         check_length(column.name)
         column = adapt_column(self, table, column, is_root=True)
         self.result.columns.append(replace(column, type=self.planner.rewrite(column.type)))
@@ -96,7 +120,15 @@ class TableBuilder(DdlBuilder):
     def _can_adopt(self, target_name: TableName) -> bool:
         found = self.look_up(target_name)
         if found and (found[1] or not self.request.scope.find_by_target(target_name)):
-            raise DatatransError(f"The name of its partition {target_name} is taken on the target.")
+            former = (
+                table.target for table in self.request.scope.lost if table.successor == self.request.source
+            )
+            advice = "".join(
+                f" The source has renamed the table. Give schema_changes=follow, "
+                f"or run on the target: {'; '.join(define_rename(old, self.request.target))};"
+                for old in former
+            )
+            raise DatatransError(f"The name of its partition {target_name} is taken on the target.{advice}")
         return found is not None
 
     def _create(self, table: Relation, is_root: bool) -> None:
@@ -173,3 +205,15 @@ class TableBuilder(DdlBuilder):
             else:
                 self.note(root, f"the inheritance from {name}", "that is not in this run")
         return False
+
+
+def define_rename(old: TableName, new: TableName) -> list[str]:
+    moved = TableName(new.schema, old.name)
+    moving = [
+        f"CREATE SCHEMA IF NOT EXISTS {quote(new.schema)}",
+        f"ALTER TABLE {qualify(old)} SET SCHEMA {quote(new.schema)}",
+    ]
+    return [
+        *(moving if moved != old else []),
+        *([f"ALTER TABLE {qualify(moved)} RENAME TO {quote(new.name)}"] if moved != new else []),
+    ]

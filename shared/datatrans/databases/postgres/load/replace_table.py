@@ -7,7 +7,7 @@ from datatrans.databases.postgres.ddl.partitions import map_partitions
 from datatrans.databases.postgres.load.suspend import Suspension
 from datatrans.databases.postgres.session import Session
 from datatrans.databases.requests import LoadRequest
-from datatrans.model.parts import Part
+from datatrans.model.definition import PartKind
 
 _DEPENDENTS = """
 SELECT json_agg(DISTINCT pg_describe_object(d.classid, d.objid, 0))
@@ -78,10 +78,12 @@ def plan_replace(
     )
 
 
-def _list_unmatched(source: PartitionTree, old: PartitionTree, made: Definition) -> list[tuple[Part, str]]:
+def _list_unmatched(
+    source: PartitionTree, old: PartitionTree, made: Definition
+) -> list[tuple[PartKind, str]]:
     """What the old table has, and the source has under neither that name nor that definition."""
     _, columns = checks.pair_columns(made.columns, old.root.columns)
-    unmatched = [(Part.COLUMN, column.name) for column in columns]
+    unmatched = [(PartKind.COLUMN, column.name) for column in columns]
     indexes = {
         *made.index_names,
         *(text for table in source.members for index in table.indexes for text in (index.name, index.method)),
@@ -89,7 +91,9 @@ def _list_unmatched(source: PartitionTree, old: PartitionTree, made: Definition)
     constraints = {text for constraint in source.root.constraints for text in _identify(constraint)}
     for table in old.members:
         unmatched += (
-            (Part.INDEX, index.name) for index in table.indexes if not {index.name, index.method} & indexes
+            (PartKind.INDEX, index.name)
+            for index in table.indexes
+            if not {index.name, index.method} & indexes
         )
     own = (
         constraint
@@ -97,7 +101,9 @@ def _list_unmatched(source: PartitionTree, old: PartitionTree, made: Definition)
         if constraint.kind in "cf" and not constraint.is_inherited
     )
     return unmatched + [
-        (Part.CONSTRAINT, constraint.name) for constraint in own if not _identify(constraint) & constraints
+        (PartKind.CONSTRAINT, constraint.name)
+        for constraint in own
+        if not _identify(constraint) & constraints
     ]
 
 

@@ -1,6 +1,6 @@
 """What an error in a load means. Some only say that another table of the run has to go first."""
 
-from datatrans.databases.drift import add_advice
+from datatrans.databases.follow.drift import explain_refusal
 from datatrans.databases.postgres.ddl.dependencies import ALREADY_EXISTS
 from datatrans.databases.postgres.load import statistics
 from datatrans.databases.postgres.load.constraints.foreign_keys import explain_violation, may_agree_later
@@ -17,6 +17,8 @@ def explain_error(method: PostgresMethod, error: DatatransError) -> DatatransErr
     is_name_taken = has_state(error, *ALREADY_EXISTS) and "pg_class_relname" in (constraint or "")
     if is_name_taken and not method.inputs.old:
         return BusyError(str(error))
+    if message := explain_refusal(method.request, _name_columns(method, error), method.following, has_state):
+        return DatatransError(message)
     if has_state(error, "23503") and (meant := _explain_key(method, error)):
         return meant
     if has_state(error, "23514") and lacks_partition(error):
@@ -25,7 +27,12 @@ def explain_error(method: PostgresMethod, error: DatatransError) -> DatatransErr
         method.session, method.definition
     ):
         return error.reword(f"{str(error).rstrip('.')}. {statistics.SET_PATH}")
-    # The server names only the check that a row breaks.
+    return error
+
+
+def _name_columns(method: PostgresMethod, error: DatatransError) -> DatatransError:
+    """The server names only the check that a row breaks."""
+    constraint = get_constraint_name(error)
     columns = [
         quote(column.name)
         for table in method.definition.members
@@ -35,7 +42,7 @@ def explain_error(method: PostgresMethod, error: DatatransError) -> DatatransErr
     ]
     if columns:
         error.args = (f"{error}, on column {name_some(dict.fromkeys(columns))}",)
-    return error.reword(add_advice(error, method.unfollowed, has_state))
+    return error
 
 
 def _explain_key(method: PostgresMethod, error: DatatransError) -> DatatransError | None:

@@ -6,11 +6,12 @@ from functools import partial
 from datatrans.actions import Method, RowChange
 from datatrans.databases import checks
 from datatrans.databases.blanking import list_columns_to_blank
-from datatrans.databases.drift import sort_drifts
+from datatrans.databases.follow.drift import Stage, sort_drifts
 from datatrans.databases.postgres.catalog.keys import ForeignKey
-from datatrans.databases.postgres.catalog.relation import PartitionTree
+from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.ddl import partitions
-from datatrans.databases.postgres.ddl.drift import DriftFinder, apply_drifts
+from datatrans.databases.postgres.follow.finder import apply_drifts, find_drifts
+from datatrans.databases.postgres.follow.views import check_unread
 from datatrans.databases.postgres.load import suspend
 from datatrans.databases.postgres.load.blanking import blank_column, define_blanking
 from datatrans.databases.postgres.load.constraints import key_checks, unchecked
@@ -19,7 +20,9 @@ from datatrans.databases.postgres.locks import Mode, lock_tables
 from datatrans.databases.postgres.methods.method import Call, Inputs, PostgresMethod, Step
 from datatrans.databases.postgres.sequences import to_sequences
 from datatrans.databases.postgres.session import CHECK_NOW
+from datatrans.databases.postgres.sync.state import SyncTracker
 from datatrans.databases.postgres.sync.statements import plan_changes
+from datatrans.model.definition import PartKind
 
 
 class ExistingTableMethod(PostgresMethod):
@@ -28,23 +31,28 @@ class ExistingTableMethod(PostgresMethod):
         assert inputs.old is not None
         session, request, shared, result = self.session, self.request, inputs.shared, self.result
         self._old, self.source = inputs.old, inputs.reader.tree
-        drifts = DriftFinder(session, request, inputs.reader, inputs.old.tree, shared).find()
-        self.followed, self.unfollowed = sort_drifts(request, inputs.table, drifts, shared.statements)
-        self._target = target = apply_drifts(inputs.old.tree, self.followed)
+        context, three_way = self._compare(inputs.old)
+        self._take(
+            sort_drifts(
+                request, find_drifts(context, three_way.migrations), three_way, context.planner.statements
+            )
+        )
+        followed, result.record = self.following.followed, self.following.record
+        self._target = target = apply_drifts(context, followed)
         self.copier = inputs.reader.match(target.root.columns)
-
-        self._following = Suspension()
-        for drift in self.followed:
-            (self.followed_first if drift.is_shared else self._following.before).extend(drift.statements)
-            self._following.after += drift.after
-            result.followed += [] if drift.is_shared else [*drift.statements, *drift.after]
-            result.notes += drift.notes
+        self._following = Suspension(self.following.list_statements(Stage.LOAD), self._list_after())
+        result.parts += (
+            PartKind.INDEX.named(name.name)
+            for name in (context.builder.chosen if three_way.migrations else ())
+        )
         self.followed_first += partitions.define_missing(session, request, self.source, target)
         shared.statements += self.followed_first
 
         unloaded = target.root.list_unloaded(self.copier.columns)
         blanked = list_columns_to_blank(request, inputs.table, unloaded)
-        result.notes += checks.check_lost_columns(request, unloaded, blanked)
+        result.notes += checks.check_lost_columns(
+            request, unloaded, blanked, partial(check_unread, session, target)
+        )
         if request.action.keeps_rows or target.left_out:
             result.blanked = [column.name for column in target.root.columns if column.name in blanked]
 
@@ -55,6 +63,20 @@ class ExistingTableMethod(PostgresMethod):
         if request.action.method is Method.APPLY_CHANGES:
             self.changes = plan_changes(request, self.source, target, self.copier.columns)
         self._plan(target.root.primary_key if self.changes is None else self.changes.key)
+
+    def _plan_tracker(self, key: Sequence[Column]) -> SyncTracker | None:
+        """A table that is between two primary keys is compared in full, and so is its next load."""
+        migrations = (drift.migration for drift in self.following.followed if drift.after and drift.migration)
+        return None if any(each.part.is_primary_key for each in migrations) else super()._plan_tracker(key)
+
+    def _lock_for(self, statements: Sequence[str]) -> Iterator[Step]:
+        """Readers can go on while an index is built or a comment is set."""
+        if self.request.action.keeps_rows and any(sql.startswith("ALTER") for sql in statements):
+            yield self._lock_out_readers()
+
+    def _lock_out_readers(self) -> Step:
+        wanted = [(self._old.handle, Mode.ACCESS_EXCLUSIVE)]
+        return Call(partial(lock_tables, self.session, wanted, self.request.lock_wait))
 
     @property
     def target(self) -> PartitionTree:
@@ -67,13 +89,12 @@ class ExistingTableMethod(PostgresMethod):
         locks_out_readers: bool = False,
     ) -> Iterator[Step]:
         """`_restore` undoes this. The `checked` keys stay in place, and do not fire for each row."""
-        session, handle = self.session, self._old.handle
-        self._checked_keys = checked
+        session, self._checked_keys = self.session, checked
         self._suspensions = [self._triggers, *suspensions, self._domains]
         yield from self._begin()
-        if self.request.action.keeps_rows and (locks_out_readers or self._following.before):
-            wanted = [(handle, Mode.ACCESS_EXCLUSIVE)]
-            yield Call(partial(lock_tables, session, wanted, self.request.lock_wait))
+        if self.request.action.keeps_rows and locks_out_readers:
+            yield self._lock_out_readers()
+        yield from self._lock_for(self._following.before)
         yield from (key.drop for key in self.dropped_keys)
         for suspension in self._suspensions:
             yield from suspension.before
@@ -88,9 +109,10 @@ class ExistingTableMethod(PostgresMethod):
         if self._checked_keys:
             yield from key_checks.SUSPENSION.after
         yield CHECK_NOW
+        yield from self._lock_for(self._following.after)
         for suspension in reversed(self._suspensions):
             yield from suspension.after
-        adds_columns = any(drift.column for drift in self.followed)
+        adds_columns = any(drift.column for drift in self.following.followed)
         known = None if adds_columns else to_sequences(self.session, self._old.sequences)
         action = self.request.action
         yield from self._move_sequences(known, is_replaced=not action.keeps_rows or action.deletes)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from datatrans.actions import Method, Recovery
 from datatrans.databases import checks
-from datatrans.databases.drift import Drift
+from datatrans.databases.follow.drift import Drift, Following, Stage
+from datatrans.databases.follow.three_way import ThreeWay
 from datatrans.databases.incremental import Increment, choose_increment
 from datatrans.databases.postgres.catalog.keys import ForeignKey
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
@@ -17,9 +18,10 @@ from datatrans.databases.postgres.catalog.search_path import calls_users_code
 from datatrans.databases.postgres.copy.parallel import can_split
 from datatrans.databases.postgres.copy.reader import CopyTarget, RowCopier, TableReader
 from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
-from datatrans.databases.postgres.ddl.drift import list_parts
 from datatrans.databases.postgres.ddl.extension_rows import plan_extension_rows
 from datatrans.databases.postgres.ddl.links import describe_link
+from datatrans.databases.postgres.follow.context import FollowContext
+from datatrans.databases.postgres.follow.parts import compare_definitions, list_names
 from datatrans.databases.postgres.load import receipts, statistics
 from datatrans.databases.postgres.load.constraints import key_checks, unchecked
 from datatrans.databases.postgres.load.constraints.foreign_keys import describe_restore, may_drop, restore_key
@@ -59,6 +61,8 @@ class Inputs:
     old: TableFacts | None
     shared: DependencyPlanner
     """What other tables may need too. It is committed first, in a transaction of its own."""
+    applied: Sequence[Drift[Column]] = ()
+    """What this transaction has followed in earlier stages."""
 
 
 class PostgresMethod(ABC):
@@ -76,8 +80,7 @@ class PostgresMethod(ABC):
         dropped = inputs.old.choice.dropped if inputs.old else []
         self.dropped_keys = [key for key in dropped if may_drop(self.request, key, self._unchecked_names)]
         """These are added back at the end. The rows may call for more."""
-        self.unfollowed: list[Drift[Column]] = []
-        """Changes in the source that matter only if some row needs them."""
+        self.following = Following[Column]()
         self.followed_first: list[str] = []
         """The shared statements that follow the source's definition."""
         self.may_split = False
@@ -100,7 +103,12 @@ class PostgresMethod(ABC):
     def _plan_publish(self) -> Iterator[Step]: ...
 
     def describe(self) -> list[str]:
-        steps = (*self._stage, *self._publish)
+        steps = (
+            *self.following.list_statements(Stage.RENAME),
+            *self.following.list_statements(Stage.DROP),
+            *self._stage,
+            *self._publish,
+        )
         return [
             *self.inputs.shared.statements,
             # On a table that exists, it has run before the plan was made.
@@ -137,6 +145,38 @@ class PostgresMethod(ABC):
                 session.run()
             step.run()
 
+    def _compare(self, old: TableFacts) -> tuple[FollowContext, ThreeWay]:
+        session, request, inputs = self.session, self.request, self.inputs
+        renamed = {
+            drift.migration.part.name
+            for drift in inputs.applied
+            if drift.migration and drift.stage is Stage.RENAME
+        }
+        three_way = compare_definitions(request, inputs.reader, old.tree.root, renamed)
+        # What a migration needs must not be created unless that is followed.
+        planner = inputs.shared if request.follows else DependencyPlanner(session, request.scope)
+        return FollowContext(
+            session, request, inputs.table, inputs.reader, old.tree, self.keys, planner, three_way.renames
+        ), three_way
+
+    def _list_after(self) -> list[str]:
+        """What the migrations leave for after the rows."""
+        return [sql for drift in (*self.following.followed, *self.inputs.applied) for sql in drift.after]
+
+    def _take(self, following: Following[Column]) -> None:
+        """The keys that it drops are no longer the load's concern."""
+        self.following, result = following, self.result
+        self.followed_first += following.list_statements(Stage.SHARED)
+        result.notes += following.notes
+        drops = following.list_statements(Stage.DROP)
+        self.keys, self.dropped_keys = (
+            [key for key in keys if key.drop not in drops] for keys in (self.keys, self.dropped_keys)
+        )
+        for drift in (*self.inputs.applied, *following.followed):
+            result.followed += [] if drift.stage is Stage.SHARED else [*drift.statements, *drift.after]
+            result.followed += (sql for _, sql in drift.links)
+            result.links += (link for link, _ in drift.links)
+
     def _plan(self, key: Sequence[Column]) -> None:
         """`key` is what pairs the target's rows with the source's."""
         inputs, request, result, shared = self.inputs, self.request, self.result, self.inputs.shared
@@ -154,7 +194,7 @@ class PostgresMethod(ABC):
                 why = "that table inherits from this one and is not in this run"
                 result.notes.append(describe_omission(f"the rows of {child}", why))
         result.columns = sorted(column.name for column in self.copier.columns)
-        result.parts += list_parts(self.source)
+        result.parts += list_names(self.source.root)
         self._stage, self._publish = tuple(self._plan_stage()), tuple(self._plan_publish())
 
     def _plan_tracker(self, key: Sequence[Column]) -> SyncTracker | None:

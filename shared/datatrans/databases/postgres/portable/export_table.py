@@ -37,6 +37,7 @@ def to_portable_columns(columns: Sequence[Column]) -> list[portable.Column]:
             is_identity=bool(column.identity),
             is_generated=bool(column.generated),
             comment=column.comment,
+            number=column.number,
         )
         for column in columns
     ]
@@ -88,6 +89,8 @@ def to_portable_table(session: Session, table: Relation) -> portable.Table:
         tuple(foreign_keys),
         tuple(_list_left_behind(table, details, plain)),
         table.comment,
+        table.oid,
+        keeps_numbers=True,
     )
 
 

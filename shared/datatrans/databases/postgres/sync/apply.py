@@ -17,7 +17,7 @@ from datatrans.databases.postgres.locks import Mode, lock_tables
 from datatrans.databases.postgres.session import CHECK_NOW, Session, get_constraint_name, has_state
 from datatrans.databases.postgres.sync.statements import ChangeStatements
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import DatatransError, PassingError, name_some
+from datatrans.errors import DatatransError, KeyViolationError, PassingError, name_some
 from datatrans.model.names import quote
 
 # Without an index on the child, each row that goes costs a scan of it. Past this many pages, one validation is cheaper.
@@ -162,7 +162,7 @@ class ChangeApplier:
         elif any(find_peer(self._request, key) for key in suspects):
             raise error
         else:
-            raise DatatransError(f"{error} Copy both tables in one run, or fix the rows.")
+            raise KeyViolationError.of(error, "Copy both tables in one run, or fix the rows.")
 
     def _drop(self, keys: list[ForeignKey]) -> None:
         if keys:

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from datatrans.actions import Method
 from datatrans.databases.postgres.catalog.handle import TableHandle
 from datatrans.databases.postgres.catalog.keys import ForeignKey, list_keys
-from datatrans.databases.postgres.ddl.links import add_key, build_key_link, label_key, list_leaves
+from datatrans.databases.postgres.ddl.links import add_key, build_key_link, list_leaves
 from datatrans.databases.postgres.locks import Mode, lock_tables
 from datatrans.databases.postgres.session import Session, has_state
 from datatrans.databases.requests import LoadRequest, PeerState
-from datatrans.errors import DatatransError
-from datatrans.model.link import Link
+from datatrans.errors import DatatransError, KeyViolationError
+from datatrans.model.link import Link, label_key
 from datatrans.model.run_table import RunTable
 
 # So many checks of single rows take a few seconds. Beyond that, readers of the parents are asked to wait instead.
@@ -160,7 +160,7 @@ def explain_violation(request: LoadRequest, key: ForeignKey, cause: object) -> D
         if find_peer(request, key) or (key.is_incoming and key.is_outgoing)
         else "Copy both tables in one run, or fix the rows."
     )
-    return DatatransError(f"{cause} {advice}")
+    return KeyViolationError.of(cause, advice)
 
 
 def restore_key(session: Session, request: LoadRequest, key: ForeignKey) -> Link | None:

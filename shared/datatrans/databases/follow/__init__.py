@@ -1,0 +1,1 @@
+"""Following the source's migrations: what is the same for every engine."""

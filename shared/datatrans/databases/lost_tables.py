@@ -1,0 +1,54 @@
+"""Finds the tables that the source has lost, and the new names of those that it has only renamed."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from datatrans.databases.protocol import Source, Target
+from datatrans.job import Job
+from datatrans.model.definition import History, LostTable, PartKind
+from datatrans.model.names import TableName
+from datatrans.model.run_table import Placement, RunTable
+
+
+class Losses(NamedTuple):
+    lost: Sequence[LostTable] = ()
+    dropped: Sequence[LostTable] = ()
+    """The target no longer has these either."""
+
+
+def find_losses(
+    job: Job, source: Source, target: Target, tables: Sequence[RunTable], loaded: Sequence[Placement],
+    find_history: Callable[[Placement], History],
+) -> Losses:  # fmt: skip
+    """`loaded` are the tables that have ever been loaded between the two databases, and `tables` the run's."""
+    present = [table.placement for table in tables if not table.placement.problem]
+    sources, targets = {each.source for each in present}, {each.target for each in present}
+    absent = [
+        each for each in loaded
+        if each.source not in sources and each.target not in targets and job.has_in_scope(each.source)
+    ]  # fmt: skip
+    if absent:
+        in_source = {table.name for table in source.list_tables()}
+        absent = [each for each in absent if each.source not in in_source]
+    if not absent:
+        return Losses()
+    in_target = {table.name for table in target.list_tables()}
+    new = {source.identify(each.source): each.source for each in present if each.target not in in_target}
+
+    def find_successor(placement: Placement) -> TableName | None:
+        """A source that is restored from a dump may give one table the identity that quite another had."""
+        record = find_history(placement).record
+        if not (record and record.identity and (successor := new.get(record.identity))):
+            return None
+        before = {column.name.upper() for column in record.definition.list_parts(PartKind.COLUMN)}
+        now = {column.upper() for table, column in source.list_columns([successor]) if table == successor}
+        return successor if 2 * len(before & now) >= min(len(before), len(now)) else None
+
+    return Losses(
+        [
+            LostTable(each.source, each.target, find_successor(each))
+            for each in absent
+            if each.target in in_target
+        ],
+        [LostTable(each.source, each.target) for each in absent if each.target not in in_target],
+    )

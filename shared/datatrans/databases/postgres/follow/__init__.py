@@ -1,0 +1,1 @@
+"""The DDL with which a PostgreSQL target follows the source's migrations."""
