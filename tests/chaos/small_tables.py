@@ -14,6 +14,13 @@ ACTIONS = {
     for number in range(tables)
 }
 BAD = "append3"
+# In each round, two of their columns swap names and an index takes the last one's place.
+MIGRATING = ("append0", "truncate0", "sync0", "merge0")
+_DEFINITION = """
+SELECT (SELECT string_agg(attname, '' ORDER BY attnum) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 2),
+       ARRAY(SELECT indexrelid::regclass::text FROM pg_index WHERE indrelid = c.oid AND NOT indisprimary)
+FROM pg_class c WHERE oid = %s::regclass
+"""
 
 
 class SmallTables:
@@ -28,6 +35,10 @@ class SmallTables:
                     f"CREATE TABLE small.{name} (n int {'' if action == 'APPEND' else 'PRIMARY KEY'}, round int)"
                 )
                 database.run(f"INSERT INTO small.{name} SELECT generate_series(1, {ROWS}), 0")
+            for name in MIGRATING:
+                database.run(
+                    f"ALTER TABLE small.{name} ADD a int, ADD b int; CREATE INDEX {name}_0 ON small.{name} (round, n)"
+                )
         self._target.run(f"ALTER TABLE small.{BAD} ADD CONSTRAINT only_even CHECK (round % 2 = 0)")
         self._repository.add(*ACTIONS, owner="small", status="COMPLETED")
 
@@ -37,6 +48,7 @@ class SmallTables:
             "schemas": "small",
             "table_action": [f"small.{name}:{action}" for name, action in ACTIONS.items()],
             "query": "small.*:n <> 1 OR pg_sleep(0.02)::text = ''",
+            "schema_changes": "follow",
             "until": "stopped",
         }
 
@@ -72,11 +84,24 @@ class SmallTables:
             is_true = found == old and must_fail and "only_even" in message
         else:
             is_true = found in (old, new)
+        if name in MIGRATING and status == "COMPLETED":
+            found = self._target.rows(_DEFINITION, f"small.{name}")
+            step = max(self.round - 1, 0)
+            is_true &= found == [("ba" if step % 2 else "ab", [f"small.{name}_{step}"])]
         violation = f"small.{name} is {status} in round {self.round} with {found[-3:]}: {message}"
         if not is_true and violation not in self._violations:
             self._violations.append(violation)
 
     def _begin_round(self):
+        """The first round shows the job the definitions, and each later one brings migrations."""
+        step = self.round
+        statements = [f"UPDATE small.{name} SET round = {step + 1}" for name in ACTIONS]
+        for name in MIGRATING if step else ():
+            statements += (
+                f"ALTER TABLE small.{name} RENAME {old} TO {new}" for old, new in ("ac", "ba", "cb")
+            )
+            statements.append(f"DROP INDEX small.{name}_{step - 1}")
+            statements.append(f"CREATE INDEX {name}_{step} ON small.{name} (round, n) WHERE round <> -{step}")
+        self._source.run("; ".join(statements))
         self.round += 1
-        self._source.run("; ".join(f"UPDATE small.{name} SET round = {self.round}" for name in ACTIONS))
         self._repository.set(*ACTIONS)

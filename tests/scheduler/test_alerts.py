@@ -12,6 +12,8 @@ from datatrans.alerts.lateness import raise_deadlines
 from datatrans.alerts.receivers import Answer
 from datatrans.job import AlertKind
 from datatrans.monitoring.metrics import Metrics
+from datatrans.operations.dashboard.tables import TableSearch, forget_table, search_tables
+from datatrans.operations.dashboard.troubles import list_troubles
 from datatrans.operations.events import list_events
 from datatrans.store.alerts import outbox, troubles
 from datatrans_scheduler.alerting import Alerter
@@ -262,3 +264,36 @@ def test_a_command_sends_its_own_alerts_before_it_ends(datatrans, source, target
     assert all(
         word in (tmp_path / "log").read_text() for word in ("copying", "failed after", "succeeded after")
     )
+
+
+def test_a_lost_table_is_reported_by_each_run_until_it_is_dropped_or_forgotten(
+    inline, alerter, webhook, source, target, copy
+):
+    def look():
+        warnings = copy(table_action="SYNC", notify=webhook.url).warnings
+        with inline.store.read() as db:
+            listed = [
+                (table.name, table.state)
+                for trouble in list_troubles(inline.store, db)
+                for table in trouble.tables
+            ]
+        return " ".join(warnings), sorted(listed)
+
+    source.run("CREATE TABLE a (n int); CREATE TABLE b (n int); CREATE TABLE c (n int)")
+    assert look() == ("", [])
+    source.run("DROP TABLE a; ALTER TABLE b RENAME TO d")
+    warning, listed = look()
+    assert listed == [("public.a", "lost"), ("public.b", "lost")]
+    assert "The source no longer has public.a, so public.a in the target is stale." in warning
+    assert 'ALTER TABLE "public"."b" RENAME TO "d";' in warning
+    wait_for(lambda: (alerter.step(), webhook.alerts)[1])
+    assert webhook.titles[0].endswith("public.a, public.b lost")
+
+    forget_table(inline.store, "a", "")
+    assert look()[1] == [("public.b", "lost")]
+    target.run("DROP TABLE b")
+    assert look() == ("", [])
+    assert [table.name for table in search_tables(inline.store, TableSearch()).tables] == [
+        "public.c",
+        "public.d",
+    ]

@@ -21,6 +21,7 @@ _EXTENDED = re.compile(r"JSON_SERIALIZE\(([\w.]+) RETURNING CLOB EXTENDED\)")
 _ZONE = re.compile(r"TO_CHAR\(([\w.]+), 'TZ(?:R|H:TZM)'\)")
 _STAGING = re.compile(r"DATATRANS_[SOD][0-9A-F]{10,}")
 _KEPT_SNAPSHOTS = 8
+_VALIDATION_CODES = {1: 2299, 1400: 2296, 2290: 2293}
 
 Backend = postgres.PostgresBackend
 stock_execute, stock_set_end_to_end = Backend.execute, Backend.set_end_to_end
@@ -79,6 +80,9 @@ def execute(self, sql, binds=(), stumbles=0):
         # This is how PostgreSQL tells the loser of a race to create a table.
         if "PG_TYPE_TYPNAME" in str(error) or "PG_CLASS_RELNAME" in str(error):
             raise BackendError("name is already used by an existing object", ora_code=955) from None
+        # Oracle has codes of its own for rows that break a constraint which is being added.
+        if sql.startswith(("ALTER TABLE", "CREATE UNIQUE INDEX")) and error.ora_code in _VALIDATION_CODES:
+            raise BackendError("cannot validate", ora_code=_VALIDATION_CODES[error.ora_code]) from None
         # The Mirror's dictionary stumbles over each table that another session has just dropped or renamed.
         if (
             sql.lstrip().startswith(("SELECT", "WITH"))

@@ -8,6 +8,7 @@ from datatrans.job import Job
 from datatrans.model.definition import History, LostTable, PartKind
 from datatrans.model.names import TableName
 from datatrans.model.run_table import Placement, RunTable
+from datatrans.scope.naming import Naming
 
 
 class Losses(NamedTuple):
@@ -17,7 +18,7 @@ class Losses(NamedTuple):
 
 
 def find_losses(
-    job: Job, source: Source, target: Target, tables: Sequence[RunTable], loaded: Sequence[Placement],
+    job: Job, source: Source, target: Target, naming: Naming, tables: Sequence[RunTable], loaded: Sequence[Placement],
     find_history: Callable[[Placement], History],
 ) -> Losses:  # fmt: skip
     """`loaded` are the tables that have ever been loaded between the two databases, and `tables` the run's."""
@@ -27,6 +28,8 @@ def find_losses(
         each for each in loaded
         if each.source not in sources and each.target not in targets and job.has_in_scope(each.source)
     ]  # fmt: skip
+    # What went to another place is another job's.
+    absent = [each for each in absent if naming.map_table(each.source) == each.target]
     if absent:
         in_source = {table.name for table in source.list_tables()}
         absent = [each for each in absent if each.source not in in_source]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from datatrans.databases.job_connections import ROLES, JobConnections, open_target
+from datatrans.doctor import migrations
 from datatrans.doctor.findings import NotTriedError, expect
 from datatrans.doctor.round_trips import probe_crossing, probe_sample
 from datatrans.doctor.scratch import Scratch
@@ -47,6 +48,7 @@ def list_probes(scratch: Scratch) -> Iterator[Probe]:
     yield "incremental", _probe_incremental
     yield "incremental MERGE of a row that changed unseen", _probe_witness
     yield "plan and verify", _probe_inspection
+    yield from _list_migration_probes(scratch)
     yield "reloading a parent under ON DELETE CASCADE", _probe_cascade
     yield "reloading a parent and its child", _probe_family
     yield "a trigger stays off for the load", partial(probe_trigger, None)
@@ -64,6 +66,13 @@ def list_crossing_probes(scratch: Scratch) -> Iterator[Probe]:
             yield sample.name, partial(probe_sample if is_alike else probe_crossing, sample)
     yield "creating a table with its keys and indexes", _probe_creation
     yield "incremental", _probe_incremental
+    yield from _list_migration_probes(scratch)
+
+
+def _list_migration_probes(scratch: Scratch) -> Iterator[Probe]:
+    for name, steps in migrations.list_steps(scratch).items():
+        yield f"following {name}", partial(migrations.probe_steps, steps)
+    yield "following a renamed table", migrations.probe_renamed_table
 
 
 def probe_scratch(scratch: Scratch) -> None:

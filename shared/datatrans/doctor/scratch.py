@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from datatrans.doctor.findings import NotTriedError
 from datatrans.doctor.server import STALL_TIMEOUT, Server
 from datatrans.errors import DatatransError, PassingError
 from datatrans.job import Job
+from datatrans.model.definition import History
 from datatrans.model.names import TableName
 from datatrans.model.run_table import Placement, RunTable
 from datatrans.scope.naming import Naming
@@ -59,6 +61,7 @@ class Scratch:
             for name in destination.server.side_tables
         ]
         self._were_missing: list[TableName] = []
+        self._histories: dict[Placement, History] = defaultdict(History)
 
     def note_side_tables(self) -> None:
         self._were_missing = [table for table in self._side_tables if not self.target.has_table(table)]
@@ -115,7 +118,16 @@ class Scratch:
         run_tables = [RunTable(str(each.source), each, str(each.target), None) for each in placements]
         scope = Scope(run_tables, _Naming(job, self))
         return [
-            LoadRequest(job, each, scope, (), secrets.token_hex(8), 1, receipt_key=each.placement.target.name)
+            LoadRequest(
+                job,
+                each,
+                scope,
+                (),
+                secrets.token_hex(8),
+                1,
+                receipt_key=each.placement.target.name,
+                find_history=self._histories.__getitem__,
+            )
             for each in run_tables
         ]
 
@@ -135,6 +147,10 @@ class Scratch:
             if not loaded.skipped:
                 transaction.commit()
             self._unfinished.pop()
+            names = request.history.add_names((*loaded.columns, *loaded.parts))
+            self._histories[request.run_table.placement] = History(
+                names, loaded.record or request.history.record
+            )
             return loaded
 
     def copy(self, *tables: TableName, **parameters: object) -> Loaded:

@@ -1,7 +1,7 @@
 """A table's definition as a list of parts, and what loads remember of it."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -104,6 +104,10 @@ class History(NamedTuple):
     names: frozenset[str] = frozenset()
     """The target's columns that the last load filled, and the parts that the source has ever had, as `PartKind` names them."""
     record: Record | None = None
+
+    def add_names(self, names: Iterable[str]) -> frozenset[str]:
+        """A part that the source has once had stays on the list."""
+        return frozenset((*names, *filter(is_part, self.names)))
 
 
 class LostTable(NamedTuple):

@@ -28,7 +28,7 @@ def look_for_losses(
     """`read` runs a query in the store."""
     job = connections.job
     losses = find_losses(
-        job, connections.source, connections.target, tables, read(lambda db: histories.list_placements(db, job)),
+        job, connections.source, connections.target, connections.naming, tables, read(lambda db: histories.list_placements(db, job)),
         histories.HistoryReader(read, job, tuple),
     )  # fmt: skip
     stale = list_stale(job, losses.lost)

@@ -7,6 +7,7 @@ from datatrans.store.alerts.troubles import fix, mark_late
 from datatrans.store.runs import outages
 from datatrans.store.schedules.schedules import mark_broken
 from datatrans.store.schema.runs import tasks
+from datatrans.store.schema.tables import target_tables
 from datatrans.store.statements import read_clock
 from datatrans_scheduler.pruning import prune
 from tests.support.databases import make_tables
@@ -130,3 +131,13 @@ def test_a_table_that_waits_for_a_lock_is_listed_with_its_holder(inline, make_si
         assert "night waits for a lock" in site.read("/")
     inline.finish(run_id)
     assert list_troubles(site) == []
+
+
+def test_a_table_that_the_source_has_lost_is_listed_with_its_next_step(any_site):
+    add_run(any_site.store, "night", {"sales.old": "completed"})
+    with any_site.store.write() as db:
+        db.execute(target_tables.update().values(lost_since=1, message="It is stale."))
+    shown = any_site.read("/")
+    assert "night has tables that the source has lost" in shown
+    assert "It is stale. Next step: Drop each table in the target" in shown
+    assert "sales.old" in any_site.read("/tables?state=lost")

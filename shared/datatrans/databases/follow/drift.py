@@ -256,7 +256,9 @@ def _announce(request: LoadRequest, steps: Sequence[Drift[_Column]], needs: Sequ
     statements = blocked.remedy if blocked else [*_list_statements(steps), *_list_after(steps)]
     advice = _advise(_name_ways(request, steps), [*needs, *statements], ()) if statements else None
     return " ".join(
-        filter(None, ("A migration is pending.", steps[0].cause, blocked and blocked.obstacle, advice))
+        filter(
+            None, ("A migration is pending.", steps[0].cause, blocked.obstacle if blocked else None, advice)
+        )
     )
 
 

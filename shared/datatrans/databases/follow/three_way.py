@@ -44,9 +44,9 @@ class ThreeWay:
         source: Definition,
         target_columns: Sequence[str],
         read_target: Callable[[], Definition],
-        renamed: Collection[str] = (),
+        applied: Collection[Migration] = (),
     ) -> None:
-        """`renamed` holds the new names that this load has already given to columns."""
+        """This load has already made the renames and drops of the `applied` migrations."""
         self._request, self._source, self._record = request, _narrow(request, source), request.history.record
         self.migrations: list[Migration] = []
         self.renames: dict[str, str] = {}
@@ -60,7 +60,8 @@ class ThreeWay:
         if self._is_quiet:
             return
         target = read_target()
-        record = self._record.definition if self._record else _infer_record(request, source, target)
+        record = self._record.definition if self._record else _infer_record(request, source, target, applied)
+        renamed = {each.part.name for each in applied if each.is_rename and each.part.kind is _COLUMN}
         is_hidden = request.job.column_rules.excludes
         lineage = trace_columns(
             record, source, lambda name: is_hidden(request.run_table.placement.names, name)
@@ -289,13 +290,15 @@ def _rename(definition: Definition, renames: Mapping[str, str]) -> Definition:
     return replace(definition, parts=tuple(map(rename, definition.parts))) if renames else definition
 
 
-def _infer_record(request: LoadRequest, source: Definition, target: Definition) -> Definition:
+def _infer_record(
+    request: LoadRequest, source: Definition, target: Definition, applied: Collection[Migration]
+) -> Definition:
     """A table has no record before its first load, or if an earlier release loaded it.
 
     Its parts whose names the source has once had are then taken to be as the source had them. The rest is its owner's.
     """
     names, own = request.history.names, {(part.kind, part.name): part for part in source.parts}
-    noted = {key for key in own if key[0].named(key[1]) in names}
+    noted = {(kind, name) for kind, name in own if kind.named(name) in names}
 
     def is_outdated(part: Part) -> bool:
         if (new := own.get((part.kind, part.name))) is None:
@@ -304,7 +307,14 @@ def _infer_record(request: LoadRequest, source: Definition, target: Definition) 
         is_ours = (part.kind if part.text.startswith("CHECK") else PartKind.INDEX).named(part.name) in names
         return part.kind in _NAMED and is_ours and not is_similar(part.text, new.text)
 
-    outdated = {(part.kind, part.name): part for part in target.parts if is_outdated(part)}
-    kinds = {kind for kind, _ in noted} - {_COLUMN}
+    dropped = (each.old for each in applied if each.old)
+    outdated = {(part.kind, part.name): part for part in (*filter(is_outdated, target.parts), *dropped)}
+    # Where the names of a kind were noted, a part of that kind which is not among them is new.
+    kinds = {
+        kind
+        for kind in (*_NAMED, PartKind.NOT_NULL)
+        for part in target.parts
+        if kind.named(part.name) in names
+    }
     earlier = {key: part for key, part in own.items() if key in noted or part.kind not in kinds}
     return Definition(tuple((earlier | outdated).values()))

@@ -100,7 +100,8 @@ def _find_missing_parent_keys(method: PostgresMethod) -> Iterator[str]:
 def _find_missing_privileges(method: PostgresMethod) -> list[str]:
     name, action, old, missing = method.request.target, method.request.action, method.inputs.old, []
     creates, applies_changes = isinstance(method, Create), isinstance(method, ApplyChanges)
-    columns = [column.name for column in method.copier.columns if not column.is_added]
+    stored = {column.name for column in old.tree.root.columns} if old else set()
+    columns = [column.name for column in method.copier.columns if creates or column.name in stored]
     may = method.session.fetch_prepared(
         _MAY, name.schema, old.handle.oid if old and not creates else 0, columns
     )

@@ -10,6 +10,7 @@ from datatrans.databases.oracle.catalog.definition import OracleDefinition
 from datatrans.databases.oracle.catalog.privileges import Privileges
 from datatrans.databases.oracle.catalog.tables import read_storage
 from datatrans.databases.oracle.ddl.steps import NO_STATISTICS
+from datatrans.databases.oracle.follow.columns import list_views
 from datatrans.databases.oracle.load.locks import QUEUE_SECONDS, define_lock
 from datatrans.databases.oracle.load.plan import MIN_ROWS_TO_COMPARE
 from datatrans.databases.oracle.rows.ranges import Chunk
@@ -19,6 +20,7 @@ from datatrans.databases.oracle.source import OracleTable
 from datatrans.databases.portable.table import Table
 from datatrans.databases.protocol import Loaded
 from datatrans.databases.requests import Splitting
+from datatrans.doctor import migrations
 from datatrans.doctor.findings import NotTriedError, expect
 from datatrans.doctor.oracle.server import OracleServer
 from datatrans.doctor.probes import (
@@ -68,12 +70,26 @@ _DEFINITIONS = {
     ],
     "hash partitions": [_PLAIN + " PARTITION BY HASH (id) (PARTITION p1, PARTITION p2)", _LOCAL_INDEX],
 }
+_CHECKS = [
+    [
+        "ALTER TABLE {} ADD CHECK (n > 0)",
+        "ALTER TABLE {} ADD CONSTRAINT {name}_c CHECK (shop > 0)",
+        "ALTER TABLE {} ADD CONSTRAINT {name}_f FOREIGN KEY (n) REFERENCES {} (id)",
+    ],
+    [
+        "ALTER TABLE {} DROP CONSTRAINT {name}_c",
+        "ALTER TABLE {} DROP CONSTRAINT {name}_f",
+        "INSERT INTO {} VALUES (2, -1, 'b', 9)",
+    ],
+]
 # With this estimate the ranges are found from a sample.
 _MANY_ROWS = 500_000
 
 
 def list_probes() -> Iterator[Probe]:
     yield from ((f"keeping {name}", partial(_probe_definition, sql)) for name, sql in _DEFINITIONS.items())
+    yield "following a check and a foreign key that come and go", partial(migrations.probe_steps, _CHECKS)
+    yield "finding the views that read a column", _probe_views
     yield "keeping an identity, and moving it after a reload", _probe_identity
     yield "refusing NULL for a column with DEFAULT ON NULL", _probe_default_on_null
     yield "the direct path, and a reload that writes only what differs", _probe_fast_paths
@@ -89,6 +105,17 @@ def list_probes() -> Iterator[Probe]:
     yield "REPLACE keeps the grants", lambda scratch: _probe_grants(scratch.origin.server.login, scratch)
     yield "REPLACE keeps another user's grants", lambda scratch: _probe_grants(_find_other(scratch), scratch)
     yield "REPLACE under a disabled foreign key", _probe_disabled_key
+
+
+def _probe_views(scratch: Scratch) -> None:
+    table = scratch.create_copy(scratch.name_table(), "a NUMBER, b NUMBER, c NUMBER")
+    view = table._replace(name=f"{table.name}_VC")
+    scratch.set_up(table, f"CREATE VIEW {scratch.qualify(view)} AS SELECT a FROM {{}}")
+    try:
+        found = [list_views(_get_session(scratch), table, column) for column in "AB"]
+    finally:
+        scratch.set_up(view, "DROP VIEW {}")
+    expect("the views that read each column", found, [[view], []])
 
 
 def _get_session(scratch: Scratch) -> Session:

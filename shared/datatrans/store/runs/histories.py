@@ -1,12 +1,12 @@
 """What each table's loads have left: the columns that they filled, and the definition that the target last matched."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import sqlalchemy as sa
 
 from datatrans.job import Job
-from datatrans.model.definition import History, Record, is_part
+from datatrans.model.definition import History, Record
 from datatrans.model.names import TableName
 from datatrans.model.run_table import Placement
 from datatrans.store.schema.columns import now
@@ -76,11 +76,6 @@ def save_histories(db: Db, job: Job, histories: Mapping[Placement, History]) -> 
     row = insert(db, loaded_columns).values(loaded_at=now())
     changed = {"names": row.excluded.names, "next_record": row.excluded.next_record, "loaded_at": now()}
     db.execute(row.on_conflict_do_update(index_elements=["key"], set_=changed), rows)
-
-
-def add_names(before: History, names: Collection[str]) -> frozenset[str]:
-    """A part that the source has once had stays on the list."""
-    return frozenset((*names, *filter(is_part, before.names)))
 
 
 def confirm_records(db: Db, job: Job, placements: Iterable[Placement]) -> None:

@@ -169,7 +169,7 @@ def test_an_incremental_merge_notices_that_the_sources_key_has_widened(source, t
     source.run(
         "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (tenant, id); INSERT INTO t VALUES (1, 2, 'other', now())"
     )
-    copy(**job, fails="more than one row for the key", foreseen=False)
+    copy(**job, fails="to PRIMARY KEY (tenant, id). Give schema_changes=follow", foreseen=False)
     assert target.rows("SELECT tenant, v FROM t WHERE id = 1") == [(1, "old")]
 
 

@@ -80,17 +80,18 @@ def test_the_ddl_in_the_message_is_enough(source, target, copy, loaded, change):
     assert target.texts("t") == source.texts("t")
 
 
-def test_nothing_is_dropped_or_narrowed_nor_a_rule_of_the_targets_own(source, target, copy, loaded):
+def test_no_column_is_dropped_nor_a_rule_of_the_targets_own(source, target, copy, loaded):
     target.run("ALTER TABLE t ADD CONSTRAINT ours CHECK (n > 0), ALTER price SET NOT NULL, ADD own int")
     source.run("ALTER TABLE t DROP name, ALTER n TYPE smallint")
     copy(table_action="TRUNCATE", schema_changes="follow")
-    assert target.rows("SELECT name, pg_typeof(n)::text, own FROM t") == [(None, "integer", None)]
+    assert target.rows("SELECT name, pg_typeof(n)::text, own FROM t") == [(None, "smallint", None)]
     for value in ("n = -1", "n = 1, price = NULL"):
         source.run(f"UPDATE t SET {value}")
         [transfer] = copy(
-            table_action="TRUNCATE", schema_changes="follow", fails="Fix the rows, or run on the target"
+            table_action="TRUNCATE", schema_changes="follow", fails="which is the target's own. Fix the rows"
         ).transfers
         assert "follow" not in transfer.message
+        assert "DROP" not in transfer.message
 
 
 def test_a_load_that_fails_takes_its_changes_back(source, target, copy, loaded):
@@ -100,15 +101,24 @@ def test_a_load_that_fails_takes_its_changes_back(source, target, copy, loaded):
     assert dump(target) == before
 
 
-def test_a_view_takes_a_new_column_and_holds_back_a_wider_one_only_when_it_must(source, target, copy, loaded):
-    target.run("CREATE VIEW names AS SELECT name FROM t")
-    source.run("ALTER TABLE t ADD extra int, ALTER name TYPE text")
+def test_a_view_takes_a_new_column_and_stands_in_the_way_of_a_new_type(source, target, copy, loaded):
+    target.run(
+        "CREATE VIEW names AS SELECT name FROM t; CREATE VIEW few WITH (security_barrier) AS TABLE names LIMIT 1"
+    )
+    target.run("GRANT SELECT ON few TO PUBLIC")
+    source.run("ALTER TABLE t ADD extra int")
     copy(table_action="REPLACE", fails="TRUNCATE with schema_changes=follow")
     copy(table_action="TRUNCATE", schema_changes="follow")
+    views = dump_schema(target, "--table=few")
+    source.run("ALTER TABLE t ALTER name TYPE text")
+    copy(table_action="TRUNCATE")
+    [failed] = copy(
+        table_action="TRUNCATE", schema_changes="follow", fails="while view public.names, view public.few"
+    ).transfers
+    target.run(failed.message.partition("Run on the target: ")[2])
     source.run("UPDATE t SET name = 'far too long'")
-    copy(table_action="TRUNCATE", schema_changes="follow", fails="while view public.names depends on it")
-    target.run("DROP VIEW names")
     copy(table_action="TRUNCATE", schema_changes="follow")
+    assert (target.column("TABLE few"), dump_schema(target, "--table=few")) == (["far too long"], views)
 
 
 def test_rows_that_stay_get_a_new_column_without_not_null(source, target, copy, loaded):
@@ -190,7 +200,7 @@ def test_a_serial_is_widened_with_its_sequence_and_a_lost_column_takes_null(sour
     assert target.value("INSERT INTO t DEFAULT VALUES RETURNING id") == 3000000002
 
 
-def test_a_domains_check_is_followed_if_it_has_changed_and_explained_if_it_is_gone(source, target, copy):
+def test_a_domains_check_is_followed_unless_it_is_the_targets_own(source, target, copy):
     source.run("CREATE DOMAIN d AS int CONSTRAINT low CHECK (VALUE > 0); CREATE TABLE t (n d)")
     copy()
     source.run(
@@ -198,18 +208,18 @@ def test_a_domains_check_is_followed_if_it_has_changed_and_explained_if_it_is_go
     )
     copy(table_action="SYNC", fails="Give schema_changes=follow, or run on the target: ALTER DOMAIN")
     copy(table_action="SYNC", schema_changes="follow")
+    target.run("ALTER DOMAIN d ADD CONSTRAINT own CHECK (VALUE <> -20)")
     source.run("ALTER DOMAIN d DROP CONSTRAINT low; INSERT INTO t VALUES (-9)")
-    [failed] = copy(
-        table_action="SYNC", schema_changes="follow", fails="Fix the rows, or run on the target"
-    ).transfers
-    target.run(failed.message.partition("Fix the rows, or run on the target: ")[2])
-    copy(table_action="SYNC")
+    copy(table_action="SYNC", schema_changes="follow")
     assert target.texts("t") == source.texts("t")
+    source.run("INSERT INTO t VALUES (-20)")
+    [failed] = copy(table_action="SYNC", schema_changes="follow", fails="which is the target's own").transfers
+    assert "DROP" not in failed.message
 
 
-def test_the_advice_names_a_column_that_may_have_been_renamed_and_what_waits_for_the_rows(source, copy):
-    source.run("CREATE TABLE t (old int NOT NULL)")
+def test_the_advice_says_what_waits_for_the_rows(source, copy):
+    source.run("CREATE TABLE t (old int)")
     copy()
-    source.run("ALTER TABLE t RENAME old TO new")
-    [failed] = copy(table_action="TRUNCATE", fails='If that is "old" under a new name').transfers
+    source.run("ALTER TABLE t ADD new int NOT NULL")
+    [failed] = copy(table_action="TRUNCATE", fails='The target has no column "new"').transfers
     assert failed.message.endswith('After the load, run: ALTER TABLE "public"."t" ALTER "new" SET NOT NULL;')

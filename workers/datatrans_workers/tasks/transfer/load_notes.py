@@ -10,7 +10,7 @@ from datatrans.operations.lost_tables import forget_copy
 from datatrans.store import Db
 from datatrans.store.events import record_events
 from datatrans.store.runs import links, run_tables
-from datatrans.store.runs.histories import add_names, confirm_records, save_histories
+from datatrans.store.runs.histories import confirm_records, save_histories
 from datatrans.store.runs.layouts import save_layout
 from datatrans.store.runs.leases import Cleared
 from datatrans_workers.tasks.lease import Lease
@@ -49,7 +49,7 @@ def _to_history(transfer: Transfer, loaded: Loaded, more: Sequence[str] = ()) ->
     # A renamed table takes its record along.
     record = loaded.record or (request.history.record if request.former else None)
     return request.run_table.placement, History(
-        add_names(request.history, (*loaded.columns, *more, *loaded.parts)), record
+        request.history.add_names((*loaded.columns, *more, *loaded.parts)), record
     )
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from datatrans.databases.follow.drift import Drift, Following, Stage, advise_on_kept_rows
+from datatrans.databases.follow.migration import Migration
 from datatrans.databases.oracle.session import Session, has_code
 from datatrans.databases.portable.table import Column
 from datatrans.databases.protocol import Loaded
@@ -29,7 +30,7 @@ class Applied:
     """What one attempt has done about its table's migrations."""
 
     done: set[tuple[str, Stage]] = field(default_factory=set)
-    renamed: set[str] = field(default_factory=set)
+    migrations: list[Migration] = field(default_factory=list)
     postponed: dict[str, list[str]] = field(default_factory=dict)
     """The statements that the old rows have refused, by their cause. They are tried again after the commit."""
 
@@ -45,9 +46,7 @@ class Applied:
         for drift in drifts:
             self._run(session, request, drift, drift.statements, loaded)
             self.done.add((drift.cause, drift.stage))
-            self.renamed.update(
-                [drift.migration.part.name] if drift.migration and stage is Stage.RENAME else []
-            )
+            self.migrations += [drift.migration] if drift.migration and stage is not Stage.LOAD else []
             loaded.notes += drift.notes
         for drift in drifts:
             self._run(session, request, drift, drift.after, loaded)

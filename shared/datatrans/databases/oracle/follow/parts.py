@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 from datatrans.databases.follow.drift import name_parts
+from datatrans.databases.follow.migration import Migration
 from datatrans.databases.follow.three_way import ThreeWay
 from datatrans.databases.oracle.catalog.definition import OracleDefinition
 from datatrans.databases.oracle.catalog.tables import complete
@@ -21,14 +22,16 @@ from datatrans.scope.naming import follow_rename
 _QUOTED_OR_WORD = re.compile(r"""('(?:[^']|'')*'|"[^"]*")|[^\W\d]\w*""")
 
 
-def compare_definitions(load: Load, target: OracleDefinition, renamed: Collection[str] = ()) -> ThreeWay:
+def compare_definitions(
+    load: Load, target: OracleDefinition, applied: Collection[Migration] = ()
+) -> ThreeWay:
     def define_target() -> Definition:
         table = complete(load.session, target)
         columns = [replace(column, number=at) for at, column in enumerate(table.columns, 1)]
         return Definition(tuple(_list_parts(table, columns, str, lambda key: key.parent)))
 
     return ThreeWay(
-        load.request, define_source(load), [column.name for column in target.columns], define_target, renamed
+        load.request, define_source(load), [column.name for column in target.columns], define_target, applied
     )
 
 

@@ -127,7 +127,7 @@ def _plan_following(load: Load, old: OracleDefinition | None, is_kept: bool) -> 
     if not (old and is_kept):
         following = sort_drifts(load.request, release_lost_tables(load, old) if old else ())
         return replace(following, record=record_new_table(load.request, define_source(load), (), {}))
-    three_way = compare_definitions(load, old, load.renamed)
+    three_way = compare_definitions(load, old, load.applied)
     return sort_drifts(
         load.request,
         find_drifts(load, old, three_way),

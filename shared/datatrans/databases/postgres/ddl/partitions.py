@@ -6,7 +6,7 @@ from datatrans.databases.postgres.catalog.relation import PartitionTree, Relatio
 from datatrans.databases.postgres.ddl.builder import KIND, MAX_NAME_BYTES
 from datatrans.databases.postgres.session import Session, qualify
 from datatrans.databases.requests import LoadRequest
-from datatrans.errors import DatatransError
+from datatrans.errors import DatatransError, describe_omission
 from datatrans.model.names import TableName
 from datatrans.model.run_table import Placement
 from datatrans.scope.naming import choose_free_name
@@ -47,7 +47,7 @@ def exclude_same_partitions(
 
 
 def define_missing(
-    session: Session, request: LoadRequest, source: PartitionTree, target: PartitionTree
+    session: Session, request: LoadRequest, source: PartitionTree, target: PartitionTree, notes: list[str]
 ) -> list[str]:
     """The partitions that the source has gained, where the target is partitioned alike and has none for their rows."""
     if not (
@@ -59,12 +59,12 @@ def define_missing(
         return []
     target_names, source_bounds = map_partitions(request, source), _list_bounds(source)
     target_by_bound = {bound: name for name, bound in _list_bounds(target).items()}
-    # A default partition takes the new rows, and may already hold some.
-    if any("DEFAULT" in bound for bound in target_by_bound):
+    # A default partition of the target's own takes the new rows.
+    if any("DEFAULT" in bound for bound in target_by_bound.keys() - source_bounds.values()):
         return []
     tables = {table.name: table for table in (target.root, *target.every_partition)}
     taken = {name.name for name in tables}
-    own, statements = target_by_bound.keys() - set(source_bounds.values()), []
+    own, statements = target_by_bound.keys() - set(source_bounds.values()), list[str]()
     for partition in source.members[1:]:
         bound = source_bounds[partition.name]
         if (
@@ -75,6 +75,21 @@ def define_missing(
             continue
         rivals = [other[-1] or "" for other in own if other[:-1] == bound[:-1]]
         if parent and rivals and _may_overlap(session, parent, partition.bound or "", rivals):
+            continue
+        default = next(
+            (
+                each
+                for each in target.every_partition
+                if parent and (each.bound, each.parents[0]) == ("DEFAULT", parent.name)
+            ),
+            None,
+        )
+        if default and session.fetch_value(f"SELECT to_json(true) FROM {default.sql} LIMIT 1"):
+            notes.append(
+                describe_omission(
+                    f"partition {partition.name}", f"{default.name} holds rows, and now takes its rows too"
+                )
+            )
             continue
         schema, wanted = target_names[partition.name]
         target_by_bound[bound] = TableName(

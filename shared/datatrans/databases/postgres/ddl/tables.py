@@ -209,10 +209,7 @@ class TableBuilder(DdlBuilder):
 
 def define_rename(old: TableName, new: TableName) -> list[str]:
     moved = TableName(new.schema, old.name)
-    moving = [
-        f"CREATE SCHEMA IF NOT EXISTS {quote(new.schema)}",
-        f"ALTER TABLE {qualify(old)} SET SCHEMA {quote(new.schema)}",
-    ]
+    moving = [f"ALTER TABLE {qualify(old)} SET SCHEMA {quote(new.schema)}"]
     return [
         *(moving if moved != old else []),
         *([f"ALTER TABLE {qualify(moved)} RENAME TO {quote(new.name)}"] if moved != new else []),

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from datatrans.databases.follow.drift import name_parts
+from datatrans.databases.follow.migration import Migration
 from datatrans.databases.follow.three_way import ThreeWay
 from datatrans.databases.postgres.catalog.relation import Column, Constraint, Relation
 from datatrans.databases.postgres.catalog.types import FIRST_USER_OID, find_base
@@ -13,10 +14,10 @@ from datatrans.model.definition import Definition, Part, PartKind
 
 
 def compare_definitions(
-    request: LoadRequest, reader: TableReader, target: Relation, renamed: Collection[str] = ()
+    request: LoadRequest, reader: TableReader, target: Relation, applied: Collection[Migration] = ()
 ) -> ThreeWay:
     source, names = define_source(request, reader), [column.name for column in target.columns]
-    return ThreeWay(request, source, names, lambda: Definition(tuple(_list_parts(target))), renamed)
+    return ThreeWay(request, source, names, lambda: Definition(tuple(_list_parts(target))), applied)
 
 
 def define_source(request: LoadRequest, reader: TableReader) -> Definition:

@@ -45,7 +45,7 @@ class ExistingTableMethod(PostgresMethod):
             PartKind.INDEX.named(name.name)
             for name in (context.builder.chosen if three_way.migrations else ())
         )
-        self.followed_first += partitions.define_missing(session, request, self.source, target)
+        self.followed_first += partitions.define_missing(session, request, self.source, target, result.notes)
         shared.statements += self.followed_first
 
         unloaded = target.root.list_unloaded(self.copier.columns)

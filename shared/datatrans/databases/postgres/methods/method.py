@@ -147,12 +147,8 @@ class PostgresMethod(ABC):
 
     def _compare(self, old: TableFacts) -> tuple[FollowContext, ThreeWay]:
         session, request, inputs = self.session, self.request, self.inputs
-        renamed = {
-            drift.migration.part.name
-            for drift in inputs.applied
-            if drift.migration and drift.stage is Stage.RENAME
-        }
-        three_way = compare_definitions(request, inputs.reader, old.tree.root, renamed)
+        applied = [drift.migration for drift in inputs.applied if drift.migration]
+        three_way = compare_definitions(request, inputs.reader, old.tree.root, applied)
         # What a migration needs must not be created unless that is followed.
         planner = inputs.shared if request.follows else DependencyPlanner(session, request.scope)
         return FollowContext(
