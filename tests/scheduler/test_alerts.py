@@ -270,7 +270,7 @@ def test_a_lost_table_is_reported_by_each_run_until_it_is_dropped_or_forgotten(
     inline, alerter, webhook, source, target, copy
 ):
     def look():
-        warnings = copy(table_action="SYNC", notify=webhook.url).warnings
+        warnings = copy(table_action="SYNC", notify=webhook.url, jobname="night").warnings
         with inline.store.read() as db:
             listed = [
                 (table.name, table.state)
@@ -286,8 +286,8 @@ def test_a_lost_table_is_reported_by_each_run_until_it_is_dropped_or_forgotten(
     assert listed == [("public.a", "lost"), ("public.b", "lost")]
     assert "The source no longer has public.a, so public.a in the target is stale." in warning
     assert 'ALTER TABLE "public"."b" RENAME TO "d";' in warning
-    wait_for(lambda: (alerter.step(), webhook.alerts)[1])
-    assert webhook.titles[0].endswith("public.a, public.b lost")
+    assert alerter.flush("night") == 0
+    assert webhook.titles == ["datatrans: night: public.a, public.b lost"]
 
     forget_table(inline.store, "a", "")
     assert look()[1] == [("public.b", "lost")]

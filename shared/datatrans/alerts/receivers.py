@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _TYPES = {
     AlertKind.FAILURE: "failure",
     AlertKind.LATE: "warning",
+    AlertKind.LOST: "warning",
     AlertKind.RECOVERY: "success",
     AlertKind.SUCCESS: "success",
 }

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datatrans.databases.follow.sql_text import is_same
 from datatrans.errors import DatatransError
 from datatrans.model.definition import Part, PartKind
-from datatrans.model.names import quote
+from datatrans.model.names import TableName, quote
 
 
 @dataclass(frozen=True)
@@ -62,4 +62,13 @@ def refuse_lost_column(column: str, views: str, drops: Sequence[str]) -> Datatra
     return DatatransError(
         f"The source no longer has column {quote(column)}, and {views} would find it unfilled. "
         f"Rewrite that without the column, or run on the target: {'; '.join(drops)};"
+    )
+
+
+def refuse_taken_name(table: TableName, rename: Migration) -> DatatransError:
+    """The load would overwrite a column of the target's owner."""
+    name = rename.part.name
+    return DatatransError(
+        f"{rename.cause} The target has a column of its own by that name. Give that another name, or run on the target: "
+        f"ALTER TABLE {'.'.join(map(quote, table))} RENAME COLUMN {quote(name)} TO {quote(f'{name}_own')};"
     )

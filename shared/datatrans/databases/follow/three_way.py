@@ -7,34 +7,17 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import replace
 
 from datatrans.databases import checks
-from datatrans.databases.follow.migration import Migration
+from datatrans.databases.follow.migration import Migration, refuse_taken_name
+from datatrans.databases.follow.records import infer_record, leave_out_unwanted
 from datatrans.databases.follow.renames import trace_columns
 from datatrans.databases.follow.sql_text import is_same, is_similar, rename_columns, split_foreign_key
 from datatrans.databases.requests import LoadRequest
-from datatrans.job import ForeignKeys
 from datatrans.model.definition import Definition, Part, PartKind, Record
 from datatrans.model.link import label_key
 from datatrans.scope.naming import follow_rename
 
 _COLUMN, _NAMED = PartKind.COLUMN, (PartKind.CONSTRAINT, PartKind.INDEX)
 _ORDER = {kind: rank for rank, kind in enumerate(PartKind)}
-
-
-def record_new_table(
-    request: LoadRequest, source: Definition, unfollowed: Collection[Migration], pending: Mapping[str, str]
-) -> Record:
-    """Only the types that it shares with other tables can be behind."""
-    source = _narrow(request, source)
-    positions = {part: at for at, part in enumerate(source.list_parts(_COLUMN), 1)}
-    behind = {each.new: each.old for each in unfollowed}
-    parts = [behind.get(part) or part._replace(position=positions.get(part, 0)) for part in source.parts]
-    return Record.of(parts, source.identity, None if behind else source.digest, pending)
-
-
-def _narrow(request: LoadRequest, source: Definition) -> Definition:
-    if request.job.foreign_keys is ForeignKeys.COPY:
-        return source
-    return replace(source, parts=tuple(part for part in source.parts if not part.is_foreign_key))
 
 
 class ThreeWay:
@@ -47,7 +30,11 @@ class ThreeWay:
         applied: Collection[Migration] = (),
     ) -> None:
         """This load has already made the renames and drops of the `applied` migrations."""
-        self._request, self._source, self._record = request, _narrow(request, source), request.history.record
+        self._request, self._source, self._record = (
+            request,
+            leave_out_unwanted(request, source),
+            request.history.record,
+        )
         self.migrations: list[Migration] = []
         self.renames: dict[str, str] = {}
         """The new name for each of the target's columns that still has its old one."""
@@ -60,7 +47,7 @@ class ThreeWay:
         if self._is_quiet:
             return
         target = read_target()
-        record = self._record.definition if self._record else _infer_record(request, source, target, applied)
+        record = self._record.definition if self._record else infer_record(request, source, target, applied)
         renamed = {each.part.name for each in applied if each.is_rename and each.part.kind is _COLUMN}
         is_hidden = request.job.column_rules.excludes
         lineage = trace_columns(
@@ -69,6 +56,14 @@ class ThreeWay:
         renames = self._sort_renames(record, target, lineage.renames, renamed)
         self._is_same_table = record.identity is not None and record.identity == source.identity
         self._old, self._target = _rename(record, renames), _rename(target, self.renames)
+        names = [column.name for column in self._target.list_parts(_COLUMN)]
+        spellings = {
+            names[at]: name
+            for name, at in zip(columns, checks.find_columns(columns, names), strict=True)
+            if at is not None
+        }
+        # The target may spell a column's name in another letter case.
+        self._spelt = _rename(self._target, {own: name for own, name in spellings.items() if own != name})
         found = (
             *self._compare_columns(lineage.doubtful),
             *self._compare_named(PartKind.CONSTRAINT),
@@ -112,14 +107,18 @@ class ThreeWay:
                 waiting[old] = column
             else:
                 renames[old] = new
-        # A column is never dropped. So if the new name is that of one which stays, the values go there from now on.
+        # A column is never dropped. So if the new name is that of one which the source has dropped, the values go there from now on.
+        inherited = {name for name in columns if _COLUMN.named(name) in self._request.history.names}
         while taken := [
-            old for old in waiting if proven[old] in columns.keys() - {c.name for c in waiting.values()}
+            old for old in waiting if proven[old] in inherited - {c.name for c in waiting.values()}
         ]:
             del waiting[taken[0]]
+        owners = columns.keys() - {column.name for column in waiting.values()}
         for old, column in waiting.items():
+            self.migrations.append(rename := Migration(recorded[old], wanted[proven[old]], column))
+            if proven[old] in owners:
+                raise refuse_taken_name(self._request.target, rename)
             renames[old] = self.renames[column.name] = proven[old]
-            self.migrations.append(Migration(recorded[old], wanted[proven[old]], column))
         return renames
 
     def _compare_columns(self, doubtful: Sequence[str]) -> Iterator[Migration]:
@@ -174,7 +173,7 @@ class ThreeWay:
     def _compare_named(self, kind: PartKind) -> Iterator[Migration]:
         pairs, free = (
             _match(self._old.list_parts(kind), self._source.list_parts(kind)),
-            self._target.list_parts(kind),
+            self._spelt.list_parts(kind),
         )
         kept = {new: old for old, new in pairs if old and new and is_same(old.text, new.text)}
         changed = {new: old for old, new in pairs if new and new not in kept}
@@ -288,33 +287,3 @@ def _rename(definition: Definition, renames: Mapping[str, str]) -> Definition:
         return part._replace(name=name, text=rename_columns(part.text, renames) if has_columns else part.text)
 
     return replace(definition, parts=tuple(map(rename, definition.parts))) if renames else definition
-
-
-def _infer_record(
-    request: LoadRequest, source: Definition, target: Definition, applied: Collection[Migration]
-) -> Definition:
-    """A table has no record before its first load, or if an earlier release loaded it.
-
-    Its parts whose names the source has once had are then taken to be as the source had them. The rest is its owner's.
-    """
-    names, own = request.history.names, {(part.kind, part.name): part for part in source.parts}
-    noted = {(kind, name) for kind, name in own if kind.named(name) in names}
-
-    def is_outdated(part: Part) -> bool:
-        if (new := own.get((part.kind, part.name))) is None:
-            return (part.name if part.kind is _COLUMN else part.kind.named(part.name)) in names
-        # The owner's key may well have the name of the source's. An index's name is only noted if a load has built it.
-        is_ours = (part.kind if part.text.startswith("CHECK") else PartKind.INDEX).named(part.name) in names
-        return part.kind in _NAMED and is_ours and not is_similar(part.text, new.text)
-
-    dropped = (each.old for each in applied if each.old)
-    outdated = {(part.kind, part.name): part for part in (*filter(is_outdated, target.parts), *dropped)}
-    # Where the names of a kind were noted, a part of that kind which is not among them is new.
-    kinds = {
-        kind
-        for kind in (*_NAMED, PartKind.NOT_NULL)
-        for part in target.parts
-        if kind.named(part.name) in names
-    }
-    earlier = {key: part for key, part in own.items() if key in noted or part.kind not in kinds}
-    return Definition(tuple((earlier | outdated).values()))

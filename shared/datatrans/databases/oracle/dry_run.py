@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from datatrans.actions import Method
 from datatrans.databases import checks
-from datatrans.databases.follow.drift import list_problems
+from datatrans.databases.follow.advice import list_problems
 from datatrans.databases.oracle.catalog.indexes import read_indexes
 from datatrans.databases.oracle.catalog.privileges import Privileges
 from datatrans.databases.oracle.catalog.tables import look_up

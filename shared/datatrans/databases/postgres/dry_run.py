@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from datatrans.actions import Method
 from datatrans.databases import checks
-from datatrans.databases.follow.drift import list_problems
+from datatrans.databases.follow.advice import list_problems
 from datatrans.databases.postgres.load.constraints import key_checks
 from datatrans.databases.postgres.load.constraints.foreign_keys import choose_keys
 from datatrans.databases.postgres.methods.apply_changes import ApplyChanges

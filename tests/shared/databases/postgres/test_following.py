@@ -312,3 +312,22 @@ def test_replace_follows_the_labels_of_an_enum(source, target, copy, loaded):
     copy(table_action="REPLACE", fails="Give schema_changes=follow, or run on the target: ALTER TYPE")
     copy(table_action="REPLACE", schema_changes="follow")
     assert dump(target) == dump(source)
+
+
+def test_a_rename_never_overwrites_the_owners_column(source, target, copy, loaded):
+    target.run("ALTER TABLE t ADD net int DEFAULT 9")
+    source.run("ALTER TABLE t RENAME n TO net")
+    [failed] = copy(**FOLLOW, fails="The target has a column of its own by that name").transfers
+    target.run(failed.message.partition("on the target: ")[2])
+    copy(**FOLLOW)
+    assert target.rows("SELECT net, net_own FROM t ORDER BY 1") == [(5, 9), (6, 9)]
+
+
+def test_a_target_that_spells_its_columns_in_lower_case_follows_too(source, target, copy):
+    source.run('CREATE TABLE t ("Code" int CONSTRAINT one UNIQUE, "Day" date)')
+    target.run("CREATE TABLE t (code int CONSTRAINT one UNIQUE, day date)")
+    copy()
+    source.run('ALTER TABLE t DROP CONSTRAINT one; CREATE INDEX by_day ON t ("Day")')
+    copy(**FOLLOW)
+    assert target.column("SELECT indexname FROM pg_indexes WHERE tablename = 't'") == ["by_day"]
+    assert copy(**FOLLOW).transfers[0].message is None

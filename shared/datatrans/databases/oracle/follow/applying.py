@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from datatrans.databases.follow.drift import Drift, Following, Stage, advise_on_kept_rows
+from datatrans.databases.follow.advice import advise_on_kept_rows
+from datatrans.databases.follow.drift import Drift, Following, Stage
 from datatrans.databases.follow.migration import Migration
 from datatrans.databases.oracle.session import Session, has_code
 from datatrans.databases.portable.table import Column

@@ -7,8 +7,9 @@ from functools import partial
 from datatrans.actions import Facts, Method, Recovery, choose_method
 from datatrans.databases import checks
 from datatrans.databases.blanking import list_columns_to_blank
-from datatrans.databases.follow.drift import Following, sort_drifts
-from datatrans.databases.follow.three_way import record_new_table
+from datatrans.databases.follow.drift import Following
+from datatrans.databases.follow.policy import sort_drifts
+from datatrans.databases.follow.records import record_new_table
 from datatrans.databases.incremental import Increment, choose_increment
 from datatrans.databases.oracle.catalog.attachments import list_filters
 from datatrans.databases.oracle.catalog.constraints import list_foreign_keys

@@ -1,8 +1,10 @@
 """Migrations of constraints and indexes. What goes is dropped before the load, and what comes is built after the rows."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from datatrans.actions import Method
+from datatrans.databases import checks
 from datatrans.databases.follow.drift import BROKEN_KEY, REPEATED_KEY, Drift, Stage
 from datatrans.databases.follow.foreign_keys import (
     Origin,
@@ -13,9 +15,9 @@ from datatrans.databases.follow.foreign_keys import (
 )
 from datatrans.databases.follow.migration import Migration
 from datatrans.databases.follow.renames import order_renames
-from datatrans.databases.follow.sql_text import is_similar
+from datatrans.databases.follow.sql_text import is_similar, rename_columns
 from datatrans.databases.postgres.catalog.keys import ForeignKey
-from datatrans.databases.postgres.catalog.relation import Column
+from datatrans.databases.postgres.catalog.relation import Column, Relation
 from datatrans.databases.postgres.ddl.links import add_key, build_key_link, describe_link
 from datatrans.databases.postgres.follow.context import FollowContext
 from datatrans.databases.postgres.load.constraints.foreign_keys import find_peer
@@ -158,7 +160,7 @@ def _rename(context: FollowContext, migrations: Sequence[Migration]) -> Iterator
 
 def _add(context: FollowContext, migration: Migration) -> Drift[Column]:
     part, action = migration.part, context.request.action
-    made = context.builder.build_part(context.source, part)
+    made = context.builder.build_part(_spell_as_target(context), part)
     drift = Drift[Column].of(
         migration, made.before, after=made.after, notes=made.notes, may_follow=_may_alter(context, migration)
     )
@@ -173,6 +175,22 @@ def _add(context: FollowContext, migration: Migration) -> Drift[Column]:
         drift.statements, drift.after = [*drift.statements, *drift.after], []
         drift.errors += (("23502", f'"{column.name}"') for column in context.source.primary_key)
     return drift
+
+
+def _spell_as_target(context: FollowContext) -> Relation:
+    """The target may spell a column's name in another letter case."""
+    source, pairs = (
+        context.source,
+        checks.pair_columns(context.source.columns, list(context.columns.values()))[0],
+    )
+    names = {own.name: other.name for own, other in pairs if other and other.name != own.name}
+    return replace(
+        source,
+        constraints=tuple(
+            replace(key, definition=rename_columns(key.definition, names)) for key in source.constraints
+        ),
+        indexes=tuple(replace(index, method=rename_columns(index.method, names)) for index in source.indexes),
+    )
 
 
 def release_lost_tables(request: LoadRequest, keys: Sequence[ForeignKey]) -> Iterator[Drift[Column]]:

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from datatrans.databases.follow.drift import UNFIT, Drift, advise_on_kept_rows
+from datatrans.databases.follow.advice import advise_on_kept_rows
+from datatrans.databases.follow.drift import UNFIT, Drift
 from datatrans.databases.follow.migration import Migration
 from datatrans.databases.postgres.catalog.relation import Column
 from datatrans.databases.postgres.catalog.types import find_base

@@ -1,6 +1,6 @@
 """What an error in a load means. Some only say that another table of the run has to go first."""
 
-from datatrans.databases.follow.drift import explain_refusal
+from datatrans.databases.follow.advice import explain_refusal
 from datatrans.databases.postgres.ddl.dependencies import ALREADY_EXISTS
 from datatrans.databases.postgres.load import statistics
 from datatrans.databases.postgres.load.constraints.foreign_keys import explain_violation, may_agree_later

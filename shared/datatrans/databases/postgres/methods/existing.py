@@ -6,7 +6,8 @@ from functools import partial
 from datatrans.actions import Method, RowChange
 from datatrans.databases import checks
 from datatrans.databases.blanking import list_columns_to_blank
-from datatrans.databases.follow.drift import Stage, sort_drifts
+from datatrans.databases.follow.drift import Stage
+from datatrans.databases.follow.policy import sort_drifts
 from datatrans.databases.postgres.catalog.keys import ForeignKey
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.ddl import partitions
