@@ -222,12 +222,21 @@ def test_a_table_that_an_earlier_release_loaded_needs_no_manual_step(source, tar
         "ALTER TABLE p RENAME TO q",
         "ALTER TABLE c RENAME TO d",
         "ALTER TABLE p RENAME id TO number",
+        "ALTER TABLE c RENAME CONSTRAINT c_p_fkey TO other",
         "ALTER TABLE c DROP CONSTRAINT c_p_fkey; DELETE FROM p",
         "ALTER TABLE p ADD shop int DEFAULT 1, DROP CONSTRAINT p_pkey CASCADE, ADD PRIMARY KEY (id, shop);"
         "ALTER TABLE c ADD shop int DEFAULT 1, ADD CONSTRAINT c_p_fkey FOREIGN KEY (p, shop) REFERENCES p",
         "ALTER TABLE c DROP CONSTRAINT c_p_fkey, ALTER p TYPE text; ALTER TABLE p ALTER id TYPE text; ALTER TABLE c ADD FOREIGN KEY (p) REFERENCES p",
     ],
-    ids=["parent renamed", "child renamed", "column renamed", "key dropped", "key widened", "key retyped"],
+    ids=[
+        "parent renamed",
+        "child renamed",
+        "column renamed",
+        "key renamed",
+        "key dropped",
+        "key widened",
+        "key retyped",
+    ],
 )
 def test_a_parent_and_its_child_follow_together(source, target, copy, migration, action):
     source.run(FAMILY)

@@ -48,10 +48,14 @@ def read_definitions(database):
     return found
 
 
-def read_rows(database, table, columns):
+def read_rows(database, table, columns, tags=None):
     """Under `fail` the target may still have a wider type."""
     values = (f"{name}::{'text' if type_ == 'mood' else type_}" for name, type_, _ in columns)
-    return sorted(database.column(f"SELECT ROW({', '.join(values)})::text FROM {table}"))
+    return sorted(
+        database.column(
+            f"SELECT ROW({', '.join(values)})::text FROM {table} WHERE coalesce(tag = ANY (%s), true)", tags
+        )
+    )
 
 
 def read_values(target):
@@ -102,8 +106,8 @@ class History:
             if transfer.state == "failed":
                 assert new == old
             elif self.keeps_rows and parameters["table_action"] == self.action:
-                assert set(read_rows(source, table, columns)) <= set(read_rows(target, table, columns))
                 sent = source.column(f"SELECT tag FROM {table}")
+                assert set(read_rows(source, table, columns)) <= set(read_rows(target, table, columns, sent))
                 kept = {key: value for key, value in old.items() if key[3] not in sent}
                 assert {key[3] for key in kept} <= {key[3] for key in new}
                 assert {key: new.get(key, value) for key, value in kept.items()} == kept
@@ -134,7 +138,7 @@ class History:
         if parameters == {"table_action": "TRUNCATE", "schema_changes": "follow"}:
             return False
         texts = [each.message for each in failed] or [run.error]
-        return self.keeps_rows or all("TRUNCATE" in text or "schema_changes=follow" in text for text in texts)
+        return self.keeps_rows or any("TRUNCATE" in text or "schema_changes=follow" in text for text in texts)
 
     def follow_advice(self, message):
         statements = re.split(

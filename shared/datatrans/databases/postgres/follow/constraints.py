@@ -20,10 +20,11 @@ from datatrans.databases.postgres.catalog.keys import ForeignKey
 from datatrans.databases.postgres.catalog.relation import Column, Relation
 from datatrans.databases.postgres.ddl.links import add_key, build_key_link, describe_link
 from datatrans.databases.postgres.follow.context import FollowContext
-from datatrans.databases.postgres.load.constraints.foreign_keys import find_peer
+from datatrans.databases.postgres.load.constraints.foreign_keys import find_peer, is_meant_valid
 from datatrans.databases.postgres.session import qualify
 from datatrans.databases.requests import LoadRequest
 from datatrans.model.definition import Part, PartKind
+from datatrans.model.link import Link
 from datatrans.model.names import TableName, quote
 
 CHECK_VIOLATION = "23514"
@@ -118,10 +119,7 @@ def set_keys_aside(
     """Drops the foreign keys that are in a migration's way, and has them added again unless the source has lost them too."""
     request, drift = context.request, Drift[Column].of(migration, stage=Stage.DROP)
     for key in (key for key in keys if not is_of_lost_table(request, key.child.names, key.name)):
-        peer, origin = (
-            find_peer(request, key),
-            trace_key(request, context.table, key.child.names, key.name, key.columns),
-        )
+        origin = trace_key(request, context.table, key.child.names, key.name, key.columns)
         if not key.is_droppable or (origin is Origin.OWNER and not can_return):
             drift.obstacle = describe_obstacle(request, key.child.name, key.name)
         # One of the table's own that the source has dropped is a migration of its own.
@@ -129,13 +127,8 @@ def set_keys_aside(
             drift.statements.append(key.drop)
         if origin is Origin.DROPPED or not can_return:
             continue
-        if peer:
-            ends = (request.run_table, peer) if key.is_outgoing else (peer, request.run_table)
-            names = key.child.name, key.parent.name, key.name
-            link = build_key_link(ends[0].target_key, ends[1].target_key, *names, key.definition, key.comment)
-            drift.links.append((link, describe_link(link.detail)))
-        else:
-            drift.after += add_key(key.child.name, key.name, key.definition, key.comment)
+        drift.links += (links := _link(request, key))
+        drift.after += [] if links else add_key(key.child.name, key.name, key.definition, key.comment)
     return drift
 
 
@@ -155,7 +148,25 @@ def _rename(context: FollowContext, migrations: Sequence[Migration]) -> Iterator
             else f"{context.alter} RENAME CONSTRAINT {quote(old)}"
         )
         statements.append(f"{head} TO {quote(new)}")
-    return (Drift.of(each, statements, stage=Stage.DROP) for each in migrations)
+    for each in migrations:
+        drift, request = Drift[Column].of(each, statements, stage=Stage.DROP), context.request
+        for key in context.keys:
+            is_renamed = each.current and key.is_outgoing and key.name == each.current.name
+            if is_renamed and not key.is_valid and is_meant_valid(request, key):
+                # The link that was to validate it knows only its old name.
+                drift.links += _link(request, replace(key, name=each.part.name, is_valid=True), is_added=True)
+        yield drift
+
+
+def _link(request: LoadRequest, key: ForeignKey, is_added: bool = False) -> list[tuple[Link, str]]:
+    """None for a key whose other table is not in the run."""
+    if not (peer := find_peer(request, key)):
+        return []
+    child, parent = (request.run_table, peer) if key.is_outgoing else (peer, request.run_table)
+    definition = key.definition.removesuffix(" NOT VALID") if is_meant_valid(request, key) else key.definition
+    names = key.child.name, key.parent.name, key.name
+    link = build_key_link(child.target_key, parent.target_key, *names, definition, key.comment, is_added)
+    return [(link, key.validate if is_added else describe_link(link.detail))]
 
 
 def _add(context: FollowContext, migration: Migration) -> Drift[Column]:
