@@ -6,6 +6,7 @@ from dataclasses import replace
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import DatatransError, name_some
+from datatrans.job import Job
 from datatrans.job.column_rules import ColumnRules
 from datatrans.model.definition import is_part
 from datatrans.model.layout import Layout
@@ -36,8 +37,9 @@ def check_hiding(request: LoadRequest, table: OpenTable) -> Layout | None:
         # What went to another place was hidden by another job.
         if request.scope.naming.map_table(layout.names[0], layout.names[1:]) == target:
             _check_escapes(rules, now, layout.names[0], layout.hidden)
-            _check_renames(rules, layout, now)
-    gone = _check_renames(rules, before, now)
+            _check_renames(request.job, layout, now)
+    gone = _check_renames(request.job, before, now)
+    _check_computed(rules, before, now)
     for column, names, other in table.list_referenced() if rules else ():
         if rules.hides(names, other) and not rules.decides(now.names, column):
             cause = f"Column {quote(column)} points at {names[0]}.{other}, which the job hides, and so holds its real values."
@@ -78,8 +80,9 @@ def check_former_filters(request: LoadRequest, now: Layout, parents: Iterable[Ta
             )
 
 
-def _check_renames(rules: ColumnRules, before: Layout, now: Layout) -> list[str]:
+def _check_renames(job: Job, before: Layout, now: Layout) -> list[str]:
     """Returns the hidden columns that have gone, and that no other has replaced yet."""
+    rules = job.column_rules
 
     def stayed(column: str) -> bool:
         is_same_table = before.identity is not None and before.identity == now.identity
@@ -95,7 +98,26 @@ def _check_renames(rules: ColumnRules, before: Layout, now: Layout) -> list[str]
             f"{name_some(map(quote, unknown))} has come, which may hold its values."
         )
         raise _refuse(cause, now.names[0], unknown)
+    # include_columns may have meant the column that had this name before.
+    moved = {before.columns.get(column) for column in gone}
+    for column in (c for c in new if c in before.columns and now.columns[c] in moved):
+        if not (rules.hides(now.names, column) or job.reset):
+            raise DatatransError(
+                f"A hidden column now has the name {quote(column)}, which another column had. Hide it, or if its values may be copied, give reset=true once."
+            )
     return [] if len(new) >= len(gone) else gone
+
+
+def _check_computed(rules: ColumnRules, before: Layout, now: Layout) -> None:
+    """A generated column that has become a plain one keeps what it computed from a hidden column."""
+    by_number = {number: name for name, number in now.columns.items() if before.identity == now.identity}
+    names = (
+        by_number.get(before.columns[name], name) for name, is_hidden in before.computed.items() if is_hidden
+    )
+    plain = (name for name in names if name in now.columns and name not in now.computed)
+    if escaped := [name for name in plain if not rules.decides(now.names, name)]:
+        cause = f"Column {name_some(map(quote, escaped))} was computed from a hidden column, and now holds those values itself."
+        raise _refuse(cause, now.names[0], escaped)
 
 
 def _infer_layout(request: LoadRequest, now: Layout) -> Layout:

@@ -22,6 +22,8 @@ class PartKind(StrEnum):
     CONSTRAINT = "constraint"
     INDEX = "index"
     LABEL = "label"
+    OWN_COLUMN = "own column"
+    """Only a history has these: the target had the column, and the source did not."""
 
     @property
     def is_attribute(self) -> bool:

@@ -21,6 +21,8 @@ class Layout:
     """Each has its identity."""
     hidden: tuple[str, ...] = ()
     """The columns that were masked or excluded. One that has gone stays here until another has taken its place."""
+    computed: Mapping[str, bool] = field(default_factory=dict)
+    """For each generated column, whether it is computed from a hidden one."""
 
 
 class Remembered(NamedTuple):

@@ -36,7 +36,7 @@ def look_for_losses(
     for table in stale:
         if table.successor and table.target.schema == (new := copies[table.successor]).schema:
             statements = "; ".join(connections.target.define_rename(table.target, new))
-            stale[table] += f" To keep it instead of a new {new}, run: {statements};"
+            stale[table] += f" To keep it instead, drop any new {new} and run: {statements};"
     forgotten = (
         read(lambda db: [t for t in stale if targets.is_forgotten(db, job.target.address, t)])
         if stale

@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import Any, Generic, TypeVar
 
 from datatrans.databases.follow.migration import Migration
+from datatrans.databases.follow.sql_text import to_one_line
 from datatrans.model.definition import PartKind, Record
 from datatrans.model.link import Link
 from datatrans.model.names import quote
@@ -152,4 +153,5 @@ def list_after(drifts: Sequence[Drift[_Column]]) -> list[str]:
 
 
 def join_statements(statements: Iterable[str]) -> str:
-    return f"{'; '.join(statements)};"
+    """For a message, which is shown on one line."""
+    return f"{'; '.join(map(to_one_line, statements))};"

@@ -8,6 +8,7 @@ from datatrans.model.names import quote
 _NAME = r'(?:"(?:[^"]|"")*"|[^\W\d][\w$#]*)'
 _TOKEN = re.compile(rf"'(?:[^']|'')*'|(?P<prefix>::|\.)?(?P<name>{_NAME})(?P<suffix>[(.])?")
 _NOISE = re.compile(rf"""::[a-z0-9_" .]+(?:\([\d,]+\))?(?:\[\])?|{_NAME}\.|[\s()"']""")
+_SPACE = re.compile(r"""('[^']*'|"[^"]*")|(?:\s|--.*)+""")
 _NEXT_VALUE = re.compile(r"nextval\(.*?::regclass\)")
 
 
@@ -49,3 +50,7 @@ def is_similar(one: str, other: str) -> bool:
 
 def _strip(sql: str) -> str:
     return _NOISE.sub("", _NEXT_VALUE.sub("nextval", sql))
+
+
+def to_one_line(sql: str) -> str:
+    return _SPACE.sub(lambda token: token[1] or " ", sql)

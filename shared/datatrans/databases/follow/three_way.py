@@ -29,7 +29,7 @@ class ThreeWay:
         read_target: Callable[[], Definition],
         applied: Collection[Migration] = (),
     ) -> None:
-        """This load has already made the renames and drops of the `applied` migrations."""
+        """This load has already followed the `applied` migrations, at least with their renames and drops."""
         self._request, self._source, self._record = (
             request,
             leave_out_unwanted(request, source),

@@ -46,12 +46,14 @@ JOIN pg_namespace n ON nspname = (wanted ->> 0)::name JOIN pg_class c ON relname
 JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped
 """
 # The source's foreign keys do not count: a new table gets its own once both tables are there.
+# An inherited column can only be changed through its parent, so that follows its migrations first.
 _REFERENCES = f"""
 SELECT json_agg((
     SELECT json_agg(json_build_array(nspname, relname) ORDER BY place) FROM unnest(pair) WITH ORDINALITY t(oid, place)
     JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace))
 FROM (({read_sql("needs")}) UNION
-      SELECT ARRAY[conrelid, confrelid] FROM pg_constraint WHERE contype = 'f' AND $1::bool) k(pair) WHERE pair[1] <> pair[2]
+      SELECT ARRAY[conrelid, confrelid] FROM pg_constraint WHERE contype = 'f' AND $1::bool UNION
+      SELECT ARRAY[inhrelid, inhparent] FROM pg_inherits JOIN pg_class c ON c.oid = inhparent WHERE relkind = 'r' AND $1::bool) k(pair) WHERE pair[1] <> pair[2]
 """
 _END_ATTEMPTS = """
 SELECT json_agg(pg_terminate_backend(pid)) FROM pg_stat_activity

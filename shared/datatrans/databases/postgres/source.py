@@ -68,7 +68,7 @@ class PostgresTable:
         return self.path.is_roles or self.tree.root.kind not in "rm"
 
     def describe_layout(self) -> Layout:
-        return describe_layout(self.session, self.whole)
+        return describe_layout(self.session, self.whole, self.request.column_rules)
 
     def list_referenced(self) -> list[Referenced]:
         copied = {column.name for column in self.tree.root.columns}

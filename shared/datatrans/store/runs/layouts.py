@@ -42,6 +42,7 @@ def find_layouts(db: Db, job: Job, table: Layout) -> list[Remembered]:
                 stored["columns"],
                 stored["identity"],
                 hidden=tuple(stored["hidden"]),
+                computed=stored.get("computed", {}),
             ),
             TableName(*stored["target"]),
         )
@@ -52,7 +53,7 @@ def find_layouts(db: Db, job: Job, table: Layout) -> list[Remembered]:
 def save_layout(db: Db, job: Job, placement: Placement, layout: Layout) -> None:
     """Its former members stay, since one that has left may be loaded after it, or on a later night."""
     place = {"route": _to_route(job), "key": f"{placement.source} -> {placement.target}"}
-    stored = {key: getattr(layout, key) for key in ("names", "columns", "identity", "hidden")}
+    stored = {key: getattr(layout, key) for key in ("names", "columns", "identity", "hidden", "computed")}
     values = {"layout": {**stored, "target": placement.target}, "loaded_at": now()}
     row = insert(db, layouts).values(**place, **values)
     db.execute(row.on_conflict_do_update(index_elements=[*place], set_=values))

@@ -340,3 +340,67 @@ def test_a_target_that_spells_its_columns_in_lower_case_follows_too(source, targ
     copy(**FOLLOW)
     assert target.column("SELECT indexname FROM pg_indexes WHERE tablename = 't'") == ["by_day"]
     assert copy(**FOLLOW).transfers[0].message is None
+
+
+@pytest.mark.parametrize(
+    ("migration", "answer"),
+    [
+        ("DROP ATTRIBUTE street, ADD ATTRIBUTE zip text", "on the target: "),
+        ("DROP ATTRIBUTE city, ADD ATTRIBUTE zip text", "on the target: "),
+        ("RENAME ATTRIBUTE city TO town", "run instead: "),
+    ],
+)
+def test_no_value_lands_in_another_attribute_of_its_type(source, target, copy, migration, answer):
+    source.run(
+        "CREATE TYPE place AS (street text, city text); CREATE TABLE t (p place); INSERT INTO t VALUES (ROW('Main', 'Seoul'))"
+    )
+    copy()
+    source.run(f"ALTER TYPE place {migration}")
+    [failed] = copy(table_action="TRUNCATE", fails="The attributes of type public.place are now").transfers
+    target.run(failed.message.partition(answer)[2].partition(" If they")[0])
+    copy(table_action="TRUNCATE")
+    assert target.column("SELECT to_jsonb(p) FROM t") == source.column("SELECT to_jsonb(p) FROM t")
+
+
+@pytest.mark.parametrize(
+    "migration",
+    [
+        "ALTER TABLE t DROP v, ADD v int DEFAULT 7",
+        "UPDATE t SET v = 0; ALTER TABLE t ALTER v SET NOT NULL",
+        "ALTER TYPE hue RENAME VALUE 'a' TO 'x'; ALTER TYPE hue RENAME VALUE 'b' TO 'a'; ALTER TYPE hue RENAME VALUE 'x' TO 'b'",
+    ],
+)
+def test_incremental_reads_all_rows_after_a_migration(source, target, copy, migration):
+    source.run(
+        "CREATE TYPE hue AS ENUM ('a', 'b'); CREATE TABLE t (id int PRIMARY KEY, u int, hue hue, v int)"
+    )
+    source.run("INSERT INTO t VALUES (1, 1, 'a', NULL), (2, 9, 'b', 2)")
+    for sql in ("SELECT", "SELECT", migration):
+        source.run(sql)
+        copy(**FOLLOW, incremental="public.t:u")
+    assert target.texts("t") == source.texts("t")
+
+
+def test_merge_does_not_overwrite_the_owners_values_when_the_source_adds_a_column_of_that_name(
+    source, target, copy
+):
+    source.run("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    copy()
+    target.run("ALTER TABLE t ADD note text, ADD early int DEFAULT 3; UPDATE t SET note = 'mine'")
+    job = {"table_action": "MERGE", "schema_changes": "follow"}
+    copy(**job)
+    source.run("ALTER TABLE t ADD early int, ADD note text")
+    [failed] = copy(**job, fails='has a column "note", and the target has values').transfers
+    target.run(failed.message.partition("on the target: ")[2])
+    copy(**job)
+    assert target.rows("SELECT note_own, note, early FROM t") == [("mine", None, None)]
+
+
+def test_a_child_follows_after_the_table_that_it_inherits_from(source, target, copy):
+    source.run(
+        "CREATE TABLE p (v int); CREATE TABLE kid () INHERITS (p); INSERT INTO kid SELECT generate_series(1, 9999); ANALYZE"
+    )
+    copy()
+    source.run("ALTER TABLE p RENAME v TO w; ALTER TABLE p ADD n int DEFAULT 5")
+    copy(table_action="TRUNCATE", schema_changes="follow", degree=1)
+    assert target.rows("SELECT count(w), sum(n) FROM kid") == [(9999, 49995)]

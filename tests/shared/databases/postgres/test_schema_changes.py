@@ -105,7 +105,9 @@ def test_a_view_takes_a_new_column_and_stands_in_the_way_of_a_new_type(source, t
     target.run(
         "CREATE VIEW names AS SELECT name FROM t; CREATE VIEW few WITH (security_barrier) AS TABLE names LIMIT 1"
     )
-    target.run("GRANT SELECT ON few TO PUBLIC")
+    target.run(
+        "GRANT SELECT, UPDATE (name) ON few TO PUBLIC; COMMENT ON VIEW few IS 'a  b'; COMMENT ON COLUMN few.name IS 'c'"
+    )
     source.run("ALTER TABLE t ADD extra int")
     copy(table_action="REPLACE", fails="TRUNCATE with schema_changes=follow")
     copy(table_action="TRUNCATE", schema_changes="follow")
@@ -115,6 +117,7 @@ def test_a_view_takes_a_new_column_and_stands_in_the_way_of_a_new_type(source, t
     [failed] = copy(
         table_action="TRUNCATE", schema_changes="follow", fails="while view public.names, view public.few"
     ).transfers
+    assert "\n" not in failed.message
     target.run(failed.message.partition("Run on the target: ")[2])
     source.run("UPDATE t SET name = 'far too long'")
     copy(table_action="TRUNCATE", schema_changes="follow")

@@ -322,3 +322,31 @@ def test_a_table_with_the_identity_of_another_and_other_columns_is_new(source, t
     source.run("ALTER TABLE t RENAME TO u; ALTER TABLE u DROP email, DROP note, ADD a int, ADD b int")
     copy(**job)
     assert target.column("SELECT id FROM u") == [1]
+
+
+@pytest.mark.parametrize("move", ["DROP note", "RENAME note TO other"])
+def test_a_hidden_column_does_not_escape_under_an_included_name(source, target, copy, move):
+    source.run(
+        "CREATE TABLE t (id int PRIMARY KEY, email text, note text); INSERT INTO t VALUES (1, 'real', 'n')"
+    )
+    job = {"table_action": "TRUNCATE", "include_columns": "public.t.id,public.t.note"}
+    copy(**job)
+    source.run(f"ALTER TABLE t {move}; ALTER TABLE t RENAME email TO note")
+    copy(**job, fails='A hidden column now has the name "note"')
+    assert target.texts("t") == ["(1,n)"]
+    copy(**job, reset=True)
+    copy(**job)
+
+
+@pytest.mark.parametrize(
+    "rule", [{"exclude_columns": "public.t.email"}, {"remap_data": "public.t.email:'m'"}]
+)
+def test_a_hidden_column_does_not_escape_through_one_that_is_no_longer_generated(source, target, copy, rule):
+    source.run(
+        "CREATE TABLE t (email text, id int, low text GENERATED ALWAYS AS (lower(email)) STORED); INSERT INTO t VALUES ('real')"
+    )
+    copy(**FOLLOWING, **rule)
+    source.run("ALTER TABLE t ALTER low DROP EXPRESSION; ALTER TABLE t RENAME low TO plain")
+    copy(**FOLLOWING, **rule, fails='Column "plain" was computed from a hidden column')
+    assert "real" not in str(target.texts("t"))
+    copy(**FOLLOWING, **rule, include_columns="public.t.*,public.t.plain")

@@ -47,7 +47,7 @@ class Applied:
         for drift in drifts:
             self._run(session, request, drift, drift.statements, loaded)
             self.done.add((drift.cause, drift.stage))
-            self.migrations += [drift.migration] if drift.migration and stage is not Stage.LOAD else []
+            self.migrations += [drift.migration] if drift.migration else []
             loaded.notes += drift.notes
         for drift in drifts:
             self._run(session, request, drift, drift.after, loaded)

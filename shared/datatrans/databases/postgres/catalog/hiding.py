@@ -10,6 +10,7 @@ from datatrans.databases.postgres.catalog.types import find_base
 from datatrans.databases.postgres.session import Session
 from datatrans.databases.requests import ReadRequest
 from datatrans.errors import DatatransError, describe_omission
+from datatrans.job.column_rules import ColumnRules
 from datatrans.model.layout import Layout, Referenced
 from datatrans.model.names import TableName, quote
 
@@ -92,13 +93,17 @@ def list_names(session: Session, table: Relation) -> tuple[TableName, ...]:
     return to_names(session.fetch_prepared(_INHERITED, table.oid)) if table.parents else (table.name,)
 
 
-def describe_layout(session: Session, tree: PartitionTree) -> Layout:
-    root = tree.root
+def describe_layout(session: Session, tree: PartitionTree, rules: ColumnRules) -> Layout:
+    root, names = tree.root, list_names(session, tree.root)
+    generated = [column.name for column in root.columns if column.generated]
+    hidden = [column.name for column in root.columns if generated and rules.hides(names, column.name)]
+    derived = _find_users(session, tree, hidden)["column"] if hidden else set()
     return Layout(
-        list_names(session, root),
+        names,
         {column.name: column.number for column in root.columns},
         root.oid,
         {partition.name: partition.oid for partition in tree.every_partition},
+        computed={name: name in derived for name in generated},
     )
 
 

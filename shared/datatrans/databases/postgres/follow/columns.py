@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from datatrans.actions import RowChange
 from datatrans.databases.follow.drift import ALWAYS, WRONG_SUM, Drift, Stage
 from datatrans.databases.follow.migration import Migration
 from datatrans.databases.follow.renames import order_renames
@@ -10,7 +11,7 @@ from datatrans.databases.postgres.catalog.relation import Column
 from datatrans.databases.postgres.ddl.builder import Definition, check_length
 from datatrans.databases.postgres.follow.context import FollowContext
 from datatrans.databases.postgres.session import literal
-from datatrans.errors import describe_omission
+from datatrans.errors import DatatransError, describe_omission
 from datatrans.model.definition import PartKind
 from datatrans.model.names import quote
 
@@ -41,6 +42,28 @@ def add_column(context: FollowContext, migration: Migration) -> Drift[Column]:
     )
     drift.notes = made.notes
     return drift
+
+
+def check_not_owners(context: FollowContext, column: Column) -> None:
+    """MERGE keeps what the target's owner writes into a column of their own, until the source has one of that name."""
+    request, names = context.request, context.request.history.names
+    if not (
+        PartKind.OWN_COLUMN.named(column.name) in names and PartKind.COLUMN.named(column.name) not in names
+    ):
+        return
+    is_merged = (
+        RowChange.UPDATE in request.action.changes and not request.action.deletes and not request.job.reset
+    )
+    rows = f"{context.target.sql} WHERE {quote(column.name)}::text IS DISTINCT FROM ({column.default or 'NULL'})::text"
+    if (
+        is_merged
+        and context.find_stored_name(column) == column.name
+        and context.session.fetch_value(f"SELECT to_json(true) FROM {rows} LIMIT 1")
+    ):
+        raise DatatransError(
+            f"The source now has a column {quote(column.name)}, and the target has values in a column of its own by that name. Give reset=true "
+            f"once to overwrite them, or run on the target: {_define_rename(context, column.name, f'{column.name}_own')};"
+        )
 
 
 def change_attribute(context: FollowContext, migration: Migration) -> Drift[Column]:

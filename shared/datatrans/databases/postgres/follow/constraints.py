@@ -134,7 +134,7 @@ def set_keys_aside(
 
 def _rename(context: FollowContext, migrations: Sequence[Migration]) -> Iterator[Drift[Column]]:
     parts = {each.current.name: each.part for each in migrations if each.current and not context.is_partition}
-    builder, statements = context.builder.start(context.source), []
+    builder, steps = context.builder.start(context.source), dict[str, str]()
     names = {
         old: builder.choose_name(context.source, new.name).name if _has_index(new) else new.name
         for old, new in parts.items()
@@ -147,8 +147,13 @@ def _rename(context: FollowContext, migrations: Sequence[Migration]) -> Iterator
             if part.kind is PartKind.INDEX
             else f"{context.alter} RENAME CONSTRAINT {quote(old)}"
         )
-        statements.append(f"{head} TO {quote(new)}")
+        steps[old] = f"{head} TO {quote(new)}"
     for each in migrations:
+        # Where one takes the name that another gives up, they are one step.
+        is_chained = bool(names.keys() & names.values())
+        statements = [
+            sql for old, sql in steps.items() if is_chained or (each.current and old == each.current.name)
+        ]
         drift, request = Drift[Column].of(each, statements, stage=Stage.DROP), context.request
         for key in context.keys:
             is_renamed = each.current and key.is_outgoing and key.name == each.current.name

@@ -68,13 +68,15 @@ def _compare(context: FollowContext, migrations: Sequence[Migration]) -> Iterato
         if target and target.is_added and isinstance(reader := context.reader, NativeReader):
             base = find_base(source)
             yield from types.extend_type(
-                reader.quote(source), reader.find_new_base(target, base), base, labels
+                context.request, reader.quote(source), reader.find_new_base(target, base), base, labels
             )
+        if target:
+            columns.check_not_owners(context, target)
         if target is None or target.generated or (PartKind.COLUMN, source.name) in changed:
             continue
         if source.type != target.type or source.type_oid != target.type_oid or "." in source.type:
             yield from types.extend_type(
-                context.reader.quote(source), find_base(target), find_base(source), labels
+                context.request, context.reader.quote(source), find_base(target), find_base(source), labels
             )
             yield from filter(None, [retyping.find_widening(context, source, target)])
         if context.is_native and source.type_oid >= FIRST_USER_OID and find_base(target).checks:

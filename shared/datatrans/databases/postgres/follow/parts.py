@@ -6,11 +6,12 @@ from datatrans.databases.follow.drift import name_parts
 from datatrans.databases.follow.migration import Migration
 from datatrans.databases.follow.three_way import ThreeWay
 from datatrans.databases.postgres.catalog.relation import Column, Constraint, Relation
-from datatrans.databases.postgres.catalog.types import FIRST_USER_OID, find_base
+from datatrans.databases.postgres.catalog.types import FIRST_USER_OID, BaseType, find_base
 from datatrans.databases.postgres.copy.reader import TableReader
 from datatrans.databases.postgres.ddl.constraints import refer_to
 from datatrans.databases.requests import LoadRequest
 from datatrans.model.definition import Definition, Part, PartKind
+from datatrans.model.names import split_outside_quotes
 
 
 def compare_definitions(
@@ -76,7 +77,14 @@ def list_names(source: Relation) -> list[str]:
         *(constraint.name for constraint in source.constraints),
         *map(name_domain_check, of_domains),
     )
-    return name_parts(source.columns, constraints)
+    bases = (find_base(column) for column in source.columns if column.type_oid >= FIRST_USER_OID)
+    attributes = (PartKind.LABEL.named(name) for base in bases for name in list_attributes(base))
+    return [*name_parts(source.columns, constraints), *attributes]
+
+
+def list_attributes(type_: BaseType) -> list[str]:
+    """The names of a composite type's attributes, as SQL."""
+    return [split_outside_quotes(member, " ", 1)[0] for member in type_.members if type_.kind == "c"]
 
 
 def name_domain_check(name: str) -> str:

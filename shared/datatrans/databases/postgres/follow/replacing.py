@@ -10,15 +10,20 @@ from datatrans.databases.postgres.copy.native import NativeCopier
 from datatrans.databases.postgres.copy.reader import RowCopier
 from datatrans.databases.postgres.follow import columns, constraints, retyping, types
 from datatrans.databases.postgres.follow.context import FollowContext
+from datatrans.databases.requests import LoadRequest
 from datatrans.model.definition import PartKind
 from datatrans.model.names import quote
 
 
-def compare_types(copier: RowCopier, migrations: Sequence[Migration]) -> Iterator[Drift[Column]]:
+def compare_types(
+    request: LoadRequest, copier: RowCopier, migrations: Sequence[Migration]
+) -> Iterator[Drift[Column]]:
     labels = {each.part.name: each for each in migrations if each.part.kind is PartKind.LABEL}
     yield from map(types.rename_label, labels.values())
     for pair in copier.find_pairs(copier.columns) if isinstance(copier, NativeCopier) else ():
-        yield from types.extend_type(quote(pair.source.name), pair.target_base, pair.source_base, labels)
+        yield from types.extend_type(
+            request, quote(pair.source.name), pair.target_base, pair.source_base, labels
+        )
 
 
 def follow_incoming_keys(context: FollowContext, migrations: Sequence[Migration]) -> Iterator[Drift[Column]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from datatrans.databases.follow.drift import Drift, Stage
+from datatrans.databases.follow.drift import Drift, Stage, join_statements
 from datatrans.databases.follow.migration import Migration
 from datatrans.databases.follow.sql_text import is_similar
 from datatrans.databases.postgres.catalog.relation import Column
@@ -11,8 +11,9 @@ from datatrans.databases.postgres.copy.native import NativeReader
 from datatrans.databases.postgres.ddl.dependencies import add_domain_check
 from datatrans.databases.postgres.follow.constraints import CHECK_VIOLATION
 from datatrans.databases.postgres.follow.context import FollowContext
-from datatrans.databases.postgres.follow.parts import name_domain_check
+from datatrans.databases.postgres.follow.parts import list_attributes, name_domain_check
 from datatrans.databases.postgres.session import literal
+from datatrans.databases.requests import LoadRequest
 from datatrans.model.definition import PartKind
 from datatrans.model.names import quote
 
@@ -25,13 +26,15 @@ _UNKNOWN_LABEL = "22P02"
 
 
 def extend_type(
-    column: str, in_target: BaseType, in_source: BaseType, renamed: Collection[str] = ()
+    request: LoadRequest, column: str, in_target: BaseType, in_source: BaseType, renamed: Collection[str] = ()
 ) -> Iterator[Drift[Column]]:
     """`column` is a column of that type in the source's SQL. The `renamed` labels are on the target under their old names."""
     if in_target.kind != in_source.kind or in_target.is_array != in_source.is_array:
         return
     alter, members = f"ALTER TYPE {in_target.element}", in_source.members
-    if in_target.kind == "c" and (added := members[len(in_target.members) :]):
+    if drift := _compare_attributes(request, in_target, in_source):
+        yield drift
+    elif in_target.kind == "c" and (added := members[len(in_target.members) :]):
         statements = [f"{alter} ADD ATTRIBUTE {attribute}" for attribute in added]
         cause = f"The target's type {in_target.element} lacks an attribute."
         yield Drift(cause, statements, stage=Stage.SHARED, prevents_load=True)
@@ -54,6 +57,36 @@ def extend_type(
             condition=condition,
             errors=[_find_error(in_target.element)],
         )
+
+
+def _compare_attributes(
+    request: LoadRequest, in_target: BaseType, in_source: BaseType
+) -> Drift[Column] | None:
+    """Attributes are loaded by their places, so one that has moved would land in another. The owner may have names of their own."""
+    old, new, alter = (
+        list_attributes(in_target),
+        list_attributes(in_source),
+        f"ALTER TYPE {in_target.element}",
+    )
+    changed = [(one, other) for one, other in zip(old, new, strict=False) if one != other]
+    if not any(other in old or PartKind.LABEL.named(one) in request.history.names for one, other in changed):
+        return None
+    statements = [f"{alter} DROP ATTRIBUTE {name}" for name in old if name not in new]
+    statements += (
+        f"{alter} ADD ATTRIBUTE {sql}"
+        for name, sql in zip(new, in_source.members, strict=True)
+        if name not in old
+    )
+    obstacle = f"If some were dropped and others added, run on the target: {join_statements(statements)}"
+    if not set(old) & {other for _, other in changed}:
+        obstacle += f" If they were renamed, run instead: {join_statements(f'{alter} RENAME ATTRIBUTE {one} TO {other}' for one, other in changed)}"
+    cause = f"The attributes of type {in_target.element} are now ({', '.join(new)}) in the source."
+    return Drift(
+        cause,
+        stage=Stage.SHARED,
+        prevents_load=True,
+        obstacle=obstacle if statements else "Give the target's type that order.",
+    )
 
 
 def _find_error(type_: str) -> tuple[str, str]:

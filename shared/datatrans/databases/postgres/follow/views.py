@@ -22,13 +22,23 @@ WITH RECURSIVE reader(oid, depth) AS (
 SELECT json_agg(json_build_array(
     CASE relkind WHEN 'm' THEN 'MATERIALIZED VIEW' ELSE 'VIEW' END, oid::regclass,
     concat(' WITH (' || array_to_string(reloptions, ', ') || ')', ' AS', rtrim(pg_get_viewdef(oid), ';')),
-    ARRAY(SELECT format('GRANT %s ON %s TO %s', privilege_type, oid::regclass, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
-          FROM aclexplode(relacl) WHERE grantee <> relowner)) ORDER BY depth)
+    ARRAY(SELECT format('ALTER TABLE %s OWNER TO %s', oid::regclass, relowner::regrole)
+          UNION ALL
+          SELECT format('GRANT %s%s ON %s TO %s%s', privilege_type, ' (' || quote_ident(attname) || ')', oid::regclass,
+              CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+          FROM (SELECT NULL::name, relacl UNION ALL SELECT attname, attacl FROM pg_attribute WHERE attrelid = oid) a(attname, acl), aclexplode(acl)
+          WHERE grantee <> relowner
+          UNION ALL
+          SELECT format('COMMENT ON %s %s IS %L', CASE WHEN objsubid > 0 THEN 'COLUMN' ELSE o.type END, o.identity, description)
+          FROM pg_description, pg_identify_object(classoid, objoid, objsubid) o WHERE (classoid, objoid) = ('pg_class'::regclass, oid)
+          UNION ALL SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = oid
+          UNION ALL SELECT pg_get_triggerdef(t.oid) FROM pg_trigger t WHERE tgrelid = v.oid)) ORDER BY depth)
 FROM (SELECT oid, max(depth) AS depth FROM reader GROUP BY oid) v JOIN pg_class USING (oid)
 """
 # What else keeps the column's type from being changed. Generated columns are given by their names.
 _OTHERS = f"""
-SELECT json_agg(DISTINCT jsonb_build_array(pg_describe_object(classid, objid, objsubid), g.attname)) FROM ({_COLUMN}) d
+SELECT json_agg(DISTINCT jsonb_build_array(coalesce('generated column ' || quote_ident(g.attname), pg_describe_object(classid, objid, objsubid)), g.attname))
+ FROM ({_COLUMN}) d
 LEFT JOIN pg_attrdef f ON classid = f.tableoid AND f.oid = objid
 LEFT JOIN pg_attribute g ON g.attrelid = refobjid AND g.attgenerated <> '' AND g.attnum <> refobjsubid
      AND (g.attnum = adnum OR classid = 'pg_class'::regclass AND (objid, objsubid) = (g.attrelid, g.attnum))
@@ -42,7 +52,8 @@ class View(NamedTuple):
     kind: str
     name: str
     definition: str
-    grants: list[str]
+    details: list[str]
+    """The statements that give it its owner, grants, comments, indexes and triggers."""
 
 
 def list_views(session: Session, table: PartitionTree, column: str) -> list[View]:
@@ -66,7 +77,7 @@ def define_drops(views: Sequence[View]) -> list[str]:
 
 def define_creations(views: Sequence[View]) -> list[str]:
     return [
-        sql for view in views for sql in (f"CREATE {view.kind} {view.name}{view.definition}", *view.grants)
+        sql for view in views for sql in (f"CREATE {view.kind} {view.name}{view.definition}", *view.details)
     ]
 
 

@@ -50,6 +50,8 @@ class ExistingTableMethod(PostgresMethod):
         shared.statements += self.followed_first
 
         unloaded = target.root.list_unloaded(self.copier.columns)
+        own = (name for name in unloaded if PartKind.COLUMN.named(name) not in request.history.names)
+        result.parts += map(PartKind.OWN_COLUMN.named, own)
         blanked = list_columns_to_blank(request, inputs.table, unloaded)
         result.notes += checks.check_lost_columns(
             request, unloaded, blanked, partial(check_unread, session, target)
