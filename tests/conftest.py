@@ -26,7 +26,11 @@ SLOW = (
         "system/test_installing",
     ),
     *("workers/test_boundaries", "workers/test_kills", "workers/test_one_instant"),
-    *("shared/databases/contract/", "shared/databases/oracle/load/"),
+    *(
+        "shared/databases/contract/",
+        "shared/databases/oracle/load/",
+        "shared/databases/postgres/test_following",
+    ),
 )
 # What SQLite has gained since 3.34, which RHEL 9 has.
 NEWER_SQLITE = re.compile(

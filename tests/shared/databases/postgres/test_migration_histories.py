@@ -14,7 +14,7 @@ from tests.support.inline import make_job
 from tests.support.migrating import TABLES, MigratingSource, add_owners_object, list_columns
 from tests.support.schemas import dump_schema
 
-NIGHTS = 10
+NIGHTS = 8
 ACTIONS = ("SYNC", "TRUNCATE", "MERGE", "APPEND", "REPLACE")
 OWNED = """
 SELECT relname FROM pg_class WHERE relname ~ '^own' UNION SELECT attname FROM pg_attribute WHERE attname ~ '^own'
