@@ -404,3 +404,13 @@ def test_a_child_follows_after_the_table_that_it_inherits_from(source, target, c
     source.run("ALTER TABLE p RENAME v TO w; ALTER TABLE p ADD n int DEFAULT 5")
     copy(table_action="TRUNCATE", schema_changes="follow", degree=1)
     assert target.rows("SELECT count(w), sum(n) FROM kid") == [(9999, 49995)]
+
+
+def test_the_owners_foreign_key_is_not_given_up_for_a_new_type(source, target, copy):
+    source.run("CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (p int)")
+    copy()
+    target.run("ALTER TABLE c ADD CONSTRAINT own FOREIGN KEY (p) REFERENCES p")
+    before = dump(target)
+    source.run("ALTER TABLE c ALTER p TYPE text")
+    copy(table_action="TRUNCATE", schema_changes="follow", fails="Foreign key own of public.c is in the way")
+    assert dump(target) == before

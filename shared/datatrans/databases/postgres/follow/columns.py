@@ -97,17 +97,22 @@ def _change_default(context: FollowContext, migration: Migration) -> Drift[Colum
 def _change_not_null(context: FollowContext, migration: Migration) -> Drift[Column]:
     name = migration.part.name
     current, errors = context.find_target_column(name), [(NULL_VIOLATION, f'"{name}"')]
+    assert current is not None
     if migration.new:
         drift = Drift[Column].of(
             migration, after=[f"{_alter_column(context, migration)} SET NOT NULL"], errors=errors
         )
-        if not context.replaces_rows and context.request.follows and _keeps_nulls(context, name, current):
+        if (
+            context.request.follows
+            and context.target.is_owned
+            and not context.replaces_rows
+            and _keeps_nulls(context, current)
+        ):
             drift.may_follow = False
             drift.obstacle = (
                 "Rows that the target keeps have no value for it. It is followed once all have one."
             )
         return drift
-    assert current is not None
     is_copied = any(column.name == name for column in context.source.columns)
     condition = f"{context.reader.quote(context.get_source_column(name))} IS NULL" if is_copied else ALWAYS
     # An identity that the source has dropped too goes first.
@@ -116,10 +121,9 @@ def _change_not_null(context: FollowContext, migration: Migration) -> Drift[Colu
     return Drift.of(migration, statements, condition=condition, errors=errors, relaxes=current.name)
 
 
-def _keeps_nulls(context: FollowContext, name: str, current: Column | None) -> bool:
-    source, rows = context.get_source_column(name), context.target.sql
-    stored = current and context.find_stored_name(current)
-    if not stored and (source.default or source.identity):
+def _keeps_nulls(context: FollowContext, column: Column) -> bool:
+    stored, rows = context.find_stored_name(column), context.target.sql
+    if not stored and (column.default or column.identity):
         return False
     test = f"{quote(stored)} IS NOT DISTINCT FROM NULL" if stored else "true"
     return bool(context.session.fetch_value(f"SELECT to_json(true) FROM {rows} WHERE {test} LIMIT 1"))

@@ -19,6 +19,7 @@ from datatrans.databases.follow.sql_text import is_similar, rename_columns
 from datatrans.databases.postgres.catalog.keys import ForeignKey
 from datatrans.databases.postgres.catalog.relation import Column, Relation
 from datatrans.databases.postgres.ddl.links import add_key, build_key_link, describe_link
+from datatrans.databases.postgres.follow.columns import NULL_VIOLATION
 from datatrans.databases.postgres.follow.context import FollowContext
 from datatrans.databases.postgres.load.constraints.foreign_keys import find_peer, is_meant_valid
 from datatrans.databases.postgres.session import qualify
@@ -57,14 +58,12 @@ def _has_index(part: Part) -> bool:
 
 
 def _list_errors(part: Part) -> list[tuple[str, str]]:
-    own = (
-        [(BROKEN_KEY, part.name)]
-        if part.is_foreign_key
-        else [(REPEATED_KEY, "")]
-        if part.is_primary_key
-        else []
-    )
-    return [*own, *((code, f'"{part.name}"') for code in _VIOLATIONS)]
+    errors = [(code, f'"{part.name}"') for code in _VIOLATIONS]
+    if part.is_foreign_key:
+        errors.append((BROKEN_KEY, part.name))
+    if part.is_primary_key:
+        errors.append((REPEATED_KEY, ""))
+    return errors
 
 
 def _may_alter(context: FollowContext, migration: Migration) -> bool:
@@ -120,7 +119,9 @@ def set_keys_aside(
     request, drift = context.request, Drift[Column].of(migration, stage=Stage.DROP)
     for key in (key for key in keys if not is_of_lost_table(request, key.child.names, key.name)):
         origin = trace_key(request, context.table, key.child.names, key.name, key.columns)
-        if not key.is_droppable or (origin is Origin.OWNER and not can_return):
+        # After a change of type, a key only fits again if the source has changed its other end too.
+        is_safe = origin is not Origin.OWNER or (can_return and migration.part.kind is not PartKind.COLUMN)
+        if not (key.is_droppable and is_safe):
             drift.obstacle = describe_obstacle(request, key.child.name, key.name)
         # One of the table's own that the source has dropped is a migration of its own.
         if not (origin is Origin.DROPPED and key.is_outgoing):
@@ -181,15 +182,11 @@ def _add(context: FollowContext, migration: Migration) -> Drift[Column]:
         migration, made.before, after=made.after, notes=made.notes, may_follow=_may_alter(context, migration)
     )
     drift.links = [(link, describe_link(link.detail)) for link in made.links]
-    drift.errors = [
-        error
-        for name in made.index_names or [part.name]
-        for error in _list_errors(part._replace(name=name))[-len(_VIOLATIONS) :]
-    ]
+    drift.errors = [(code, f'"{name}"') for name in made.index_names or [part.name] for code in _VIOLATIONS]
     if part.is_primary_key and action.method is Method.APPLY_CHANGES and not action.deletes:
         # MERGE pairs the rows by it.
         drift.statements, drift.after = [*drift.statements, *drift.after], []
-        drift.errors += (("23502", f'"{column.name}"') for column in context.source.primary_key)
+        drift.errors += ((NULL_VIOLATION, f'"{column.name}"') for column in context.source.primary_key)
     return drift
 
 

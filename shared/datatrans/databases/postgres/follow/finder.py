@@ -100,23 +100,13 @@ def apply_drifts(context: FollowContext, followed: Sequence[Drift[Column]]) -> P
     leaving = (drift.migration for drift in followed if drift.stage is Stage.DROP and drift.migration)
     named = (each.current for each in leaving if each.current and not each.is_rename)
     gone = {part.name for part in named if part.kind in (PartKind.CONSTRAINT, PartKind.INDEX)}
-    changed, keys = (
-        change_columns(root.columns, followed),
-        [key for key in root.constraints if key.name not in gone],
-    )
-    for drift in followed:
-        if (
-            drift.stage is Stage.LOAD
-            and drift.statements
-            and drift.migration
-            and drift.migration.part.is_primary_key
-        ):
-            key = [
-                column for _, column in checks.pair_columns(context.source.primary_key, changed)[0] if column
-            ]
-            part = drift.migration.part
-            keys.append(
-                Constraint(0, part.name, "p", part.text, columns=tuple(column.number for column in key))
-            )
+    changed = change_columns(root.columns, followed)
+    keys = [key for key in root.constraints if key.name not in gone]
+    early = (drift.migration for drift in followed if drift.stage is Stage.LOAD and drift.statements)
+    for part in (each.part for each in early if each and each.part.is_primary_key):
+        pairs = checks.pair_columns(context.source.primary_key, changed)[0]
+        keys.append(
+            Constraint(0, part.name, "p", part.text, columns=tuple(own.number for _, own in pairs if own))
+        )
     indexes = tuple(index for index in root.indexes if index.name not in gone)
     return replace(tree, root=replace(root, columns=changed, constraints=tuple(keys), indexes=indexes))
