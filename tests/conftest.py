@@ -25,6 +25,7 @@ SLOW = (
         "system/test_cluster",
         "system/test_installing",
     ),
+    *("scheduler/schedules/test_processes", "shared/doctor/", "shared/databases/oracle/test_command"),
     *("workers/test_boundaries", "workers/test_kills", "workers/test_one_instant"),
     *(
         "shared/databases/contract/",
