@@ -137,8 +137,14 @@ def test_a_column_that_the_source_has_lost_fails_the_table(copy, inline, source,
         job = make_job(source=source, target=target, schemas="public", table_action=action)
         assert "price" in str(client.plan(job))
         assert "price" in str(client.verify(job))
+    if change.startswith("RENAME"):
+        copy(table_action=action, schema_changes="follow", fails="a column of its own by that name")
+        target.run("ALTER TABLE t DROP cost")
     copy(table_action=action, schema_changes="follow")
-    assert target.rows("SELECT price FROM t WHERE id = 2") == [(None,)]
+    assert target.rows("SELECT * FROM t WHERE id = 2")[0][:2] == (
+        2,
+        5 if change.startswith("RENAME") else None,
+    )
 
 
 def test_a_ready_row_that_the_run_does_not_watch_is_reported_once(datatrans, source, repository, job, small):

@@ -127,7 +127,7 @@ def test_a_broken_product_or_a_refusing_server_fails_its_probe_on_oracle(
     assert ora.name not in str(findings) and ora.list_tables() == []
 
 
-@pytest.mark.slow
+@pytest.mark.timeout(600)
 def test_the_report_on_the_mirror_is_true(make_schema, scratch):
     ora = make_schema("oracle")
     scratch.run(f"CREATE SCHEMA {ora.name}")

@@ -146,4 +146,4 @@ class OracleTarget(OracleEndpoint):
         check_unloaded(request, table, mapping.list_unloaded(target.columns))
         keys = source.primary_key, target.primary_key
         comparison = checksum.compare(rows, OracleRows(self.session, qualify(request.target)), mapping, keys)
-        return replace(comparison, definitions=[each.cause for each in migrations])
+        return replace(comparison, definitions=tuple(each.cause for each in migrations))

@@ -174,4 +174,4 @@ class PostgresTarget(PostgresEndpoint):
         copier = reader.match(tree.root.columns)
         check_unloaded(request, table, tree.root.list_unloaded(copier.columns))
         comparison = copier.compare(exclude_same_partitions(request, reader.tree, tree))
-        return replace(comparison, definitions=[each.cause for each in migrations])
+        return replace(comparison, definitions=tuple(each.cause for each in migrations))

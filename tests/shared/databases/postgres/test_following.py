@@ -124,7 +124,7 @@ def test_a_migration_that_the_source_reverts_is_no_longer_pending(source, copy, 
     source.run("DROP INDEX extra")
     [verified] = verify_job(job(), inline.store)
     assert verified.equal
-    assert verified.comparison.definitions == ['The source has added the default of column "n".']
+    assert verified.comparison.definitions == ('The source has added the default of column "n".',)
 
 
 @pytest.mark.parametrize("action", ["MERGE", "APPEND"])

@@ -42,8 +42,8 @@ def test_each_table_lands_once(pg, ora, cluster, repository, transfer, fault, lo
     worker = cluster.start(
         "worker", f"--concurrency={2 + len(BOUNDARIES) * (fault == 'SIGSTOP')}", program=program
     )
-    # The Mirror may drop a session while other sessions run DDL.
-    retries = 3 if load in ("REPLACE", "creation") else 0
+    # The Mirror may drop a session while other sessions run DDL, which every load but this APPEND does.
+    retries = 0 if load == "APPEND" else 3
     job = between(pg, ora, repository=repository, until="all", degree=9, retries=retries, **LOADS[load])
     transfers = cluster.run("--json", **job).json()["transfers"]
 
