@@ -91,7 +91,7 @@ def test_hidden_values_do_not_arrive_and_verify_agrees(source, target, transfer)
     assert "secret" not in str(run)
 
 
-def test_a_new_column_a_wider_one_and_a_null_are_followed(source, target, transfer):
+def test_a_new_column_a_wider_one_and_a_null_are_followed(source, target, transfer, inline):
     source.run(TABLE.format("t"))
     fill(source, "t", 1)
     transfer(source, target)
@@ -108,7 +108,7 @@ def test_a_new_column_a_wider_one_and_a_null_are_followed(source, target, transf
         fails="Give schema_changes=follow, or run on the target: ALTER TABLE",
     )
     job = {"table_action": "SYNC", "schema_changes": f"{source.name}.t:follow"}
-    [plan] = plan_job(make_job(**between(source, target, **job)))
+    [plan] = plan_job(make_job(**between(source, target, **job)), inline.store)
     [loaded] = transfer(source, target, **job).transfers
     assert (plan.problems, loaded.message.count("ALTER TABLE")) == ([], 3)
     assert target.rows("SELECT name, extra FROM {s}.t ORDER BY id") == [("longer than eight", 7), (None, 8)]
