@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from datatrans.actions import Method
 from datatrans.databases.follow.advice import announce, explain_drifts
-from datatrans.databases.follow.drift import Drift, Following
+from datatrans.databases.follow.drift import Drift, Following, Stage
 from datatrans.databases.follow.three_way import ThreeWay
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import (
@@ -29,7 +30,7 @@ def sort_drifts(
     """
     followed, others = list[Drift[_Column]](), list[Drift[_Column]]()
     for drift in sorted(drifts, key=lambda drift: drift.stage):
-        is_wanted = request.follows or _is_unwanted_key(request, drift)
+        is_wanted = request.follows or _is_implied(request, drift)
         drift.prevents_load |= bool(is_wanted and drift.migration and drift.obstacle and drift.may_follow)
         is_empty = not (drift.statements or drift.after or drift.links or drift.obstacle)
         (followed if is_empty or (is_wanted and drift.may_follow and not drift.obstacle) else others).append(
@@ -52,6 +53,10 @@ def sort_drifts(
     return replace(result, notes=notes, pending=pending, record=record)
 
 
-def _is_unwanted_key(request: LoadRequest, drift: Drift[_Column]) -> bool:
-    part = drift.migration and drift.migration.part
-    return request.job.foreign_keys is ForeignKeys.NONE and bool(part and part.is_foreign_key)
+def _is_implied(request: LoadRequest, drift: Drift[_Column]) -> bool:
+    """REPLACE asks for the source's definition of its table, and `foreign_keys=none` for none of its keys."""
+    if not drift.migration:
+        return False
+    if request.action.method is Method.CREATE:
+        return drift.stage is not Stage.SHARED
+    return request.job.foreign_keys is ForeignKeys.NONE and drift.migration.part.is_foreign_key

@@ -194,4 +194,11 @@ def _check_users(
 
 
 def _use_stored_name(context: FollowContext, column: Column, statements: Sequence[str]) -> list[str]:
-    return [sql.replace(quote(column.name), quote(_get_stored_name(context, column))) for sql in statements]
+    """The statements as they must be before the column's other migrations."""
+    stored = next(other for other in context.target.columns if other.number == column.number)
+    first = (
+        [f"{context.alter} ALTER {quote(stored.name)} DROP EXPRESSION"]
+        if stored.generated and not column.generated
+        else []
+    )
+    return [*first, *(sql.replace(quote(column.name), quote(stored.name)) for sql in statements)]
