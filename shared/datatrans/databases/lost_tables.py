@@ -6,7 +6,6 @@ from typing import NamedTuple
 from datatrans.databases.protocol import Source, Target
 from datatrans.job import Job
 from datatrans.model.definition import History, LostTable, PartKind
-from datatrans.model.names import TableName
 from datatrans.model.run_table import Placement, RunTable
 from datatrans.scope.naming import Naming
 
@@ -36,22 +35,32 @@ def find_losses(
     if not absent:
         return Losses()
     in_target = {table.name for table in target.list_tables()}
-    new = {source.identify(each.source): each.source for each in present if each.target not in in_target}
+    known = {each.source for each in loaded}
+    new = {
+        source.identify(each.source): each
+        for each in present
+        if each.source not in known or each.target not in in_target
+    }
 
-    def find_successor(placement: Placement) -> TableName | None:
+    def find_successor(placement: Placement) -> Placement | None:
         """A source that is restored from a dump may give one table the identity that quite another had."""
         record = find_history(placement).record
         if not (record and record.identity and (successor := new.get(record.identity))):
             return None
         before = {column.name.upper() for column in record.definition.list_parts(PartKind.COLUMN)}
-        now = {column.upper() for table, column in source.list_columns([successor]) if table == successor}
+        now = {
+            column.upper()
+            for table, column in source.list_columns([successor.source])
+            if table == successor.source
+        }
         return successor if 2 * len(before & now) >= min(len(before), len(now)) else None
 
-    return Losses(
-        [
-            LostTable(each.source, each.target, find_successor(each))
-            for each in absent
-            if each.target in in_target
-        ],
-        [LostTable(each.source, each.target) for each in absent if each.target not in in_target],
-    )
+    lost, dropped = list[LostTable](), list[LostTable]()
+    for each in absent:
+        successor, is_left = find_successor(each), each.target in in_target
+        # The target has the table under exactly one of its two names.
+        if successor and is_left != (successor.target in in_target):
+            lost.append(LostTable(each.source, each.target, successor.source, has_followed=not is_left))
+        else:
+            (lost if is_left else dropped).append(LostTable(each.source, each.target))
+    return Losses(lost, dropped)

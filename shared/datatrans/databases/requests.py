@@ -130,7 +130,7 @@ class LoadRequest:
     def former(self) -> LostTable | None:
         """The table under its former name, if the load is to follow a rename."""
         renamed = (table for table in self.scope.lost if table.successor == self.source)
-        return next(renamed, None) if follows_rename(self.rules) else None
+        return next((table for table in renamed if table.has_followed or follows_rename(self.rules)), None)
 
     @cached_property
     def history(self) -> History:

@@ -118,9 +118,11 @@ class LostTable(NamedTuple):
     source: TableName
     target: TableName
     successor: TableName | None = None
-    """Its new name in the source, if its identity proves a rename and the target has no table for that name."""
+    """Its new name in the source, if its identity proves a rename and no table has been loaded for that name."""
+    has_followed: bool = False
+    """The target's table has the new name already, and only its history has not."""
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> Self:
-        source, target, successor = stored
-        return cls(TableName(*source), TableName(*target), successor and TableName(*successor))
+        source, target, successor, has_followed = stored
+        return cls(TableName(*source), TableName(*target), successor and TableName(*successor), has_followed)

@@ -24,7 +24,9 @@ def list_stale(job: Job, lost: Sequence[LostTable]) -> dict[LostTable, str]:
     return {
         table: f"The source {_describe_fate(table)}, so {table.target} in the target is stale."
         for table in lost
-        if not (table.successor and follows_rename(job.choose_rules((table.successor,))))
+        if not (
+            table.has_followed or (table.successor and follows_rename(job.choose_rules((table.successor,))))
+        )
     }
 
 

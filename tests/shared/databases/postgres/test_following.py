@@ -414,3 +414,11 @@ def test_the_owners_foreign_key_is_not_given_up_for_a_new_type(source, target, c
     source.run("ALTER TABLE c ALTER p TYPE text")
     copy(table_action="TRUNCATE", schema_changes="follow", fails="Foreign key own of public.c is in the way")
     assert dump(target) == before
+
+
+def test_a_table_that_was_renamed_by_hand_keeps_its_record(source, target, copy, loaded):
+    source.run("ALTER TABLE t RENAME TO u; ALTER TABLE u RENAME n TO m")
+    target.run("ALTER TABLE t RENAME TO u")
+    copy(table_action="SYNC", fails='The source has renamed column "n" to "m"')
+    assert copy(**FOLLOW).warnings == ()
+    assert dump(target) == dump(source)

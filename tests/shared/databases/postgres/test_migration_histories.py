@@ -144,6 +144,7 @@ class History:
         statements = re.split(
             r" After the load, run: | If it is \"", message.partition("on the target: ")[2]
         )[0]
+        statements = "".join(re.findall(r"Before any other statement, run: (.*?;)", message)) + statements
         self.model.log.append(f"-- by hand: {statements}")
         try:
             self.target.run(statements)
