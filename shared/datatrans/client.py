@@ -15,10 +15,11 @@ from datatrans.config.placeholders import Placeholders
 from datatrans.job import Job
 from datatrans.model.events import EventType, Topic, parse_event_date, parse_event_id
 from datatrans.model.inspection import TablePlan, Verification
-from datatrans.operations import connections, events, inspection, reports, runs, schedules
+from datatrans.operations import connections, events, inspection, schedules
 from datatrans.operations.apply import Applied, apply_definitions
-from datatrans.operations.backfill import Backfill
 from datatrans.operations.connections import ConnectionReport
+from datatrans.operations.runs import reports, runs
+from datatrans.operations.runs.backfill import Backfill
 from datatrans.results import BackfillResult, RunResult
 from datatrans.schedules.functions import import_module
 from datatrans.schedules.reports import FiringReport, ScheduleReport

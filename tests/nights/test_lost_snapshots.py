@@ -8,7 +8,7 @@ import pytest
 from datatrans.errors import UsageError
 from datatrans.operations.events import list_events
 from datatrans.operations.inspection import plan_job
-from datatrans.operations.runs import retry_run
+from datatrans.operations.runs.runs import retry_run
 from tests.support.databases import Database, Gate
 from tests.support.inline import make_job
 from tests.support.servers import start_standby

@@ -4,7 +4,7 @@ import pytest
 
 from datatrans import Client, Event, Job, UsageError
 from datatrans.job.overriding import rebase
-from datatrans.operations.runs import Retried, retry_run
+from datatrans.operations.runs.runs import Retried, retry_run
 from datatrans_console.display.runs import describe_retry
 from tests.support.inline import make_job
 from tests.support.waiting import wait_for

@@ -9,7 +9,7 @@ from datatrans.errors import DatatransError
 from datatrans.job import Job
 from datatrans.model.states import TaskKind
 from datatrans.operations.inspection import plan_job
-from datatrans.operations.runs import start_job
+from datatrans.operations.runs.runs import start_job
 from datatrans.settings import Settings
 from datatrans.store import Store
 from datatrans.store.reports import run_reports

@@ -6,9 +6,9 @@ import pytest
 
 from datatrans import Client, UsageError
 from datatrans.model.states import TaskKind
-from datatrans.operations import reports
 from datatrans.operations.inspection import plan_job, verify_job
-from datatrans.operations.runs import cancel_run, retry_run
+from datatrans.operations.runs import reports
+from datatrans.operations.runs.runs import cancel_run, retry_run
 from datatrans.store.admission.slot_holder import SlotHolder
 from tests.support.databases import make_tables
 from tests.support.guests import CLOSED, OPEN, Guest, hours_from_now, serve

@@ -6,7 +6,7 @@ from datatrans import Job
 from datatrans.errors import UsageError
 from datatrans.operations.events import list_events
 from datatrans.operations.inspection import plan_job
-from datatrans.operations.runs import cancel_run, retry_run
+from datatrans.operations.runs.runs import cancel_run, retry_run
 from datatrans_console.demo.private_postgres import PrivatePostgres
 from datatrans_workers.tasks.transfer import group
 from tests.support.inline import make_job

@@ -3,7 +3,7 @@
 import pytest
 
 from datatrans.operations.inspection import plan_job
-from datatrans.operations.runs import retry_run
+from datatrans.operations.runs.runs import retry_run
 from tests.support.databases import make_tables
 from tests.support.inline import make_job
 from tests.support.waiting import wait_for

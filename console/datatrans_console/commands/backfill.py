@@ -30,7 +30,7 @@ def backfill(
 ) -> None:
     """Run a stored job for each date from FROM to TO, in order. After a kill, the same command goes on."""
     from datatrans.monitoring.logs import configure_logging
-    from datatrans.operations.backfill import Backfill
+    from datatrans.operations.runs.backfill import Backfill
     from datatrans_console.display.backfill import describe_day, find_exit_status, print_backfill
     from datatrans_console.local.launcher import Server
 

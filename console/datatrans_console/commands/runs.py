@@ -16,7 +16,7 @@ from datatrans_console.display.output import print_json, say
 from datatrans_console.display.transcript import copy_to_log, open_log
 
 if TYPE_CHECKING:
-    from datatrans.operations.runs import Launcher
+    from datatrans.operations.runs.runs import Launcher
     from datatrans.store import Store
 
 app = typer.Typer()
@@ -31,7 +31,7 @@ def run(words: Words, as_json: AsJson = False, quiet: Quiet = False) -> None:
     # Start-up makes almost no garbage. `follow` and the workers enable the collector again.
     gc.disable()
     from datatrans.job import Until
-    from datatrans.operations.runs import start_job
+    from datatrans.operations.runs.runs import start_job
     from datatrans_console.commands.parameters import read_invocation
 
     job, logfile, stored = read_invocation(words)
@@ -57,7 +57,7 @@ def submit(
     quiet: Quiet = False,
 ) -> None:
     """Start a stored job, or one given by its parameters, and print the run's id."""
-    from datatrans.operations.runs import submit_job
+    from datatrans.operations.runs.runs import submit_job
     from datatrans_console.commands.parameters import read_invocation
     from datatrans_console.local.launcher import follow
 
@@ -75,7 +75,7 @@ def submit(
 @app.command(hidden=True)
 def serve(run_id: int) -> None:
     """Serve a submitted run for which there is no scheduler or no worker."""
-    from datatrans.operations import reports
+    from datatrans.operations.runs import reports
 
     store = open_store()
     submitted = reports.get_run(store, run_id)
@@ -88,7 +88,7 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """List the latest runs, or show one run's tables."""
-    from datatrans.operations import reports
+    from datatrans.operations.runs import reports
     from datatrans_console.display.runs import print_outlook, print_runs, print_summary, print_transfers
 
     store = open_store()
@@ -112,8 +112,8 @@ def cancel(
     as_json: AsJson = False,
 ) -> None:
     """Stop a run: roll its running transfers back, and restore their status. Exit status 0 once it has ended."""
-    from datatrans.operations import reports
-    from datatrans.operations.runs import cancel_run
+    from datatrans.operations.runs import reports
+    from datatrans.operations.runs.runs import cancel_run
     from datatrans_console.display.runs import print_summary
 
     store = open_store()
@@ -143,8 +143,8 @@ def retry(
     as_json: AsJson = False,
 ) -> None:
     """Copy the failed tables of a run again."""
-    from datatrans.operations import reports
-    from datatrans.operations.runs import retry_run
+    from datatrans.operations.runs import reports
+    from datatrans.operations.runs.runs import retry_run
     from datatrans_console.display.runs import describe_retry
 
     store = open_store()
@@ -175,7 +175,7 @@ def _make_launcher(file: TextIO, owner: str | None = None, wait_limit: float | N
 def _report_and_exit(
     store: "Store", run_id: int, as_json: bool, quiet: bool = False, log: TextIO | None = None
 ) -> None:
-    from datatrans.operations import reports
+    from datatrans.operations.runs import reports
     from datatrans.store import wait_for_store
     from datatrans_console.display.runs import find_exit_status, print_summary
 

@@ -126,7 +126,7 @@ def delete(name: Name, as_json: AsJson = False) -> None:
 
 
 def _warn_of_missing_roles(client: "datatrans.Client") -> None:
-    from datatrans.operations.reports import list_missing_roles
+    from datatrans.operations.runs.reports import list_missing_roles
 
     if missing := list_missing_roles(client.store):
         say(f"{describe_missing_roles(missing)}, so nothing runs. `datatrans up` starts both.", sys.stderr)

@@ -6,8 +6,8 @@ from typing import TextIO
 
 from datatrans.errors import name_some
 from datatrans.model.states import TaskState
-from datatrans.operations import reports
-from datatrans.operations.reports import RunRecord
+from datatrans.operations.runs import reports
+from datatrans.operations.runs.reports import RunRecord
 from datatrans.parsing.durations import format_duration
 from datatrans.results import TransferResult
 from datatrans.store import Store

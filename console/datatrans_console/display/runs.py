@@ -11,7 +11,7 @@ from datatrans.results import RunResult, TransferResult
 from datatrans_console.display.output import count, format_size, one_line, print_table, say
 
 if TYPE_CHECKING:
-    from datatrans.operations.runs import Retried
+    from datatrans.operations.runs.runs import Retried
 
 _SUMMED = (TaskState.COMPLETED, TaskState.FAILED, TaskState.SKIPPED)
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, TextIO
 
 from datatrans.errors import StoreUnavailableError
 from datatrans.model.states import Stop, StopCause
-from datatrans.operations import reports
-from datatrans.operations.reports import RunRecord
-from datatrans.operations.runs import Begin, stop_run
+from datatrans.operations.runs import reports
+from datatrans.operations.runs.reports import RunRecord
+from datatrans.operations.runs.runs import Begin, stop_run
 from datatrans.operations.slots import wait_for_release
 from datatrans.store import Store, processes
 from datatrans.store.processes import Process, Role

@@ -10,8 +10,9 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from datatrans.errors import UsageError
-from datatrans.operations import reports, runs, schedules
-from datatrans.operations.backfill import start_date
+from datatrans.operations import schedules
+from datatrans.operations.runs import reports, runs
+from datatrans.operations.runs.backfill import start_date
 from datatrans.redaction import describe_error
 from datatrans_console.display.runs import describe_retry
 from datatrans_console.display.schedules import describe_firing

@@ -11,7 +11,8 @@ from pydantic import Field, StrictInt
 from datatrans.errors import ConflictError, UsageError
 from datatrans.job import Job
 from datatrans.model.events import EventType, Topic, parse_event_date, parse_event_id
-from datatrans.operations import events, reports, requests, runs, schedules
+from datatrans.operations import events, schedules
+from datatrans.operations.runs import reports, requests, runs
 from datatrans.parsing.parameters import Parameters
 from datatrans.parsing.values import parse_name
 from datatrans.store import Store

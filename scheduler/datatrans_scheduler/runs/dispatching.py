@@ -12,7 +12,7 @@ from datatrans.broker.task_queue import Queue
 from datatrans.errors import DatatransError, PassingError, StoreUnavailableError, UsageError
 from datatrans.model.limits import ConnectionLimits
 from datatrans.model.states import Stop, TaskKind
-from datatrans.operations import ending
+from datatrans.operations.runs import ending
 from datatrans.operations.slots import reclaim_slots
 from datatrans.store import Db, Store, named_connections
 from datatrans.store.admission import admit
@@ -20,8 +20,8 @@ from datatrans.store.admission.connection_slots import list_slots
 from datatrans.store.admission.occupancy import find_closed
 from datatrans.store.runs import leases, outages, run_status, runs, slots, tasks
 from datatrans.store.runs.outages import Observer, Outage
+from datatrans.store.runs.records import RunRecord
 from datatrans.store.runs.run_status import RunStatus
-from datatrans.store.runs.runs import RunRecord
 from datatrans_scheduler.pool import Pool
 from datatrans_scheduler.runs.password_files import PasswordFiles
 from datatrans_scheduler.runs.polling import Poller

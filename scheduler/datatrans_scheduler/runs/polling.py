@@ -15,8 +15,8 @@ from datatrans.store import Db, Store, named_connections
 from datatrans.store.admission.slot_holder import SlotHolder
 from datatrans.store.runs import outages, run_tables, runs, tasks
 from datatrans.store.runs.outages import Observer
+from datatrans.store.runs.records import RunRecord
 from datatrans.store.runs.run_tables import RunTableRecord
-from datatrans.store.runs.runs import RunRecord
 from datatrans.store.runs.tasks import NewTransfer, OpenTransfer
 from datatrans.store.runs.unsettled import list_unsettled
 from datatrans.store.tables.resets import record_resets

@@ -16,7 +16,7 @@ from datatrans.store.alerts.troubles import WHOLE_JOB
 from datatrans.store.reports import table_states, waits
 from datatrans.store.reports.stalls import find_stall
 from datatrans.store.runs import runs
-from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.records import RunRecord
 from datatrans.store.schedules.schedules import ScheduleRecord, list_schedules_of, read_open_days
 from datatrans.store.statements import read_clock
 from datatrans.store.tables.targets import map_target_ids

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from datatrans.databases import checks
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks
 from datatrans.errors import DatatransError, name_some
 from datatrans.model.names import quote
 

@@ -7,12 +7,12 @@ from decimal import Context, Decimal, InvalidOperation
 from itertools import islice
 from typing import Any, Protocol
 
-from datatrans.databases import checks
 from datatrans.databases.portable.column_mapping import without_zone
 from datatrans.databases.portable.table import LOCAL_TIMES, TIMES, Batches, Column, Kind, Table
 from datatrans.databases.portable.values import Timestamp
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks
 from datatrans.errors import DatatransError, did_you_mean
 from datatrans.parsing.durations import parse_seconds
 from datatrans.parsing.sql import quote_text

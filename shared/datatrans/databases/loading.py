@@ -5,10 +5,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-from datatrans.databases import checks, guards
 from datatrans.databases.hiding import check_hiding
 from datatrans.databases.protocol import Loaded, Progress, Source, Target, Transaction
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks, guards
 from datatrans.errors import DatatransError, PassingError, StartOverError, blaming
 from datatrans.model.names import TableName
 

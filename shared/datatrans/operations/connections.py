@@ -21,6 +21,7 @@ from datatrans.store.processes import take_turn
 from datatrans.store.refusals import record_login
 from datatrans.store.reports import waits
 from datatrans.store.runs import runs
+from datatrans.store.runs.records import RunRecord
 from datatrans.store.schedules import calendars, jobs
 from datatrans.store.statements import read_clock
 
@@ -76,7 +77,7 @@ def _look_up(store: Store, connections: Mapping[str, Connection]) -> dict[str, C
         )
 
 
-def list_users(store: Store, db: Db, keys: Collection[str]) -> tuple[list[Job], list[runs.RunRecord]]:
+def list_users(store: Store, db: Db, keys: Collection[str]) -> tuple[list[Job], list[RunRecord]]:
     """The stored jobs and the live runs that name one of these connections."""
     live = [run for run in runs.list_live_runs(db) if any(key in keys for key in run.connection_keys)]
     return jobs.list_jobs_of(db, keys, store.cipher), live

@@ -8,10 +8,10 @@ from functools import partial
 from typing import TypeVar
 
 from datatrans.alerts.receivers import check_urls
-from datatrans.databases import checks, guards
 from datatrans.databases.hiding import check_hiding
 from datatrans.databases.job_connections import JobConnections
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks, guards
 from datatrans.errors import BusyError, DatatransError, ReadOnlyError, UsageError, name_some
 from datatrans.job import Job
 from datatrans.job.descriptions import describe_job, describe_rules

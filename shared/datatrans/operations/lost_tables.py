@@ -12,7 +12,7 @@ from datatrans.scope.lost import list_stale
 from datatrans.store import Db
 from datatrans.store.alerts import outbox
 from datatrans.store.runs import histories, runs
-from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.records import RunRecord
 from datatrans.store.tables import targets
 
 

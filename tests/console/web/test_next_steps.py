@@ -8,7 +8,7 @@ from datatrans import Client, Cron
 from datatrans.alerts.lateness import raise_deadlines
 from datatrans.errors import ConflictError, OutageError
 from datatrans.operations.dashboard.tables import forget_misses, forget_table
-from datatrans.operations.runs import cancel_run, retry_run
+from datatrans.operations.runs.runs import cancel_run, retry_run
 from datatrans.operations.schedules import get_stored_job
 from datatrans.store.runs import outages
 from datatrans.store.schema.runs import runs

@@ -11,8 +11,8 @@ import pytest
 from typer.testing import CliRunner
 
 from datatrans.alerts.lateness import raise_deadlines
-from datatrans.operations.reports import report_run
-from datatrans.operations.runs import cancel_run, retry_run
+from datatrans.operations.runs.reports import report_run
+from datatrans.operations.runs.runs import cancel_run, retry_run
 from datatrans.store.schema.alerts import alert_items
 from datatrans.store.schema.runs import runs
 from datatrans_console.commands import tables as table_commands

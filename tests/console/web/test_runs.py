@@ -4,7 +4,7 @@ import re
 from datetime import date, timedelta
 
 from datatrans.databases.postgres.copy import native
-from datatrans.operations.runs import retry_run
+from datatrans.operations.runs.runs import retry_run
 from datatrans.store.schema.runs import run_tables
 from tests.support.databases import make_tables
 from tests.support.past import DAY, add_process, add_run

@@ -2,7 +2,7 @@
 
 import pytest
 
-from datatrans.operations.runs import Retried, retry_run
+from datatrans.operations.runs.runs import Retried, retry_run
 from tests.support.waiting import wait_for
 
 

@@ -8,7 +8,7 @@ from datatrans.errors import StoreUnavailableError
 from datatrans.store import Store
 from datatrans.store.admission.slot_holder import SlotHolder
 from datatrans.store.runs import slots
-from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.records import RunRecord
 from datatrans_workers.tasks.lease import Lease
 from datatrans_workers.tasks.run_context import RunContext
 

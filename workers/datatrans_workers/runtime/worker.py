@@ -8,7 +8,7 @@ from dataclasses import replace
 from datatrans.broker.task_queue import Queue
 from datatrans.errors import DatatransError, PassingError, StoreUnavailableError, UsageError, name_some
 from datatrans.model.states import FAILURES, TaskKind, TaskOutcome, TaskState
-from datatrans.operations.ending import abort_run
+from datatrans.operations.runs.ending import abort_run
 from datatrans.store import Db, Store
 from datatrans.store.admission.admit import admit
 from datatrans.store.admission.slot_holder import SlotHolder

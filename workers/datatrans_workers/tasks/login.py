@@ -16,7 +16,7 @@ from datatrans.job.fields import ROLES
 from datatrans.store import Db, refusals
 from datatrans.store.runs import outages
 from datatrans.store.runs.outages import Observer
-from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.records import RunRecord
 from datatrans_workers.tasks.fault_policy import KnownOutageError
 from datatrans_workers.tasks.lease import Lease
 

@@ -3,7 +3,7 @@
 import logging
 
 from datatrans.errors import UsageError
-from datatrans.operations.runs import start_job
+from datatrans.operations.runs.runs import start_job
 from datatrans.operations.schedules import get_stored_job
 from datatrans.store import Store, wait_for_store
 

@@ -15,13 +15,13 @@ from datatrans.errors import (
 )
 from datatrans.model.connections import Connection
 from datatrans.model.snapshot import Snapshot
-from datatrans.operations import catching_up
+from datatrans.operations.runs import catching_up
 from datatrans.store import Db, Store
 from datatrans.store.admission import snapshot_queue
 from datatrans.store.admission.occupancy import Occupancy
 from datatrans.store.runs import outages, runs, snapshots, tasks
 from datatrans.store.runs.outages import Observer
-from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.records import RunRecord
 from datatrans_workers.tasks.fault_policy import SnapshotQueuedError
 from datatrans_workers.tasks.lease import Lease
 

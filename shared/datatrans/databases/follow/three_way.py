@@ -6,12 +6,12 @@ A migration that the target already shows is none. So it does not matter who app
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from datatrans.databases import checks
 from datatrans.databases.follow.migration import Migration, refuse_taken_name
 from datatrans.databases.follow.records import infer_record, leave_out_unwanted
 from datatrans.databases.follow.renames import trace_columns
 from datatrans.databases.follow.sql_text import is_same, is_similar, rename_columns, split_foreign_key
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks
 from datatrans.model.definition import Definition, Part, PartKind, Record
 from datatrans.model.link import label_key
 from datatrans.scope.naming import follow_rename

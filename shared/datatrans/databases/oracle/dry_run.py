@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 from datatrans.actions import Method
-from datatrans.databases import checks
 from datatrans.databases.follow.advice import list_problems
 from datatrans.databases.oracle.catalog.indexes import read_indexes
 from datatrans.databases.oracle.catalog.privileges import Privileges
@@ -18,6 +17,7 @@ from datatrans.databases.oracle.transaction import METHODS
 from datatrans.databases.portable.table import ForeignKey
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks
 from datatrans.errors import DatatransError, PassingError, name_some
 from datatrans.model.inspection import TablePlan
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from datatrans.databases.checks import withhold
 from datatrans.databases.oracle.catalog.tables import look_up
 from datatrans.databases.oracle.endpoint import OracleEndpoint
 from datatrans.databases.oracle.session import (
@@ -21,6 +20,7 @@ from datatrans.databases.oracle.snapshots import (
 )
 from datatrans.databases.oracle.source_table import OracleTable
 from datatrans.databases.requests import LoadRequest, ReadRequest
+from datatrans.databases.rules.checks import withhold
 from datatrans.drivers.oracle import get_code
 from datatrans.errors import DatatransError, PassingError, SnapshotLostError
 from datatrans.model.connections import LogPosition

@@ -28,7 +28,7 @@ from datatrans.databases.oracle.session import (
 from datatrans.databases.portable.table import PortableTable
 from datatrans.databases.protocol import Progress
 from datatrans.databases.requests import ReadRequest
-from datatrans.databases.reshaping import evaluating
+from datatrans.databases.rules.reshaping import evaluating
 from datatrans.drivers.oracle import NO_SPACE
 from datatrans.errors import DatatransError
 from datatrans.model.layout import Layout, Referenced

@@ -5,10 +5,10 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from datatrans.databases import checks
 from datatrans.databases.portable.conversion import find_converters
 from datatrans.databases.portable.converters import Converter, LossyValueError
 from datatrans.databases.portable.table import Batch, Column, Kind, Rows, Values
+from datatrans.databases.rules import checks
 from datatrans.errors import DatatransError, UnfitValueError
 from datatrans.job import Conversion
 

@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import cache, partial
 
 from datatrans.actions import Method
-from datatrans.databases import checks
-from datatrans.databases.data_checks import BOOLEAN_HOOK
 from datatrans.databases.follow.advice import list_problems
 from datatrans.databases.postgres.catalog.handle import find_handle
 from datatrans.databases.postgres.catalog.keys import ForeignKey
@@ -31,6 +29,8 @@ from datatrans.databases.postgres.swap.obstacles import describe_in_place
 from datatrans.databases.postgres.transaction import plan_method
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks
+from datatrans.databases.rules.data_checks import BOOLEAN_HOOK
 from datatrans.errors import DatatransError, PassingError
 from datatrans.job import Swap
 from datatrans.model.inspection import TablePlan

@@ -26,7 +26,7 @@ from datatrans.databases.postgres.scan import Scan
 from datatrans.databases.postgres.sequences import sequences_query
 from datatrans.databases.protocol import Progress
 from datatrans.databases.requests import ReadRequest
-from datatrans.databases.reshaping import evaluating
+from datatrans.databases.rules.reshaping import evaluating
 from datatrans.errors import DatatransError, PassingError
 from datatrans.model.connections import LogPosition
 from datatrans.model.layout import Layout, Referenced

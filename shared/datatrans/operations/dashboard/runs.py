@@ -9,7 +9,7 @@ from datetime import datetime
 from datatrans.model.states import RunState, TaskState
 from datatrans.operations.dashboard.paging import Page, Paging
 from datatrans.operations.dashboard.search import contains_words
-from datatrans.operations.notices import add_notice, add_outlook, find_stall
+from datatrans.operations.runs.notices import add_notice, add_outlook, find_stall
 from datatrans.results import GROUP_HELD_BACK, RunProgress, RunResult, TransferResult
 from datatrans.store import Db, Store
 from datatrans.store.alerts.troubles import list_late
@@ -24,7 +24,7 @@ from datatrans.store.reports.progress import measure_progress
 from datatrans.store.reports.run_history import RunFilter
 from datatrans.store.reports.table_states import TableStatus
 from datatrans.store.runs import gathering, runs
-from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.records import RunRecord
 from datatrans.store.tables.misses import Miss, list_of_runs
 
 RunTableStatus = run_table_reports.RunTableStatus

@@ -8,7 +8,7 @@ from enum import StrEnum
 
 from datatrans.alerts.lateness import explain_late_job
 from datatrans.model.states import RunState
-from datatrans.operations.orphans import is_orphan
+from datatrans.operations.runs.orphans import is_orphan
 from datatrans.parsing.durations import format_duration
 from datatrans.results import GROUP_HELD_BACK, NextStep
 from datatrans.store import Db, Store, processes
@@ -18,7 +18,7 @@ from datatrans.store.reports import outlooks, run_history, stalls, table_states,
 from datatrans.store.reports.run_reports import to_datetime, to_optional_datetime
 from datatrans.store.reports.table_states import TableState, TableStatus
 from datatrans.store.runs import outages, runs
-from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.records import RunRecord
 
 
 class TroubleKind(StrEnum):

@@ -9,8 +9,8 @@ from datatrans.store import named_connections
 from datatrans.store.admission import aging, connection_slots, snapshot_queue
 from datatrans.store.admission.occupancy import Occupancy, find_closed
 from datatrans.store.runs import slots
+from datatrans.store.runs.records import RunRecord
 from datatrans.store.runs.run_status import SERVED
-from datatrans.store.runs.runs import RunRecord
 from datatrans.store.runs.slots import TaskMessage
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import runs, tasks

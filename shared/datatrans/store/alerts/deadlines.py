@@ -5,7 +5,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from datatrans.model.states import TaskState
-from datatrans.store.runs.runs import RECORDS, RunRecord
+from datatrans.store.runs.records import RECORDS, RunRecord
 from datatrans.store.schema.runs import run_tables, runs, tasks
 from datatrans.store.schema.schedules import jobs
 from datatrans.store.statements import Db

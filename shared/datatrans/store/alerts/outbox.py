@@ -9,7 +9,7 @@ from datatrans.job import AlertKind
 from datatrans.model.states import TaskOutcome, TaskState
 from datatrans.store.alerts import troubles
 from datatrans.store.alerts.troubles import WHOLE_JOB
-from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.records import RunRecord
 from datatrans.store.schema.alerts import alert_items, deliveries
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import runs

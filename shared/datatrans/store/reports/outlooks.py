@@ -13,7 +13,7 @@ from datatrans.model.states import MissKind, RunState, StopCause
 from datatrans.results import NextStep
 from datatrans.store.reports.run_reports import list_latest_failures, list_undone
 from datatrans.store.runs import links, runs, tasks
-from datatrans.store.runs.runs import RECORDS, RunRecord
+from datatrans.store.runs.records import RECORDS, RunRecord
 from datatrans.store.runs.unsettled import list_unsettled
 from datatrans.store.schedules import jobs
 from datatrans.store.schema import runs as schema

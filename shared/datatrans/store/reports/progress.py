@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from datatrans.model.states import OPEN, TaskState
 from datatrans.results import RunProgress
 from datatrans.store.reports.run_table_reports import join_present
-from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.records import RunRecord
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import run_tables, tasks
 from datatrans.store.statements import Db

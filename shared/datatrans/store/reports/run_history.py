@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from datatrans.job import Until
 from datatrans.model.states import RunState
-from datatrans.store.runs.runs import RECORDS, RunRecord
+from datatrans.store.runs.records import RECORDS, RunRecord
 from datatrans.store.schema.runs import run_tables, runs
 from datatrans.store.statements import Db
 

@@ -12,8 +12,8 @@ from datatrans.model.changes import Changes
 from datatrans.model.states import RunState, TaskState
 from datatrans.results import RunResult, RunTotals, TransferResult, WaitingTable
 from datatrans.store.reports import waits
+from datatrans.store.runs.records import RECORDS, RunRecord
 from datatrans.store.runs.run_tables import list_unfinished
-from datatrans.store.runs.runs import RECORDS, RunRecord
 from datatrans.store.runs.tasks import list_stopped
 from datatrans.store.runs.unsettled import list_unsettled
 from datatrans.store.schema.columns import now

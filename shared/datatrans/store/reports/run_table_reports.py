@@ -10,7 +10,7 @@ from datatrans.model.states import OPEN, TaskState
 from datatrans.results import TransferResult
 from datatrans.store.reports import waits
 from datatrans.store.reports.run_reports import TRANSFERS, add_wait, is_recent, to_transfer
-from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.records import RunRecord
 from datatrans.store.schema.runs import run_tables, tasks
 from datatrans.store.schema.tables import is_target_of, reset_tables, target_tables
 from datatrans.store.statements import Db

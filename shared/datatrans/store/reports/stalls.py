@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from datatrans.results import NextStep
 from datatrans.store import processes
-from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.records import RunRecord
 from datatrans.store.statements import Db
 
 BROKER_STEP = "Start Redis, or restore the way to it. Runs then go on by themselves."

@@ -13,8 +13,8 @@ from datatrans.store.admission.connection_slots import SlotRecord
 from datatrans.store.admission.occupancy import Occupancy
 from datatrans.store.runs import slots
 from datatrans.store.runs import tasks as task_queue
+from datatrans.store.runs.records import RunRecord
 from datatrans.store.runs.run_tables import is_past_parents
-from datatrans.store.runs.runs import RunRecord
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import holds_table, runs, tasks
 from datatrans.store.statements import Db

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.records import RunRecord
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import job_dates
 from datatrans.store.statements import Db, in_chunks, insert

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from datatrans.model.states import RunState, TaskState
 from datatrans.store.runs.links import is_due
 from datatrans.store.runs.outages import is_unhindered
+from datatrans.store.runs.records import RECORDS, RunRecord
 from datatrans.store.runs.run_tables import is_past_parents
-from datatrans.store.runs.runs import RECORDS, RunRecord
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.runs import links, outages, runs, tasks
 from datatrans.store.statements import Db

@@ -10,7 +10,7 @@ from datatrans.model.schedule_states import FiringCause
 from datatrans.model.states import RunState
 from datatrans.schedules.evaluation import Evaluator, Firing
 from datatrans.store.runs import runs
-from datatrans.store.runs.runs import NewRun, RunDefinition
+from datatrans.store.runs.records import NewRun, RunDefinition
 from datatrans.store.schedules import due, jobs
 from datatrans.store.schedules.schedules import ScheduleRecord, find_schedule
 from datatrans.store.schema.columns import now

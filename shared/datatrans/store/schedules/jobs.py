@@ -9,7 +9,7 @@ from datatrans.job import Job
 from datatrans.job.dating import Dating, name_system_zone
 from datatrans.parsing.values import parse_name
 from datatrans.store.cipher import Cipher
-from datatrans.store.runs.runs import RunDefinition
+from datatrans.store.runs.records import RunDefinition
 from datatrans.store.schema.columns import now
 from datatrans.store.schema.schedules import jobs, schedules
 from datatrans.store.statements import Db, insert

@@ -5,7 +5,7 @@ import pytest
 from datatrans.databases.oracle.transaction import OracleTransaction
 from datatrans.databases.postgres.load import commits
 from datatrans.databases.postgres.transaction import PostgresTransaction
-from datatrans.operations.runs import retry_run
+from datatrans.operations.runs.runs import retry_run
 from datatrans.store.runs.unsettled import force_tasks_to_end
 from tests.support.oracle import between
 

@@ -3,7 +3,7 @@
 import pytest
 
 from datatrans.operations.inspection import plan_job, verify_job
-from datatrans.operations.runs import retry_run
+from datatrans.operations.runs.runs import retry_run
 from tests.support.inline import make_job
 from tests.support.oracle import between
 

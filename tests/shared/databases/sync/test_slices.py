@@ -8,7 +8,7 @@ import pytest
 
 from datatrans.model.changes import FoundBy
 from datatrans.operations.inspection import plan_job
-from datatrans.operations.runs import retry_run
+from datatrans.operations.runs.runs import retry_run
 from datatrans.store.reports.outlooks import read_outlooks
 from datatrans.store.runs import runs
 from tests.support.inline import make_job

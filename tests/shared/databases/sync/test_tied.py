@@ -2,7 +2,7 @@
 
 import pytest
 
-from datatrans.operations.runs import cancel_run, retry_run
+from datatrans.operations.runs.runs import cancel_run, retry_run
 from tests.support.shop import KEYS, TABLES, open_shop, read_shop, trade
 from tests.support.swaps import STAGING
 from tests.support.waiting import wait_for

@@ -2,7 +2,7 @@
 
 import time
 
-from datatrans.operations.ending import abort_run
+from datatrans.operations.runs.ending import abort_run
 from datatrans.parsing.durations import format_duration
 from datatrans_workers.tasks.fault_policy import RunStoppedError
 from datatrans_workers.tasks.lease import Lease

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import TypeVar
 
 from datatrans.actions import Method, Recovery
-from datatrans.databases.checks import EXISTS
 from datatrans.databases.loading import is_equal, load_tables
 from datatrans.databases.protocol import Loaded, Transaction
+from datatrans.databases.rules.checks import EXISTS
 from datatrans.errors import (
     BusyError,
     CheckError,

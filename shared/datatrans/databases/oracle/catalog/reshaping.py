@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import oracledb
 
-from datatrans.databases import reshaping
 from datatrans.databases.oracle.catalog.definition import ColumnDetail, OracleDefinition, OracleKey
 from datatrans.databases.oracle.catalog.types import to_portable_type
 from datatrans.databases.oracle.session import CARRIED_ROWID, Record, Session, quote_name, quote_names
 from datatrans.databases.portable.table import Column, Key
 from datatrans.databases.requests import ReadRequest
+from datatrans.databases.rules import reshaping
 from datatrans.errors import describe_omission
 
 # By the driver's names. What an expression gives may have any number of fractional digits.

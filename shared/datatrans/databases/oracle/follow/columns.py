@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from datatrans.databases import checks
 from datatrans.databases.follow.drift import ALWAYS, UNFIT, Drift, Stage
 from datatrans.databases.follow.migration import Migration, refuse_lost_column
 from datatrans.databases.follow.renames import order_renames
@@ -14,6 +13,7 @@ from datatrans.databases.oracle.ddl.columns import adapt_column, define_traits
 from datatrans.databases.oracle.ddl.tables import define_default, to_own_terms
 from datatrans.databases.oracle.session import Session, literal, qualify, quote_name
 from datatrans.databases.portable.table import Column, Kind, Type
+from datatrans.databases.rules import checks
 from datatrans.errors import describe_omission, name_some
 from datatrans.model.definition import PartKind
 from datatrans.model.names import TableName

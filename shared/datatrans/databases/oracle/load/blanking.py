@@ -1,10 +1,10 @@
 """Empties a column that earlier loads filled, once the job leaves it out. No key of Oracle's acts on an update."""
 
-from datatrans.databases import slices
 from datatrans.databases.blanking import refuse_blanking
 from datatrans.databases.oracle.session import Session, qualify, quote_name
 from datatrans.databases.portable.table import Column
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import slices
 from datatrans.drivers.oracle import get_code
 from datatrans.errors import DatatransError, PassingError
 

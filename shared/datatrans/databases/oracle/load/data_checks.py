@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from datatrans.actions import Method
-from datatrans.databases import checks, data_checks
 from datatrans.databases.oracle.load.slices import select_rows
 from datatrans.databases.oracle.session import Session, find_refusal, qualify, quote_name
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks, data_checks
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableName
 from datatrans.parsing.sql import scan

@@ -3,9 +3,9 @@
 import re
 
 from datatrans.actions import Method
-from datatrans.databases import checks
 from datatrans.databases.oracle.session import Session, find_refusal, qualify
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks
 from datatrans.errors import DatatransError
 
 _NOT_CODE = re.compile(r"(?s)'[^']*'|\"[^\"]*\"|--[^\n]*|/\*.*?\*/")

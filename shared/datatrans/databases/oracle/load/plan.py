@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from datatrans.actions import Facts, Method, Recovery, choose_method
-from datatrans.databases import checks, slices
 from datatrans.databases.blanking import list_columns_to_blank
 from datatrans.databases.follow.drift import Following
 from datatrans.databases.follow.policy import sort_drifts
@@ -42,6 +41,7 @@ from datatrans.databases.oracle.sync.staged import Effect, StagedApply
 from datatrans.databases.portable.column_mapping import ColumnMapping
 from datatrans.databases.portable.table import Column, ForeignKey, Kind
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks, slices
 from datatrans.errors import DatatransError
 from datatrans.model.names import TableName
 

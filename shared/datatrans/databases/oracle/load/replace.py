@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from datatrans.databases import checks
 from datatrans.databases.oracle.catalog.attachments import list_attachments, list_triggers
 from datatrans.databases.oracle.catalog.constraints import list_foreign_keys
 from datatrans.databases.oracle.catalog.definition import OracleDefinition
@@ -10,6 +9,7 @@ from datatrans.databases.oracle.catalog.privileges import check_sees_children, c
 from datatrans.databases.oracle.context import Load
 from datatrans.databases.oracle.ddl.steps import Step
 from datatrans.databases.oracle.ddl.tables import Definition, to_own_terms
+from datatrans.databases.rules import checks
 from datatrans.errors import name_some
 from datatrans.model.definition import PartKind
 from datatrans.model.names import TableName

@@ -2,11 +2,11 @@
 
 from contextlib import nullcontext
 
-from datatrans.databases import slices
 from datatrans.databases.oracle.session import Session, literal, qualify, quote_name
 from datatrans.databases.portable.table import Kind, Table
 from datatrans.databases.requests import LoadRequest
-from datatrans.databases.reshaping import evaluating
+from datatrans.databases.rules import slices
+from datatrans.databases.rules.reshaping import evaluating
 from datatrans.model.names import TableName
 
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from datatrans.databases import checks
 from datatrans.databases.oracle.context import Load
 from datatrans.databases.oracle.ddl.steps import describe_refusal
 from datatrans.databases.oracle.rows.insert import Inserter
@@ -12,6 +11,7 @@ from datatrans.databases.portable.column_mapping import ColumnMapping
 from datatrans.databases.portable.prefetch import Prefetcher
 from datatrans.databases.portable.table import Batch, Rows, measure
 from datatrans.databases.protocol import Progress
+from datatrans.databases.rules import checks
 from datatrans.job import Verify
 from datatrans.model.names import TableName
 

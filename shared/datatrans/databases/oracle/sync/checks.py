@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from datatrans.databases import checks, slices
 from datatrans.databases.oracle.session import Session, qualify, quote_name, quote_names
 from datatrans.databases.oracle.sync.compare import find_difference, match_keys
 from datatrans.databases.oracle.sync.staged import Change, Effect, StagedApply
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks, slices
 
 
 def check_unique(session: Session, staged: StagedApply) -> None:

@@ -3,7 +3,6 @@
 import zlib
 from dataclasses import replace
 
-from datatrans.databases import reshaping
 from datatrans.databases.postgres.catalog.hiding import leave_out, list_names, map_tables
 from datatrans.databases.postgres.catalog.relation import (
     FIRST_ADDED,
@@ -16,6 +15,7 @@ from datatrans.databases.postgres.catalog.relation import (
 )
 from datatrans.databases.postgres.client.session import Session
 from datatrans.databases.requests import ReadRequest
+from datatrans.databases.rules import reshaping
 from datatrans.errors import describe_omission
 from datatrans.model.names import quote
 

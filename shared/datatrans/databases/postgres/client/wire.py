@@ -10,7 +10,7 @@ import psycopg
 from psycopg import pq
 from psycopg.pq.abc import PGresult
 
-from datatrans.databases.checks import withhold
+from datatrans.databases.rules.checks import withhold
 from datatrans.drivers import postgres as driver
 from datatrans.errors import DatatransError, OutageError, PassingError, ReadOnlyError
 

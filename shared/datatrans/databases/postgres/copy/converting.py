@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 
-from datatrans.databases import checks
 from datatrans.databases.hashing.fallback import falling_back, plan_hashes
 from datatrans.databases.hashing.row_hash import NoHashesError
 from datatrans.databases.portable import checksum
@@ -24,6 +23,7 @@ from datatrans.databases.postgres.scan import Scan
 from datatrans.databases.postgres.sequences import TableSequence
 from datatrans.databases.protocol import OpenTable, Progress
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks
 from datatrans.job import Verify
 from datatrans.model.inspection import Comparison
 from datatrans.model.names import quote

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from datatrans.databases import checks
 from datatrans.databases.postgres import sequences
 from datatrans.databases.postgres.catalog.dependencies import Dependencies, read_dependencies
 from datatrans.databases.postgres.catalog.hiding import find_mask_type
@@ -30,6 +29,7 @@ from datatrans.databases.postgres.scan import Scan
 from datatrans.databases.postgres.source import PostgresTable
 from datatrans.databases.protocol import OpenTable, Progress
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks
 from datatrans.errors import DatatransError, PassingError, UnfitValueError
 from datatrans.model.inspection import Comparison
 from datatrans.model.names import quote

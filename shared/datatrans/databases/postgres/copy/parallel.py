@@ -11,7 +11,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from typing import Protocol
 
-from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.client.quoting import literal, qualify
 from datatrans.databases.postgres.client.session import Session
@@ -22,6 +21,7 @@ from datatrans.databases.postgres.snapshots import IS_IMPORTABLE, SNAPSHOT
 from datatrans.databases.postgres.source import PostgresTable, check_intact
 from datatrans.databases.protocol import Progress
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks
 from datatrans.errors import DatatransError, LoginRefusedError
 from datatrans.model.names import quote
 

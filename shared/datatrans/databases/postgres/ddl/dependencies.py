@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable
 
-from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.dependencies import Dependency
 from datatrans.databases.postgres.client.diagnostics import has_state
 from datatrans.databases.postgres.client.quoting import literal, qualify
 from datatrans.databases.postgres.client.session import SearchPath, Session
 from datatrans.databases.postgres.ddl.older_servers import describe_too_new
+from datatrans.databases.rules import checks
 from datatrans.errors import DatatransError, describe_omission
 from datatrans.model.names import TableName, quote
 from datatrans.scope.scope import Scope

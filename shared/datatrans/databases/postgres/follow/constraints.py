@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from datatrans.actions import Method
-from datatrans.databases import checks
 from datatrans.databases.follow.drift import BROKEN_KEY, REPEATED_KEY, Drift, Stage
 from datatrans.databases.follow.foreign_keys import (
     Origin,
@@ -24,6 +23,7 @@ from datatrans.databases.postgres.follow.columns import NULL_VIOLATION
 from datatrans.databases.postgres.follow.context import FollowContext
 from datatrans.databases.postgres.load.constraints.foreign_keys import find_peer, is_meant_valid
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks
 from datatrans.model.definition import Part, PartKind
 from datatrans.model.link import Link
 from datatrans.model.names import TableName, quote

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.keys import ForeignKey
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree, Relation
 from datatrans.databases.postgres.client.quoting import qualify
@@ -14,6 +13,7 @@ from datatrans.databases.postgres.ddl.dependencies import DependencyPlanner
 from datatrans.databases.postgres.ddl.tables import TableBuilder
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks
 
 
 @dataclass(frozen=True)

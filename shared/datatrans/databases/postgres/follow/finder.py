@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from datatrans.databases import checks
 from datatrans.databases.follow.drift import Drift, Stage, change_columns
 from datatrans.databases.follow.migration import Migration
 from datatrans.databases.postgres.catalog.relation import Column, Constraint, PartitionTree
@@ -12,6 +11,7 @@ from datatrans.databases.postgres.catalog.types import FIRST_USER_OID, find_base
 from datatrans.databases.postgres.copy.native import NativeReader
 from datatrans.databases.postgres.follow import columns, constraints, retyping, types
 from datatrans.databases.postgres.follow.context import FollowContext
+from datatrans.databases.rules import checks
 from datatrans.model.definition import PartKind
 
 

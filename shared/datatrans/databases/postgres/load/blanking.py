@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from datatrans.databases import slices
 from datatrans.databases.blanking import refuse_blanking
 from datatrans.databases.postgres.catalog.keys import ForeignKey
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
@@ -11,6 +10,7 @@ from datatrans.databases.postgres.client.diagnostics import get_constraint_name,
 from datatrans.databases.postgres.client.session import Session
 from datatrans.databases.postgres.load.written_rows import RowCounts, WrittenRows
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import slices
 from datatrans.errors import DatatransError, PassingError, name_some
 from datatrans.model.names import quote
 

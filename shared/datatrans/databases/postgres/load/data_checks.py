@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from datatrans.databases import checks, data_checks
 from datatrans.databases.postgres.catalog.relation import PartitionTree
 from datatrans.databases.postgres.client.diagnostics import has_state
 from datatrans.databases.postgres.client.quoting import literal, qualify
 from datatrans.databases.postgres.client.session import Session
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks, data_checks
 from datatrans.errors import DatatransError, PassingError
 from datatrans.model.names import quote
 

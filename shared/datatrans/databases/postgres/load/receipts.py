@@ -6,11 +6,11 @@ subscribers that lack it, and so stop them. There each receipt is the comment of
 
 from typing import NamedTuple
 
-from datatrans.databases import checks
 from datatrans.databases.postgres.client.quoting import literal, qualify
 from datatrans.databases.postgres.client.session import Query, Session
 from datatrans.databases.protocol import RECEIPTS
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks
 from datatrans.errors import DatatransError, PassingError
 from datatrans.model.names import TableName
 

@@ -1,12 +1,12 @@
 """REPLACE: what it refuses to drop with the old table, and what it gives the new one."""
 
-from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.relation import Constraint, PartitionTree
 from datatrans.databases.postgres.client.session import Session
 from datatrans.databases.postgres.ddl.builder import Definition
 from datatrans.databases.postgres.ddl.partitions import map_partitions
 from datatrans.databases.postgres.load.suspend import Suspension
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks
 from datatrans.model.definition import PartKind
 
 _DEPENDENTS = """

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
-from datatrans.databases import slices
 from datatrans.databases.postgres.catalog.relation import PartitionTree, Relation
 from datatrans.databases.postgres.catalog.types import find_base
 from datatrans.databases.postgres.client.quoting import literal
@@ -12,7 +11,8 @@ from datatrans.databases.postgres.client.session import SearchPath, Session
 from datatrans.databases.postgres.source import PostgresTable
 from datatrans.databases.protocol import OpenTable
 from datatrans.databases.requests import LoadRequest
-from datatrans.databases.reshaping import evaluating
+from datatrans.databases.rules import slices
+from datatrans.databases.rules.reshaping import evaluating
 from datatrans.model.names import TableName, quote
 
 

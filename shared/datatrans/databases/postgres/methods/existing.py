@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from datatrans.actions import Method, RowChange
-from datatrans.databases import checks
 from datatrans.databases.blanking import list_columns_to_blank
 from datatrans.databases.follow.drift import Stage
 from datatrans.databases.follow.policy import sort_drifts
@@ -23,6 +22,7 @@ from datatrans.databases.postgres.methods.method import Call, Inputs, PostgresMe
 from datatrans.databases.postgres.sequences import to_sequences
 from datatrans.databases.postgres.sync.state import SyncTracker
 from datatrans.databases.postgres.sync.statements import plan_changes
+from datatrans.databases.rules import checks
 from datatrans.model.definition import PartKind
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from datatrans.actions import Recovery
-from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.handle import TableHandle, handles_query, to_handle
 from datatrans.databases.postgres.catalog.keys import ForeignKey, keys_query, to_keys
 from datatrans.databases.postgres.catalog.relation import PartitionTree, Relation, to_tree, trees_query
@@ -19,6 +18,7 @@ from datatrans.databases.postgres.locks import Mode, lock_tables
 from datatrans.databases.postgres.sequences import sequences_query
 from datatrans.databases.postgres.sync import state
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks
 from datatrans.errors import BusyError, blaming
 from datatrans.model.names import TableName
 

@@ -8,8 +8,6 @@ from itertools import chain
 from typing import NamedTuple
 
 from datatrans.actions import Recovery
-from datatrans.databases import checks, slices
-from datatrans.databases.data_checks import BOOLEAN_HOOK
 from datatrans.databases.follow.drift import Drift, Following, Stage
 from datatrans.databases.follow.three_way import ThreeWay
 from datatrans.databases.incremental import Increment, choose_increment
@@ -37,7 +35,9 @@ from datatrans.databases.postgres.source import PostgresTable
 from datatrans.databases.postgres.sync.state import SyncTracker
 from datatrans.databases.protocol import Loaded, OpenTable, Progress
 from datatrans.databases.requests import LoadRequest
-from datatrans.databases.reshaping import evaluating
+from datatrans.databases.rules import checks, slices
+from datatrans.databases.rules.data_checks import BOOLEAN_HOOK
+from datatrans.databases.rules.reshaping import evaluating
 from datatrans.errors import DatatransError, describe_omission
 from datatrans.job import Verify
 from datatrans.model.changes import Changes

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from datatrans.databases import checks
 from datatrans.databases.portable.table import Batch, Batches, Column, Kind, Values
 from datatrans.databases.postgres.client.pipe import CopyOut
 from datatrans.databases.postgres.client.quoting import literal
 from datatrans.databases.postgres.client.session import Session
+from datatrans.databases.rules import checks
 from datatrans.model.names import quote
 
 _NULL = "\\N"

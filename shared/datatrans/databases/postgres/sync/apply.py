@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from datatrans.databases import slices
 from datatrans.databases.follow.foreign_keys import add_pending_notes
 from datatrans.databases.postgres.catalog.handle import TableHandle
 from datatrans.databases.postgres.catalog.keys import ForeignKey
@@ -26,6 +25,7 @@ from datatrans.databases.postgres.locks import Mode, define_lock, lock_tables, t
 from datatrans.databases.postgres.sync.find import Found
 from datatrans.databases.postgres.sync.statements import ChangeStatements, build_change
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import slices
 from datatrans.errors import DatatransError, PassingError, TiedError, blaming, name_some
 from datatrans.model.names import TableName, quote
 

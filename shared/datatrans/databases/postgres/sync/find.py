@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from datatrans.databases import checks
 from datatrans.databases.hashing.fallback import MAX_SHARE, falling_back, plan_hashes
 from datatrans.databases.hashing.row_hash import NoHashesError
 from datatrans.databases.incremental import Increment
@@ -29,6 +28,7 @@ from datatrans.databases.postgres.sync.statements import (
     select_nothing,
 )
 from datatrans.databases.protocol import Progress, SourceHashes
+from datatrans.databases.rules import checks
 from datatrans.model.changes import FoundBy
 from datatrans.model.names import quote
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import NamedTuple, Self
 
 from datatrans.actions import Action
-from datatrans.databases import checks
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree
 from datatrans.databases.postgres.catalog.reshaping import with_primary_key
 from datatrans.databases.postgres.catalog.types import FIRST_USER_OID
 from datatrans.databases.postgres.client.quoting import qualify
 from datatrans.databases.postgres.load.staging_tables import name_staging
 from datatrans.databases.requests import LoadRequest
+from datatrans.databases.rules import checks
 from datatrans.errors import DatatransError, name_some
 from datatrans.model.names import quote
 

@@ -8,7 +8,7 @@ from datatrans.errors import name_some
 from datatrans.job import Until
 from datatrans.model.limits import ConnectionLimits
 from datatrans.model.states import OPEN, RunState, Stop, StopCause, TaskKind, TaskState
-from datatrans.operations import catching_up
+from datatrans.operations.runs import catching_up
 from datatrans.parsing.durations import format_duration
 from datatrans.results import describe_failures
 from datatrans.store import Db, Store
@@ -18,7 +18,7 @@ from datatrans.store.reports import run_reports
 from datatrans.store.runs import job_dates, links, run_tables, runs, slots, tasks, unsettled
 from datatrans.store.runs.links import StoredLink
 from datatrans.store.runs.outages import Outage
-from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.records import RunRecord
 from datatrans.store.tables import misses
 
 log = logging.getLogger(__name__)

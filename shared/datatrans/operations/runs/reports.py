@@ -6,15 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from datatrans.errors import StoreUnavailableError
-from datatrans.operations.notices import add_notice, add_outlook, add_wait
+from datatrans.operations.runs.notices import add_notice, add_outlook, add_wait
 from datatrans.results import RunResult, TransferResult, WaitingTable
 from datatrans.store import Store, processes
 from datatrans.store.processes import Role
 from datatrans.store.reports import run_reports
 from datatrans.store.reports.outlooks import read_outlooks
-from datatrans.store.runs import runs
+from datatrans.store.runs import records, runs
 
-RunRecord = runs.RunRecord
+RunRecord = records.RunRecord
 # Runs that take turns wait for a slot all the time. Whoever follows one hears only of waits that last so many seconds.
 _PATIENCE = 3
 

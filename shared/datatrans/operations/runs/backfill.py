@@ -12,16 +12,16 @@ from datatrans.job.date_rule import DateRule
 from datatrans.job.differences import digest_work
 from datatrans.model.calendar import DAY
 from datatrans.model.states import RunState
-from datatrans.operations import reports
-from datatrans.operations.backfill_checks import check_backfill
 from datatrans.operations.dates import JobClock, read_job_clock
-from datatrans.operations.orphans import is_orphan
-from datatrans.operations.runs import Launcher, retry_run, start_job, submit_job
+from datatrans.operations.runs import reports
+from datatrans.operations.runs.backfill_checks import check_backfill
+from datatrans.operations.runs.orphans import is_orphan
+from datatrans.operations.runs.runs import Launcher, retry_run, start_job, submit_job
 from datatrans.operations.slots import holding_job_slots
 from datatrans.results import BackfillDay, BackfillOutcome, BackfillResult
 from datatrans.store import Store, wait_for_store
 from datatrans.store.runs import job_dates, runs
-from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.records import RunRecord
 from datatrans.store.schedules import jobs
 
 _MAX_YEARS = 10

@@ -7,7 +7,7 @@ from datatrans.errors import name_some
 from datatrans.store import Db, Store
 from datatrans.store.reports.run_reports import to_datetime
 from datatrans.store.runs import run_tables, snapshots, tasks
-from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.records import RunRecord
 
 # A source whose tables are rewritten again and again would keep the run going for ever.
 _MAX_LOSSES = 5

@@ -5,7 +5,7 @@ import shutil
 
 from datatrans.store import Db, Store, processes
 from datatrans.store.runs import leases, runs
-from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.records import RunRecord
 
 
 def is_orphan(store: Store, db: Db, run: RunRecord) -> bool:

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from datatrans.operations.orphans import is_orphan
+from datatrans.operations.runs.orphans import is_orphan
 from datatrans.results import RunResult
 from datatrans.store import Db, Store
 from datatrans.store.reports import stalls, waits
 from datatrans.store.reports.outlooks import Outlook
 from datatrans.store.reports.stalls import Stall
-from datatrans.store.runs.runs import RunRecord
+from datatrans.store.runs.records import RunRecord
 
 
 def find_stall(store: Store, db: Db, run: RunRecord) -> Stall | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from datatrans.errors import ConflictError, UsageError
 from datatrans.job import Job
-from datatrans.operations.runs import retry_run, submit_job
+from datatrans.operations.runs.runs import retry_run, submit_job
 from datatrans.store import Store
 from datatrans.store.runs.requests import StartRequest, find_request
 

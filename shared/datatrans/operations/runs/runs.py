@@ -22,18 +22,18 @@ from datatrans.job.overriding import rebase
 from datatrans.job.sql_checks import check_sql
 from datatrans.model.states import Stop, StopCause
 from datatrans.model.status_row import FAILED
-from datatrans.operations import catching_up
 from datatrans.operations.connections import check_limits, resolve_job
 from datatrans.operations.dates import read_job_clock
-from datatrans.operations.ending import force_end
-from datatrans.operations.orphans import adopt_run, is_orphan
+from datatrans.operations.runs import catching_up
+from datatrans.operations.runs.ending import force_end
+from datatrans.operations.runs.orphans import adopt_run, is_orphan
 from datatrans.operations.slots import holding_job_slots
 from datatrans.store import Db, Store, processes
 from datatrans.store.processes import Process, Role
 from datatrans.store.reports import outlooks, run_reports
 from datatrans.store.runs import links, run_tables, runs, tasks
+from datatrans.store.runs.records import NewRun, RunDefinition, RunRecord
 from datatrans.store.runs.requests import StartRequest, record_request
-from datatrans.store.runs.runs import NewRun, RunDefinition, RunRecord
 from datatrans.store.runs.unsettled import list_unsettled
 from datatrans.store.schedules import jobs
 from datatrans.store.statements import read_clock, unless_raced
