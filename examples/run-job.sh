@@ -18,7 +18,9 @@ api() {
 }
 
 fail() {
-    printf '%s\n' "$1" | jq --raw-output --slurp 'last.error // "The run did not succeed."' >&2 2>/dev/null || printf '%s\n' "$1" >&2
+    causes='(.transfers[]? | select(.state == "failed" or .state == "unknown") | "\(.table): \(.message)")'
+    printf '%s\n' "$1" |
+        jq --raw-output --slurp "last | (.error // \"The run did not succeed.\"), $causes, (.next_step.text // empty)" >&2 2>/dev/null || printf '%s\n' "$1" >&2
     exit 1
 }
 

@@ -172,6 +172,8 @@ def test_under_append_a_failed_date_gets_only_the_tables_that_are_left(datatrans
     ).close()
     words = ("backfill", "facts", "2026-03-01", "2026-03-07", "--json")
     assert list_outcomes(datatrans.run(*words, status=1)) == ["failed"] * 5 + ["not run"] * 2
+    said = datatrans.run("backfill", "facts", "2026-03-01", "2026-03-01", status=1).stdout
+    assert "  2026-03-01: sales.more: " in said and "Failed: sales.more" not in said
     target.run("ALTER TABLE sales.more DROP CONSTRAINT low")
     assert list_outcomes(datatrans.run(*words)) == ["loaded"] * 7
     assert list_outcomes(datatrans.run(*words)) == ["already done"] * 7

@@ -308,5 +308,8 @@ def test_the_recipe_of_five_jobs_that_another_scheduler_starts_with_curl(datatra
     assert start_step("sales").wait(0).stdout == said[0]
     source.run("DROP SCHEMA hr CASCADE")
     assert "hr" in start_step("hr", "night-2").wait(1).stderr
+    source.run("ALTER TABLE stock.a ADD m int; ALTER TABLE stock.a DROP n")
+    failed = start_step("stock", "night-2").wait(1).stderr
+    assert "\nstock.a: " in failed and "`datatrans retry " in failed
     assert "no stored job" in start_step("payroll").wait(1).stderr
     assert guest.count_turned_away() == 0

@@ -9,7 +9,7 @@ from datatrans.errors import UsageError
 from datatrans.job import Job
 from datatrans.job.fields import REPEATABLE, WITH_COMMAS, WITH_SQL
 from datatrans.job.overriding import override
-from datatrans.job.sql_files import read_sql_files
+from datatrans.job.pinning import pin_parameters
 from datatrans.parsing.problems import normalise_key
 from datatrans_console.commands.options import open_store
 from datatrans_console.commands.parfile import read_parfile
@@ -69,12 +69,12 @@ def read_parameters(words: Sequence[str], first_number: int = 1) -> dict[str, An
             raise UsageError(
                 f"Word {number} is not of the form key=value. Put quotes around a value with spaces."
             )
-    given = read_sql_files(_collect(pairs), Path())
+    given = pin_parameters(_collect(pairs), Path())
     if (path := given.pop("parfile", None)) is not None:
         if not path:
             raise UsageError("parfile is empty, as if a variable were not set. Name a file, or leave it out.")
         parfile = Path(path).expanduser()
-        given = override(read_sql_files(_collect(read_parfile(parfile)), parfile.parent), given)
+        given = override(pin_parameters(_collect(read_parfile(parfile)), parfile.parent), given)
     return given
 
 

@@ -31,10 +31,12 @@ def plan(words: Words, as_json: AsJson = False) -> None:
 
     tables = []
     notes: list[str] = []
+    printed: set[str] = set()
     for table in plan_job(_read_job(words), open_store(), notes.append):
         tables.append(table)
         if not as_json:
-            print_plan(table)
+            print_plan(table, printed)
+            printed.update(table.shared)
     for note in notes:
         say(one_line(note), sys.stderr if as_json else None)
     troubled = sum(bool(table.problems) for table in tables)

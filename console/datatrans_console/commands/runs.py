@@ -89,7 +89,7 @@ def status(
 ) -> None:
     """List the latest runs, or show one run's tables."""
     from datatrans.operations.runs import reports
-    from datatrans_console.display.runs import print_outlook, print_runs, print_summary, print_transfers
+    from datatrans_console.display.runs import print_runs, print_summary, print_transfers
 
     store = open_store()
     if run is None:
@@ -98,8 +98,7 @@ def status(
     if as_json:
         return print_json(result)
     print_transfers(result)
-    print_summary(result, max_notes=sys.maxsize)
-    return print_outlook(result)
+    return print_summary(result, max_notes=sys.maxsize)
 
 
 @app.command()

@@ -7,8 +7,10 @@ from datatrans.model.states import FAILURES
 from datatrans.parsing.durations import format_duration
 from datatrans.results import BackfillDay, BackfillOutcome, BackfillResult
 from datatrans_console.display.output import count, one_line, say
+from datatrans_console.display.runs import group_by_message
 
 _MAX_EXPLAINED = 10
+_MAX_CAUSES = 3
 
 
 def find_exit_status(result: BackfillResult) -> int:
@@ -25,9 +27,10 @@ def describe_day(day: BackfillDay, number: int, total: int) -> str:
 
 
 def _explain(day: BackfillDay) -> str:
-    failed = (each for each in (day.run.transfers if day.run else ()) if each.state in FAILURES)
-    first = next((f"{each.table}: {each.message}" for each in failed), None)
-    return " ".join(filter(None, (day.message, first)))
+    if not (day.run and (failed := [each for each in day.run.transfers if each.state in FAILURES])):
+        return day.message or ""
+    causes = (f"{tables}: {message}" for tables, message in group_by_message(failed)[:_MAX_CAUSES])
+    return " ".join(filter(None, (day.run.other_error, *causes)))
 
 
 def print_backfill(result: BackfillResult) -> None:

@@ -9,7 +9,7 @@ from datatrans.model.states import TaskState
 from datatrans.operations.runs import reports
 from datatrans.operations.runs.reports import RunRecord
 from datatrans.parsing.durations import format_duration
-from datatrans.results import TransferResult
+from datatrans.results import GROUP_HELD_BACK, TransferResult
 from datatrans.store import Store
 from datatrans_console.display.output import COLOURS, count, describe_missing_roles, one_line, say
 from datatrans_console.display.runs import describe_transfer
@@ -165,7 +165,9 @@ class ProgressReporter:
             if run.state.has_ended or run.read_at > repeats.since + _COLLECTING:
                 del self._repeats[message]
                 if repeats.tables:
-                    text = f"{name_some(repeats.tables)}  The same cause as {repeats.first}."
+                    is_held_back = message and message.startswith(GROUP_HELD_BACK)
+                    cause = message if is_held_back else f"The same cause as {repeats.first}."
+                    text = f"{name_some(repeats.tables)}  {cause}"
                     self.display.report(TaskState.FAILED, one_line(text))
 
     def _report(self, subject: object, label: str, text: str | None) -> None:

@@ -60,9 +60,9 @@ def print_summary(run: RunResult, max_notes: int = 5) -> None:
     unknown = [transfer for transfer in latest.values() if transfer.state is TaskState.UNKNOWN]
     remarked = [transfer for transfer in done if transfer.message]
     for line in (
-        *(f"Failed: {tables}  {message}" for tables, message in _group_by_message(failed)),
-        *(f"Unknown: {tables}  {message}" for tables, message in _group_by_message(unknown)),
-        *(f"{tables}: {message}" for tables, message in _group_by_message(remarked)),
+        *(f"Failed: {tables}  {message}" for tables, message in group_by_message(failed)),
+        *(f"Unknown: {tables}  {message}" for tables, message in group_by_message(unknown)),
+        *(f"{tables}: {message}" for tables, message in group_by_message(remarked)),
     ):
         say(one_line(f"  {line}".rstrip()))
     _print_notes(run.id, {transfer.table: transfer.notes for transfer in done if transfer.notes}, max_notes)
@@ -76,14 +76,11 @@ def print_summary(run: RunResult, max_notes: int = 5) -> None:
     for remark in (*run.warnings, run.notice, run.other_error):
         if remark:
             say(f"  {remark}")
-
-
-def print_outlook(run: RunResult) -> None:
     for line in filter(None, (run.sequel, f"Next step: {run.next_step.text}" if run.next_step else None)):
         say(one_line(f"  {line}"))
 
 
-def _group_by_message(transfers: Sequence[TransferResult]) -> list[tuple[str, str]]:
+def group_by_message(transfers: Sequence[TransferResult]) -> list[tuple[str, str]]:
     """Each message once, after the names of its tables."""
     tables: dict[str, dict[str, None]] = defaultdict(dict)
     for transfer in transfers:

@@ -122,12 +122,15 @@ def _explain_no_run(record: ScheduleRecord) -> str:
 
 
 def _check_run(db: Db, run: RunRecord, day_began: float) -> dict[str, str]:
-    """What is late: the job with its reason, or tables, whose states give theirs.
+    """What is late: the job with its reason, or tables, whose states give theirs."""
+    owed = _list_owed(db, run, day_began) if run.prepared else []
+    if owed or (run.prepared and (run.state.has_ended or run.until is Until.STOPPED)):
+        return dict.fromkeys(owed, "")
+    return {WHOLE_JOB: explain_late_job(db, run.name, run)}
 
-    A run that goes on until it is stopped owes each table every day. Any other owes it once.
-    """
-    if not run.prepared:
-        return {WHOLE_JOB: explain_late_job(db, run.name, run)}
+
+def _list_owed(db: Db, run: RunRecord, day_began: float) -> list[str]:
+    """A run that goes on until it is stopped owes each table every day. Any other owes it once."""
     is_long_lived = run.until is Until.STOPPED and day_began > run.created_at
     loads = deadlines.list_loads(db, run, day_began if is_long_lived else run.created_at)
     caught_up = troubles.list_caught_up(db, run.name, _CATCHING_UP) if is_long_lived else {}
@@ -140,9 +143,7 @@ def _check_run(db: Db, run: RunRecord, day_began: float) -> dict[str, str]:
     if day_began and run.until and not (is_long_lived or awaits_all):
         loaded = deadlines.list_loaded_before(db, run, day_began, _CATCHING_UP)
         owed = [label for label in owed if label not in loaded]
-    if not (owed or run.state.has_ended or run.until is Until.STOPPED):
-        return {WHOLE_JOB: explain_late_job(db, run.name, run)}
-    return dict.fromkeys(owed, "")
+    return owed
 
 
 def _explain_late_tables(db: Db, job: str) -> dict[str, str]:

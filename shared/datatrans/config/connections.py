@@ -33,7 +33,7 @@ class ConnectionDefinition(Parameters):
         """A relative path is taken from `folder`. Links in it stay, since that is how secrets are replaced."""
         given = self.password_file or self.url.password_file
         path = given and os.path.abspath(os.path.join(folder, os.path.expanduser(given)))
-        return replace(self.url, name=name, password_file=path)
+        return replace(self.url.with_address_from_environment(), name=name, password_file=path)
 
     def to_limits(self, name: str) -> ConnectionLimits:
         return ConnectionLimits(name, self.max_connections, self.max_rate, self.hours)

@@ -11,7 +11,7 @@ from datatrans.config.connections import ConnectionDefinition
 from datatrans.config.placeholders import Placeholders
 from datatrans.errors import UsageError
 from datatrans.job import Job
-from datatrans.job.sql_files import read_sql_files
+from datatrans.job.pinning import pin_parameters
 from datatrans.model.connections import NAME, Connection
 from datatrans.model.limits import ConnectionLimits
 from datatrans.parsing.problems import DefinitionError, Location, Problems, normalise_key
@@ -59,7 +59,7 @@ class Definitions:
                 self.problems.add(
                     (*location, "jobname"), f"A stored job is named by its key, {name}. Remove this."
                 )
-            inline = read_sql_files(given, Path(folder)) if folder else given
+            inline = pin_parameters(given, Path(folder)) if folder else given
             self.jobs[name.upper()] = Job.from_inline({**inline, "jobname": name})
 
     def add_connection(self, name: str, mapping: object, folder: str, location: Location) -> None:
@@ -83,7 +83,7 @@ class Definitions:
             self.calendars[name] = None
             if not isinstance(mapping, dict):
                 raise UsageError("A calendar is a mapping, with keys such as closed, weekends and country.")
-            inline = read_sql_files(mapping, Path(folder)) if folder else mapping
+            inline = pin_parameters(mapping, Path(folder)) if folder else mapping
             self.calendars[name] = CalendarDefinition(**inline)
 
     def add_schedule(self, name: str, mapping: object, location: Location) -> None:

@@ -143,6 +143,10 @@ class JobConnections:
 
     def find_tables(self, poll: Poll | None = None) -> tuple[list[RunTable], bool]:
         """Find the watched tables, and whether source and target are one database. Changes nothing."""
+        if self.job.tablespace and self.job.target.engine is not Engine.ORACLE:
+            raise UsageError(
+                "tablespace is for an Oracle target. On PostgreSQL, leave it out and run: ALTER ROLE … SET default_tablespace = …"
+            )
         catalog = self.read_catalog()
         same_database = self.target.is_same_database(self.source)
         tables = catalog.resolve(self.repository.list_watched(poll) if self.repository else None)

@@ -24,6 +24,8 @@ class Declaration:
     otherwise: str
     """What holds if the parameter is not given, where its default value does not say that."""
     traits: Trait
+    subject: str
+    """The form of the name that must stand before its SQL, if one must."""
 
 
 def declare(
@@ -33,11 +35,12 @@ def declare(
     example: str,
     otherwise: str = "",
     traits: Trait = Trait.NONE,
+    subject: str = "",
     **limits: Any,
 ) -> Any:
     """`meaning` is Markdown, with links from docs/parameters.md. Its first sentence is the line of help."""
     field = Field(default, description=meaning, **limits)
-    field.metadata.append(Declaration(example, otherwise, traits))
+    field.metadata.append(Declaration(example, otherwise, traits, subject))
     return field
 
 

@@ -311,6 +311,7 @@ class JobFields(Parameters):
             "[A column that the source lacks](dates.md#added-columns-and-keys), as "
             "`OWNER.TABLE.COLUMN:expression`. The expression is in the source's SQL.",
             example="pos.sales.shop:'north'",
+            subject="OWNER.TABLE.COLUMN",
             traits=Trait.SQL | Trait.REPEATS,
         )
     )
@@ -328,6 +329,7 @@ class JobFields(Parameters):
             "[A query whose result is copied](dates.md#a-query-as-the-source), as `OWNER.TABLE:SELECT …`. It "
             "adds that table to the scope.",
             example="reports.totals:SELECT day, sum(total) FROM sales.orders GROUP BY day",
+            subject="OWNER.TABLE",
             traits=Trait.SQL | Trait.REPEATS,
         )
     )
@@ -355,6 +357,7 @@ class JobFields(Parameters):
         "A mask, as `OWNER.TABLE.COLUMN:expression`. The source computes the expression in place of the "
         "column.",
         example="sales.*.email:md5(email)",
+        subject="OWNER.TABLE.COLUMN",
         traits=Trait.SQL | Trait.REPEATS,
     )
     incremental: Annotated[tuple[IncrementalColumn, ...], list_of(parse_incremental_column), _AS_TEXTS] = (

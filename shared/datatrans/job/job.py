@@ -17,8 +17,8 @@ from datatrans.job.choices import (
 )
 from datatrans.job.column_rules import ColumnRules
 from datatrans.job.fields import PER_TABLE, ROLES, WITH_SQL, JobFields
+from datatrans.job.pinning import pin_parameters
 from datatrans.job.placeholders import fill_in, uses_date
-from datatrans.job.sql_files import read_sql_files
 from datatrans.job.table_rules import Rule, TableRules, choose_for_table
 from datatrans.job.values import (
     AddedColumn,
@@ -55,8 +55,8 @@ class Job(JobFields):
     """A job takes the parameters of the command line as keywords, with lists and dicts where they fit."""
 
     def __init__(self, /, **parameters: Any) -> None:
-        """It reads the `.sql` files that the parameters name, so it is only for a job that a user is giving."""
-        super().__init__(**read_sql_files(parameters, Path()))
+        """It reads the `.sql` files and variables that the parameters rest on, so it is only for a job that a user is giving."""
+        super().__init__(**pin_parameters(parameters, Path()))
 
     @classmethod
     def from_inline(cls, parameters: Mapping[str, Any]) -> Self:

@@ -8,17 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from datatrans.errors import UsageError
-from datatrans.job.fields import WITH_SQL
+from datatrans.job.declaration import get_declaration
+from datatrans.job.fields import WITH_SQL, JobFields
 from datatrans.job.values import SUBJECT, split_rules
 from datatrans.parsing.problems import ParameterError, normalise_key
 from datatrans.parsing.sql import scan
 from datatrans.parsing.text_files import read_text
 
 MAX_CHARACTERS = 1_000_000
-_SUBJECTS = {
-    "source_query": "OWNER.TABLE",
-    **dict.fromkeys(("add_columns", "remap_data"), "OWNER.TABLE.COLUMN"),
-}
 # `NOT t.sql` is SQL, so a name with spaces or signs must begin as a path does, or with @.
 _FILE = re.compile(
     rf"""(?xi)
@@ -27,6 +24,10 @@ _FILE = re.compile(
     (?P<name> (?: (?(at) | (?: \.{{0,2}} | ~ ) / (?!\*) ) [^"\n\0]* | [\w./\\-]+ ) \.sql )
     (?P=quote) [\s;]*+
     """
+)
+# No SQL begins so.
+_PATH = re.compile(
+    rf"(?x) (?: {SUBJECT.pattern} : )?? \s* @{{0,2}} (?P<name> (?: \.{{0,2}} | ~ ) / [\w./-]+ ) \s*"
 )
 
 
@@ -41,7 +42,9 @@ def read_sql_files(parameters: Mapping[str, Any], folder: Path) -> dict[str, Any
     for written, value in parameters.items():
         if (key := normalise_key(written)) in WITH_SQL:
             try:
-                inline[written] = _replace_names(value, folder, _SUBJECTS.get(key))
+                inline[written] = _replace_names(
+                    value, folder, get_declaration(JobFields.model_fields[key]).subject
+                )
             except UsageError as error:
                 problems.append((key, str(error)))
     if problems:
@@ -49,7 +52,7 @@ def read_sql_files(parameters: Mapping[str, Any], folder: Path) -> dict[str, Any
     return inline
 
 
-def _replace_names(value: object, folder: Path, subject: str | None) -> object:
+def _replace_names(value: object, folder: Path, subject: str) -> object:
     items = value if isinstance(value, list | tuple | set) else [value]
     replaced = [_replace_in_rule(rule, folder, subject) for item in items for rule in _split(item)]
     return replaced if items is value or len(replaced) > 1 else replaced[0]
@@ -64,7 +67,7 @@ def _split(item: object) -> list[Any]:
     return rules if any(map(is_file_name, rules := split_rules(item))) else [item]
 
 
-def _replace_in_rule(rule: object, folder: Path, subject: str | None) -> object:
+def _replace_in_rule(rule: object, folder: Path, subject: str) -> object:
     if isinstance(rule, Mapping):
         return {name: _replace_name(value, folder) for name, value in rule.items()}
     if subject and isinstance(rule, str) and (found := _FILE.fullmatch(rule)) and not found["subject"]:
@@ -77,6 +80,8 @@ def _replace_name(item: object, folder: Path) -> object:
         return _read(os.fspath(item), folder)
     if isinstance(item, str) and (found := _FILE.fullmatch(item)):
         return (found["subject"] or "") + _read(found["name"], folder)
+    if isinstance(item, str) and (found := _PATH.fullmatch(item)):
+        raise UsageError(f"{found['name']} is a path, but only a .sql file is read. Rename the file.")
     return item
 
 

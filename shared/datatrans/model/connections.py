@@ -39,6 +39,7 @@ _ORACLE_KEYS = [
     *("wallet_location", "wallet_password", "expire_time", "tcp_connect_timeout", "ssl_server_dn_match"),
 ]
 _SECRET_KEYS = ("password", "sslpassword", "wallet_password")
+_ADDRESS_VARIABLES = {"host": "PGHOST", "hostaddr": "PGHOSTADDR", "port": "PGPORT", "dbname": "PGDATABASE"}
 NAME = re.compile(r"[^\W\d][\w-]{0,62}")
 
 
@@ -116,6 +117,15 @@ class Connection:
             return self
         found = {key: os.environ.get(f"DATATRANS_{role}_{key}".upper()) for key in ("user", "password")}
         return replace(self, parameters={**{k: v for k, v in found.items() if v}, **self.parameters})
+
+    def with_address_from_environment(self) -> "Connection":
+        """Fill in what libpq would take from PGHOST and the like, so that every process means the same database by it."""
+        if self.engine is Engine.ORACLE or self.is_reference or "service" in self.parameters:
+            return self
+        # A service's file comes before the other variables.
+        variables = {"service": "PGSERVICE"} if os.environ.get("PGSERVICE") else _ADDRESS_VARIABLES
+        found = {key: value for key, name in variables.items() if (value := os.environ.get(name))}
+        return replace(self, parameters={**found, **self.parameters})
 
     def to_dict(self) -> dict[str, str]:
         ours = {"connection_name": self.name, "password_file": self.password_file}

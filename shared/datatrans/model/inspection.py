@@ -19,6 +19,8 @@ class TablePlan:
     action: str = ""
     """CREATE, LOAD (into an empty table), or the job's table_action."""
     statements: list[str] = field(default_factory=list)
+    shared: list[str] = field(default_factory=list)
+    """Those of the statements that serve other tables too. Only the first table to need one runs it."""
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 

@@ -80,7 +80,7 @@ def apply_definitions(
             return definitions.jobs.get(name.upper()) or find_stored(name.upper())
 
         applying_connections.resolve_jobs(store, db, definitions)
-        applying_connections.check_limits(store, db, definitions, now, prune)
+        applying_connections.check_new_limits(store, db, definitions, now, prune)
         _check_jobs_exist(db, definitions, find_job)
         _check_cycles(db, definitions, find_job)
         _check_calendars(db, definitions, find_job)

@@ -40,7 +40,7 @@ def _resolve_job(store: Store, db: Db, definitions: Definitions, job: Job) -> Jo
     )
 
 
-def check_limits(store: Store, db: Db, definitions: Definitions, at: float, prune: bool) -> None:
+def check_new_limits(store: Store, db: Db, definitions: Definitions, at: float, prune: bool) -> None:
     """Each limit must suffice for the file's jobs, for the stored ones that stay, and for the live runs."""
     given = [job for job in definitions.jobs.values() if job and job.connection_keys]
     keys = {*definitions.connections, *(key for job in given for key in job.connection_keys.values())}

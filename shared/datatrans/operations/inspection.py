@@ -105,7 +105,7 @@ def _plan(connections: JobConnections, request: LoadRequest) -> TablePlan:
     except DatatransError as error:
         plan.problems.append(str(error))
     connections.rollback()
-    for texts in (plan.statements, plan.notes, plan.problems):
+    for texts in (plan.statements, plan.shared, plan.notes, plan.problems):
         texts[:] = map(redact_sql, texts)
     return plan
 

@@ -54,6 +54,16 @@ def test_failures_with_one_cause_share_their_lines(datatrans, source, target):
     assert " and 20 more  The source has 0 rows" in summary
     assert any("The same cause as public.t" in line for line in lines)
     assert len([line for line in lines if "The source has 0 rows" in line]) < 10
+    assert [line for line in lines if "--accept" in line] == [lines[-1]]
+
+
+@pytest.mark.slow
+def test_the_tables_that_a_group_holds_back_name_the_one_that_failed(datatrans, source, target):
+    source.run("".join(f"CREATE TABLE t{n} AS SELECT {n} AS n;" for n in range(4)))
+    job = {"schemas": "public", "publish": "together", "check": "public.t0:n > 0"}
+    said = datatrans.run(source=source, target=target, **job, status=1).stdout
+    assert "The group was not published, since public.t0 failed." in said
+    assert "The same cause" not in said
 
 
 @pytest.mark.slow

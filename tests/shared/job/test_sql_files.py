@@ -237,3 +237,9 @@ def test_a_file_without_its_column_or_with_commands_before_its_query_is_told_so(
         Job(**BASE, remap_data="q.sql")
     with pytest.raises(UsageError, match="such as REM"):
         Job(**BASE, source_query="s.q:q.sql")
+
+
+@pytest.mark.parametrize("value", ["./hooks/pre.txt", "HR.EMP:/etc/hooks/pre", "@~/pre.pls"])
+def test_a_path_that_is_no_sql_file_does_not_reach_the_server(value):
+    with pytest.raises(UsageError, match=r"is a path, but only a \.sql file is read"):
+        Job(**BASE, pre_sql=value)

@@ -4,10 +4,12 @@ from urllib.parse import quote
 
 import pytest
 
+from datatrans.config.file import read_file
 from datatrans.errors import UsageError
 from datatrans.job import Job
 from datatrans.model.connections import parse_connection
 from datatrans.redaction import redact
+from datatrans_console.commands.parameters import read_job
 
 ERP, DW = "erp.example:1521/ERP", {"host": "dw.example", "dbname": "dw"}
 
@@ -91,3 +93,41 @@ def test_missing_credentials_come_from_the_environment(monkeypatch):
     job = Job(source=f"app@{ERP}", target=DW, schemas="x")
     assert job.source.parameters == {"user": "app", "password": "pw", "dsn": ERP}
     assert job.target.parameters == DW
+
+
+@pytest.mark.parametrize(
+    ("written", "variables", "address"),
+    [
+        ("postgresql:///dw", {"PGHOST": "a.example", "PGPORT": "6432"}, "a.example:6432/dw"),
+        ({"dbtype": "postgresql"}, {"PGHOSTADDR": "127.0.0.2", "PGDATABASE": "dw"}, "127.0.0.2:5432/dw"),
+        ("host=b.example dbname=dw", {"PGHOST": "a.example", "PGPORT": "6432"}, "b.example:6432/dw"),
+        ("postgresql:///dw", {"PGSERVICE": "shop", "PGPORT": "6432"}, "shop:5432/dw"),
+        ("service=shop dbname=dw", {"PGHOST": "a.example"}, "shop:5432/dw"),
+        (ERP, {"PGHOST": "a.example", "PGPORT": "6432"}, ERP),
+    ],
+)
+def test_an_address_from_the_environment_stays_with_the_job(
+    monkeypatch, tmp_path, written, variables, address
+):
+    parameters = {"source": written, "target": DW, "schemas": "s"}
+    (file := tmp_path / "jobs.yaml").write_text(
+        json.dumps({"connections": {"erp": {"url": written}}, "jobs": {"j": parameters}})
+    )
+    text = json.dumps(written) if isinstance(written, dict) else written
+    with monkeypatch.context() as shell:
+        for name, value in variables.items():
+            shell.setenv(name, value)
+        definitions = read_file(file)
+        typed = read_job([f"source={text}", "target=postgresql://dw.example/dw", "schemas=s"])
+        stored = [job.to_dict() for job in (Job(**parameters), definitions.jobs["J"], typed)]
+    monkeypatch.setenv("PGHOST", "worker.example")
+    assert [Job.from_dict(each).source.address for each in stored] == [address] * 3
+    assert definitions.connections["ERP"][0].address == address
+
+
+def test_one_command_for_two_servers_is_two_jobs(monkeypatch):
+    names = set()
+    for host in ("north.example", "south.example"):
+        monkeypatch.setenv("PGHOST", host)
+        names.add(Job(source="postgresql:///shop", target=DW, schemas="s").name)
+    assert len(names) == 2

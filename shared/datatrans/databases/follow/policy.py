@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from datatrans.actions import Method
 from datatrans.databases.follow.advice import announce, explain_drifts
 from datatrans.databases.follow.drift import Drift, Following, Stage
+from datatrans.databases.follow.migration import Migration
 from datatrans.databases.follow.three_way import ThreeWay
 from datatrans.databases.requests import LoadRequest
 from datatrans.errors import (
@@ -32,6 +33,10 @@ def sort_drifts(
     for drift in sorted(drifts, key=lambda drift: drift.stage):
         is_wanted = request.follows or _is_implied(request, drift)
         drift.prevents_load |= bool(is_wanted and drift.migration and drift.obstacle and drift.may_follow)
+        if drift.migration and drift.statements and _is_unwanted_key(request, drift.migration):
+            drift.notes.append(
+                f"Foreign key {drift.migration.part.name} is dropped, since the job has foreign_keys=none."
+            )
         is_empty = not (drift.statements or drift.after or drift.links or drift.obstacle)
         (followed if is_empty or (is_wanted and drift.may_follow and not drift.obstacle) else others).append(
             drift
@@ -59,4 +64,8 @@ def _is_implied(request: LoadRequest, drift: Drift[_Column]) -> bool:
         return False
     if request.action.method is Method.CREATE:
         return drift.stage is not Stage.SHARED
-    return request.job.foreign_keys is ForeignKeys.NONE and drift.migration.part.is_foreign_key
+    return _is_unwanted_key(request, drift.migration)
+
+
+def _is_unwanted_key(request: LoadRequest, migration: Migration) -> bool:
+    return request.job.foreign_keys is ForeignKeys.NONE and migration.part.is_foreign_key

@@ -87,9 +87,7 @@ def pair_hashes(mapping: ColumnMapping, convert: Collection[Conversion]) -> tupl
     sources, targets = [], []
     for pair in mapping.pairs:
         if not (form := _choose_form(pair.source.type, pair.target.type, convert)):
-            raise NoHashesError(
-                f"{_refuse(pair.source, 'source')} as the target's {pair.target.type.sql} holds it"
-            )
+            raise _refuse(pair.source, "source", f" as the target's {pair.target.type.sql} holds it")
         is_cut = Conversion.CUT_NANOSECONDS in convert and pair.target.type.scale == 6
         is_padded = pair.target.type.is_padded
         digits = min(pair.source.type.scale or 0, 6 if is_cut else 9)
@@ -114,5 +112,5 @@ def _choose_form(source: Type, target: Type, convert: Collection[Conversion]) ->
     return next((form for form, fits in fitting.items() if fits and not target.needs_checksum), None)
 
 
-def _refuse(column: Column, role: str) -> NoHashesError:
-    return NoHashesError(f'the {role}\'s column "{column.name}" ({column.type.sql}) {INEXACT}')
+def _refuse(column: Column, role: str, condition: str = "") -> NoHashesError:
+    return NoHashesError(f'the {role}\'s column "{column.name}" ({column.type.sql}) {INEXACT}{condition}')

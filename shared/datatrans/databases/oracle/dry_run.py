@@ -39,6 +39,7 @@ def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: Ta
     load = Load(session, request, privileges, table, *table.to_portable())
     plan = plan_load(load)
     report(missing.list_for_plan(plan))
+    result.shared = list(plan.shared)
     result.statements = [
         *plan.shared,
         *plan.following.list_all(),

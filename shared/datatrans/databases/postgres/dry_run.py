@@ -65,7 +65,7 @@ def dry_run(session: Session, request: LoadRequest, table: OpenTable, result: Ta
     facts = read_facts(session, [request], lambda *queries: begin(queries), may_suspend_keys, is_dry=True)
     method = plan_method(session, request, table, facts)
     old, keys = method.inputs.old, method.keys
-    result.statements = method.describe()
+    result.statements, result.shared = method.describe(), list(method.inputs.shared.statements)
     result.notes = list(dict.fromkeys((*method.result.notes, *method.following.pending.values())))
     if old and old.partition:
         result.notes.append(f"The slice is loaded into partition {old.partition.name}.")

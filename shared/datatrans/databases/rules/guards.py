@@ -32,6 +32,4 @@ def find_mass_delete(rows: int, old_rows: int) -> str | None:
 
 def check_guards(request: LoadRequest, rows: int, old_rows: int) -> None:
     if not request.is_accepted and (refusal := find_refusal(request, rows, old_rows)):
-        raise GuardError(
-            f"{refusal} It keeps its old rows. If that is right, `datatrans retry {request.run_id} --accept` lets it through once."
-        )
+        raise GuardError(f"{refusal} It keeps its old rows.")

@@ -49,7 +49,7 @@ def check_no_other_source(
         if (added := literals.get(column.upper())) and has_other(column, _read_literal(added.expression)):
             raise GuardError(
                 f"The target has rows whose {added.name} is not {added.expression}, and {request.action.name} would remove them. "
-                f"To keep them, {_suggest_slice(request, added)}. Otherwise `datatrans retry {request.run_id} --accept` lets it through once."
+                f"To keep them, {_suggest_slice(request, added)}."
             )
 
 

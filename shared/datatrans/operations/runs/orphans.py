@@ -2,7 +2,11 @@
 
 import fcntl
 import shutil
+from dataclasses import replace
 
+from datatrans.job import Job
+from datatrans.job.differences import list_differences
+from datatrans.model.connections import Connection
 from datatrans.store import Db, Store, processes
 from datatrans.store.runs import leases, runs
 from datatrans.store.runs.records import RunRecord
@@ -29,3 +33,22 @@ def adopt_run(store: Store, db: Db, run: RunRecord, owner: str | None) -> None:
     if run.owner:
         processes.deregister(db, run.owner)
         shutil.rmtree(store.settings.locate_queue(run.owner), ignore_errors=True)
+
+
+def match_unpinned_orphan(store: Store, db: Db, job: Job) -> Job:
+    """Runs of format 0006, which have no digest, lack what PGHOST and the like supplied. The job that resumes one must too."""
+    for run in runs.list_live_runs(db):
+        if run.digest is None and is_orphan(store, db, run):
+            old = run.read_job(store.cipher)
+            pinned = old.map_connections(Connection.with_address_from_environment)
+            if pinned.name == job.name and not list_differences(pinned, job):
+                unpinned = {role: _unpin(job.connections[role], its) for role, its in old.connections.items()}
+                return job.model_copy(update=unpinned)
+    return job
+
+
+def _unpin(connection: Connection, old: Connection) -> Connection:
+    supplied = old.with_address_from_environment().parameters.keys() - old.parameters.keys()
+    return replace(
+        connection, parameters={k: v for k, v in connection.parameters.items() if k not in supplied}
+    )

@@ -26,7 +26,7 @@ from datatrans.operations.connections import check_limits, resolve_job
 from datatrans.operations.dates import read_job_clock
 from datatrans.operations.runs import catching_up
 from datatrans.operations.runs.ending import force_end
-from datatrans.operations.runs.orphans import adopt_run, is_orphan
+from datatrans.operations.runs.orphans import adopt_run, is_orphan, match_unpinned_orphan
 from datatrans.operations.slots import holding_job_slots
 from datatrans.store import Db, Store, processes
 from datatrans.store.processes import Process, Role
@@ -108,6 +108,7 @@ def start_job(
     """
     job = resolve_job(store, job)
     with store.read() as db:
+        job = match_unpinned_orphan(store, db, job)
         stored = stored or jobs.find_job(db, job.name, store.cipher)
         check_limits(store, db, job)
     check_urls(job)

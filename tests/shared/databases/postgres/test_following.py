@@ -293,7 +293,9 @@ def test_foreign_keys_none_leaves_only_the_owners(source, target, copy, action):
     assert target.column(keys) == ["own"]
     copy(table_action=action, schema_changes="follow")
     assert target.column(keys) == ["c_p_fkey", "own"]
-    assert list_notes(copy(table_action=action, foreign_keys="none", query="public.p:id = 1")) == []
+    notes = list_notes(copy(table_action=action, foreign_keys="none", query="public.p:id = 1"))
+    dropped = ["Foreign key c_p_fkey is dropped, since the job has foreign_keys=none."]
+    assert notes == ([] if action == "REPLACE" else dropped)
     assert target.column(keys) == ["own"]
 
 

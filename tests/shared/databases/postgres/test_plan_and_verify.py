@@ -141,3 +141,31 @@ def test_merge_keeps_the_rows_of_a_partition_that_was_copied_by_itself(source, t
     target.run("CREATE TABLE t1 (id int PRIMARY KEY); INSERT INTO t1 VALUES (7)")
     copy(table_action="MERGE", fails="partition")
     assert target.column("TABLE t1") == [7]
+
+
+def test_plan_prints_once_what_several_tables_need(datatrans, source, target):
+    source.run("""
+        CREATE SCHEMA s; CREATE TYPE s.hue AS ENUM ('r');
+        CREATE TABLE s.a (h s.hue PRIMARY KEY); CREATE TABLE s.b (h s.hue PRIMARY KEY)""")
+    said = datatrans.run("plan", source=source, target=target, schemas="s", table_action="SYNC").stdout
+    wanted = ("CREATE SCHEMA", "CREATE TYPE", "CREATE UNLOGGED TABLE", 'CREATE TABLE "s"')
+    assert [said.count(each) for each in wanted] == [1, 1, 1, 2]
+
+
+@pytest.mark.parametrize("command", [["plan"], []])
+def test_a_tablespace_refuses_the_whole_job(datatrans, source, target, command):
+    source.run("CREATE TABLE t (n int)")
+    refused = datatrans.run(
+        *command, source=source, target=target, schemas="public", tablespace="fast", status=2
+    )
+    assert "tablespace is for an Oracle target" in refused.stdout + refused.stderr
+    assert not target.has_table("t")
+
+
+@pytest.mark.parametrize(("value", "own", "other"), [("true", "boolean", "int"), ("'soon'", "text", "date")])
+def test_a_column_of_another_kind_gets_a_next_step(source, target, copy, value, own, other):
+    source.run(f"CREATE TABLE t AS SELECT {value}::{own} AS c")
+    target.run(f"CREATE TABLE t (c {other})")
+    copy(table_action="TRUNCATE", fails=f"Make the target's column {own}, or use table_action=REPLACE.")
+    copy(table_action="REPLACE")
+    assert target.rows("TABLE t") == source.rows("TABLE t")

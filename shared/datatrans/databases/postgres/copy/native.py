@@ -12,6 +12,7 @@ from datatrans.databases.postgres.catalog.hiding import find_mask_type
 from datatrans.databases.postgres.catalog.relation import Column, PartitionTree, read_sql
 from datatrans.databases.postgres.catalog.search_path import is_users_code
 from datatrans.databases.postgres.catalog.types import FIRST_USER_OID, BaseType, find_base
+from datatrans.databases.postgres.client.diagnostics import has_state
 from datatrans.databases.postgres.client.pipe import CopyOut, copy_in
 from datatrans.databases.postgres.client.quoting import literal
 from datatrans.databases.postgres.client.session import Session
@@ -40,6 +41,7 @@ SELECT jsonb_build_array(current_setting('server_version_num')::int / 10000, (
     SELECT jsonb_object_agg(key, value) FROM jsonb_each(to_jsonb(d)) WHERE key ~ 'encoding|coll|ctype|loc|icu'))
 FROM pg_database d WHERE datname = current_database()
 """
+_INVALID_TEXT = ("22P02", "22007")
 _TEXTS = ("text", "character varying")
 _NAMED_TYPE = read_sql("base_type").replace("$1", "to_regtype($1)")
 
@@ -166,7 +168,13 @@ class NativeCopier:
         except PassingError:
             raise
         except DatatransError as error:
-            return f"{where}. {error}"
+            if not has_state(error, *_INVALID_TEXT):
+                return f"{where}. {error}"
+            hint = (
+                pair.cast.hint
+                or f" Make the target's column {pair.source.type}, or use table_action=REPLACE."
+            )
+            return f"{where}. {str(error).rstrip('.')}.{hint}"
         return None if value is None else f"{where}: {value!r} would be changed.{pair.cast.hint}"
 
     def copy_into(self, into: CopyTarget, progress: Progress) -> int:

@@ -38,7 +38,7 @@ from datatrans.databases.requests import LoadRequest
 from datatrans.databases.rules import checks, slices
 from datatrans.databases.rules.data_checks import BOOLEAN_HOOK
 from datatrans.databases.rules.reshaping import evaluating
-from datatrans.errors import DatatransError, describe_omission
+from datatrans.errors import describe_omission
 from datatrans.job import Verify
 from datatrans.model.changes import Changes
 
@@ -183,7 +183,7 @@ class PostgresMethod(ABC):
         """The keys that it drops are no longer the load's concern."""
         self.following, result = following, self.result
         self.followed_first += following.list_statements(Stage.SHARED)
-        result.notes += following.notes
+        result.notes += (*(note for drift in self.inputs.applied for note in drift.notes), *following.notes)
         drops = following.list_statements(Stage.DROP)
         self.keys, self.dropped_keys = (
             [key for key in keys if key.drop not in drops] for keys in (self.keys, self.dropped_keys)
@@ -196,10 +196,6 @@ class PostgresMethod(ABC):
     def _plan(self, key: Sequence[Column]) -> None:
         """`key` is what pairs the target's rows with the source's."""
         inputs, request, result, shared = self.inputs, self.request, self.result, self.inputs.shared
-        if request.rules.tablespace:
-            raise DatatransError(
-                "tablespace is for an Oracle target. On PostgreSQL, leave it out and run: ALTER ROLE … SET default_tablespace = …"
-            )
         check_zones(request, self.source, inputs.table, self.session)
         slices.check_added_key(
             request, [column.name for column in key], [column.name for column in self.source.root.columns]
