@@ -31,6 +31,12 @@ def test_old_runs_are_found_and_compared_with_the_usual(any_site):
     assert ("26 runs" in shown, shown.count("slow: usually 10m"), "30m slow" in shown) == (True, 2, True)
 
 
+def test_a_runs_date_and_schedule_are_separate_words(site):
+    add_run(site.store, "sales", {"a.t": "completed"}, date=date(2027, 1, 3), schedule="nightly")
+    for path in ("/", "/runs", "/runs/1"):
+        assert "for 2027-01-03 by nightly" in " ".join(re.sub(r"<[^>]*>", "", site.get(path).text).split())
+
+
 def test_a_page_beyond_the_last_leads_to_the_last_and_bad_input_is_explained(site):
     for _ in range(21):
         add_run(site.store, "night", {"a.t": "completed"})
