@@ -88,6 +88,17 @@ def test_a_late_table_has_its_present_reason(inline, site, job, repository, copy
     assert (list_troubles(site), "datatrans_tables_late 0" in site.get("/metrics").text) == ([], True)
 
 
+def test_a_table_that_fails_and_misses_its_deadline_is_counted_once(inline, site, job, repository, target):
+    target.run("CREATE TABLE a (other int)")
+    repository.set("A")
+    run = inline.start(**job, until="all", deadline="1h")
+    wait_for(lambda: inline.step(run).totals.failed)
+    raise_deadlines(inline.store, time.time() + 3700)
+    assert [table["state"] for table in site.json("/tables")["items"]] == ["failed", "late"]
+    for path in ("/", "/runs/1"):
+        assert "0 of 2 tables 1 failed 1 late" in site.read(path)
+
+
 def test_a_time_out_is_listed_until_each_table_is_loaded(inline, site, job, repository, target):
     target.run("CREATE TABLE a (other int)")
     repository.set("A")

@@ -1,7 +1,6 @@
 """Runs as an operator looks at them: beside the usual, and with what has become of their failures."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -12,7 +11,6 @@ from datatrans.operations.dashboard.search import contains_words
 from datatrans.operations.runs.notices import add_notice, add_outlook, find_stall
 from datatrans.results import GROUP_HELD_BACK, RunProgress, RunResult, TransferResult
 from datatrans.store import Db, Store
-from datatrans.store.alerts.troubles import list_late
 from datatrans.store.reports import (
     run_history,
     run_reports,
@@ -144,7 +142,7 @@ def _summarise(
 
 def make_cards(store: Store, db: Db, records: Sequence[RunRecord]) -> list[RunCard]:
     measured, outlooks, cards = measure_progress(db, records), read_outlooks(db, records), []
-    late = Counter(late.run_id for late in list_late(db) if late.table)
+    late = table_states.count_late_tables(db, {record.id for record in records})
     for record, summary in zip(records, _summarise(store, db, records, outlooks), strict=True):
         missed = [
             miss for miss in outlooks[record.id].misses if record.id not in (miss.fixed_by, miss.retried_in)

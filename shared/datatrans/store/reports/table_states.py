@@ -1,6 +1,6 @@
 """The state of each target table, with its cause and the next step. Every page, command, metric and alert reads it here."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
@@ -110,6 +110,13 @@ def list_troubled_tables(db: Db) -> list[TableStatus]:
         if suspects
         else []
     )
+
+
+def count_late_tables(db: Db, run_ids: Collection[int]) -> Counter[int | None]:
+    """For each run, the tables that missed its deadline, but for those that are listed as failed instead."""
+    due = {late.table_id: late.run_id for late in list_late(db) if late.table_id and late.run_id in run_ids}
+    tables = read_tables(db, due).values() if due else ()
+    return Counter(due[table.id] for table in tables if table.state is TableState.LATE)
 
 
 class _Reader:
