@@ -89,6 +89,7 @@ class Campaign:
         while self.done.total() < faults and not self.violations:
             if self.done.total() % FAULTS_IN_A_BURST == 0:
                 self._wait_for_every_table()
+                print(f"{time.strftime('%X')}  {self.done.total()} of {faults} faults", file=sys.stderr)
             deck = deck or self._chance.sample(list(self.faults), len(self.faults))
             name = deck.pop()
             began = time.monotonic()
