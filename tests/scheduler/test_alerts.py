@@ -260,7 +260,8 @@ def test_a_command_sends_its_own_alerts_before_it_ends(datatrans, source, target
         "logfile": tmp_path / "log",
     }
     failed = datatrans.run("--quiet", **job, min_rows=11, status=1)
-    assert (failed.stdout.count("\n"), len(webhook.alerts)) == (2, 1)
+    assert [line.split()[0] for line in failed.stdout.splitlines()] == ["Run", "Failed:", "Next"]
+    assert len(webhook.alerts) == 1
     assert datatrans.run("-q", **job).output == ""
     assert [title.split()[-1] for title in webhook.titles] == ["failed", "recovered"]
     assert all(

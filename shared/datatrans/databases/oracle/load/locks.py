@@ -1,6 +1,7 @@
 """Table locks, which are also how a successor knows that an earlier attempt's transaction is over."""
 
 import logging
+import math
 import random
 import time
 from collections.abc import Callable, Iterable
@@ -36,11 +37,12 @@ def lock_tables(session: Session, tables: Iterable[TableName], shared: Iterable[
     The lock on the `shared` tables keeps out only their own loads.
     """
     modes = dict(sorted((dict.fromkeys(shared, SHARED) | dict.fromkeys(tables, EXCLUSIVE)).items()))
-    deadline = time.monotonic() + QUEUE_SECONDS
+    deadline = math.inf
     while busy := next((name for name, mode in modes.items() if not _try_lock(session, name, mode)), None):
         session.rollback()
         if time.monotonic() > deadline:
             raise BusyError(f"{busy} is locked by {_describe_holders(session, busy)}")
+        deadline = min(deadline, time.monotonic() + QUEUE_SECONDS)
         # Overlapping writers would never leave a gap for NOWAIT.
         with suppress(BusyError):
             if not find_refusal(partial(session.run, define_lock(busy, modes[busy], QUEUE_SECONDS))):
