@@ -106,17 +106,27 @@ class Scan:
 
     def select_ctids(self, ctids: "Numbers") -> str:
         """SQL that lists each row's `tableoid` and `ctid`."""
-        oids = [member.oid for member in self.tree.members]
-        tables = ",".join(str(oids[packed >> 48]) for packed in ctids.tolist())
-        return f"SELECT * FROM unnest('{{{tables}}}'::oid[], {_write_tids(ctids)}) stale(relation, tid)"
+        return _select_pairs(self._write_oids(ctids), _write_tids(ctids))
 
     def is_at(self, ctids: "Numbers", row_hash: str = "") -> str:
         """A condition that is true of the rows at these ctids, or in a view of those with these values of `row_hash`."""
         if not self.tree.has_ctid:
             return f"({row_hash}) = ANY ('{{{','.join(map(str, ctids.view('int64').tolist()))}}}'::bigint[])"
+        return self.is_among(self._write_oids(ctids), _write_tids(ctids))
+
+    def is_among(self, oids: str, tids: str) -> str:
+        """The same for two arrays in SQL. Each partition numbers its rows anew, so a ctid alone would match in all."""
         if len(self.tree.members) == 1:
-            return f"ctid = ANY ({_write_tids(ctids)})"
-        return f"(tableoid, ctid) IN ({self.select_ctids(ctids)})"
+            return f"ctid = ANY ({tids})"
+        return f"(tableoid, ctid) IN ({_select_pairs(oids, tids)})"
+
+    def _write_oids(self, ctids: "Numbers") -> str:
+        oids = [str(member.oid) for member in self.tree.members]
+        return "'{" + ",".join(oids[packed >> 48] for packed in ctids.tolist()) + "}'::oid[]"
+
+
+def _select_pairs(oids: str, tids: str) -> str:
+    return f"SELECT * FROM unnest({oids}, {tids}) stale(relation, tid)"
 
 
 def _write_tids(ctids: "Numbers") -> str:

@@ -7,6 +7,7 @@ import pytest
 
 from datatrans.databases.postgres import locks
 from datatrans.databases.postgres.swap import exchange
+from datatrans.databases.postgres.sync.find import Finder
 from datatrans.operations.inspection import plan_job
 from tests.support.inline import make_job
 from tests.support.schemas import dump_schema
@@ -171,6 +172,35 @@ def test_sync_swaps_where_many_rows_really_differ(sync, change, parameters, is_s
     if is_swapped:
         [transfer] = night("UPDATE t SET n = 0 WHERE id = 1").transfers
         assert (transfer.changes.written, transfer.changes.found_by) == (1, "row versions")
+
+
+@pytest.mark.parametrize("is_target_partitioned", [False, True])
+def test_partitions_are_sampled_once_and_only_for_a_target_that_can_be_swapped(
+    source, target, copy, monkeypatch, is_target_partitioned
+):
+    table = "CREATE TABLE t (id int PRIMARY KEY, n int)"
+    source.run(f"{table} PARTITION BY HASH (id)")
+    for n in range(20):
+        source.run(f"CREATE TABLE t_{n} PARTITION OF t FOR VALUES WITH (MODULUS 20, REMAINDER {n})")
+    source.run("INSERT INTO t SELECT n, n FROM generate_series(1, 40000) n")
+    if not is_target_partitioned:
+        target.run(table)
+    copy(tables="public.t", table_action="SYNC")
+    estimates, sample = [], Finder._sample_rows
+
+    def record(*arguments):
+        estimates.append(sample(*arguments))
+        return estimates[-1]
+
+    monkeypatch.setattr(Finder, "_sample_rows", record)
+    source.run("UPDATE t SET n = -n")
+    run = copy(tables="public.t", table_action="SYNC")
+    assert target.checksum("t") == source.checksum("t")
+    if is_target_partitioned:
+        assert (estimates, list_swapped(run)) == ([], [])
+        assert "partitioned" in join_notes(run)
+    else:
+        assert (estimates, list_swapped(run)) == ([(1, pytest.approx(40_000, rel=0.5))], ["t"])
 
 
 @pytest.mark.parametrize("has_key", [True, False])

@@ -104,8 +104,9 @@ class Finder:
             found = self._find_by_hashes(copier, will_swap) if self._target.has_rows() else None
         elif isinstance(copier, NativeCopier) and copier.table.tree.has_ctid:
             newer = self._sample_versions(copier, since)
-            may_swap = sql.key and sql.deletes and copier.table.tree.is_large and newer >= _SWAP_SHARE
-            if may_swap and will_swap(self._sample_rows(copier)):
+            # A partitioned target is never swapped, and a look-up in it takes longer with each partition.
+            may_swap = sql.key and sql.deletes and sql.table.root.kind == "r" and copier.table.tree.is_large
+            if may_swap and newer >= _SWAP_SHARE and will_swap(self._sample_rows(copier)):
                 return None
             found = since and self._find_by_row_versions(copier, since, newer)
             found = found or self._find_by_hashes(copier, will_swap)
@@ -147,11 +148,13 @@ class Finder:
         """Rows that were written again as they were do not count, so some are copied and looked up by their key."""
         table, session, name = copier.table, self._session, "pg_temp.datatrans_sample"
         pages, share_of_pages = _sample_pages(table)
-        ctids = table.session.fetch_value(
-            f"SELECT to_json(array_agg(ctid)::text) FROM {pages} WHERE random() < {_SHARE_OF_PAGE}"
+        arrays = table.session.fetch_value(
+            "SELECT json_build_array(array_agg(tableoid)::text, array_agg(ctid)::text) "
+            f"FROM {pages} WHERE random() < {_SHARE_OF_PAGE}"
         )
+        oids, tids = (literal(array or "{}") for array in arrays)
         session.defer(define_staging(name, select_nothing(self._sql.table, copier.columns)))
-        sample = copier.reading(table.narrow(f"ctid = ANY ({literal(ctids or '{}')}::tid[])"))
+        sample = copier.reading(table.narrow(table.scan().is_among(f"{oids}::oid[]", f"{tids}::tid[]")))
         rows = sample.copy_into(CopyTarget(name), BytesOnly(self._progress))
         share = session.fetch_value(
             self._sql.reading(self._sql.staging._replace(incoming=name)).select_differing_share(100)
