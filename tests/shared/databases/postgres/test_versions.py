@@ -72,7 +72,7 @@ CASES = {
     "key NOT VALID, partitioned": Case(
         18,
         f"{PARENT} {CHILD} INSERT INTO c VALUES (1, 1), (11, 99); ALTER TABLE c ADD FOREIGN KEY (p) REFERENCES p NOT VALID",
-        "its partitions get instead",
+        "Its partitions get the key instead",
     ),
     "temporal keys": Case(
         18,
